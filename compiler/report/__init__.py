@@ -1,0 +1,1 @@
+"""What a compiled program costs, as data and as text."""

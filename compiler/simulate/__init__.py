@@ -1,0 +1,1 @@
+"""Executors for every level of the IR."""

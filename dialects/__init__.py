@@ -1,0 +1,1 @@
+"""The dialects, from whole tensors down to one chip's engines."""

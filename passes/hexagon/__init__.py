@@ -1,0 +1,1 @@
+"""Lowering to Hexagon's engines, and the check of the result."""

@@ -1,0 +1,1 @@
+"""Passes that order tiles and place them in on-chip memory."""

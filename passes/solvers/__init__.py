@@ -1,0 +1,1 @@
+"""Search and optimisation on plain arrays; nothing here knows the IR."""

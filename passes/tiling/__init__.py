@@ -1,0 +1,1 @@
+"""Passes that cut tensors into tiles."""
