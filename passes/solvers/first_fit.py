@@ -1,0 +1,99 @@
+"""Greedy address packing: each block in turn takes the lowest gap that holds it."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+
+from npu.passes.solvers.lifetimes import Item, duration
+
+Order = Callable[[Item[int]], tuple[int, int]]
+
+
+def longest_first(item: Item[int]) -> tuple[int, int]:
+    lower, upper, size = item
+    return lower - upper, -size
+
+
+def largest_first(item: Item[int]) -> tuple[int, int]:
+    lower, upper, size = item
+    return -size, lower - upper
+
+
+def earliest_first(item: Item[int]) -> tuple[int, int]:
+    lower, _, size = item
+    return lower, -size
+
+
+def first_fit(items: Sequence[Item[int]], order: Order) -> list[int]:
+    """Offsets for a compressed problem, in a memory as large as it takes."""
+    occupancy = _Occupancy(duration(items))
+    offsets = [0] * len(items)
+    keys = [order(item) for item in items]
+    for index in sorted(range(len(items)), key=keys.__getitem__):
+        offsets[index] = occupancy.claim(*items[index])
+    return offsets
+
+
+class _Occupancy:
+    """The addresses in use over time, as a segment tree, so that the cost of a block does not grow with its life.
+
+    A set of addresses is a sorted list of edges: start, end, start, end. Touching ranges merge, so a thousand
+    long-lived blocks stacked on each other are one range to step over.
+    """
+
+    def __init__(self, moments: int) -> None:
+        self._leaves = 1 << moments.bit_length()
+        # For each node, the blocks that are live throughout its time range, and those that start within it.
+        self._throughout: list[list[int]] = [[] for _ in range(2 * self._leaves)]
+        self._starting: list[list[int]] = [[] for _ in range(2 * self._leaves)]
+
+    def claim(self, lower: int, upper: int, size: int) -> int:
+        """Take the lowest `size` addresses that are free for a whole lifetime, and return the first."""
+        leaf = self._leaves + lower
+        ancestors = [leaf >> height for height in range(leaf.bit_length())]
+        pieces = self._pieces(lower, upper)
+        # Another block meets this one if it is live at this one's start, or starts during its life.
+        taken = [edges for node in ancestors if (edges := self._throughout[node])]
+        taken += [edges for node in pieces if (edges := self._starting[node])]
+        offset = _lowest_gap(taken, size)
+        for node in pieces:
+            _insert(self._throughout[node], offset, offset + size)
+        for node in ancestors:
+            if not _insert(self._starting[node], offset, offset + size):
+                break  # Each node's set contains its children's, so the rest have these addresses too.
+        return offset
+
+    def _pieces(self, lower: int, upper: int) -> list[int]:
+        """The fewest nodes whose time ranges make up a lifetime."""
+        nodes = []
+        left, right = self._leaves + lower, self._leaves + upper
+        while left < right:
+            if left & 1:
+                nodes.append(left)
+            if right & 1:
+                nodes.append(right - 1)
+            left, right = (left + 1) >> 1, right >> 1
+        return nodes
+
+
+def _lowest_gap(taken: list[list[int]], size: int) -> int:
+    offset, moved = 0, True
+    while moved:
+        moved = False
+        for edges in taken:
+            # Round down to the start of the first range that ends above the offset.
+            at = bisect_right(edges, offset) & ~1
+            while at < len(edges) and edges[at] < offset + size:
+                offset, moved = edges[at + 1], True
+                at += 2
+    return offset
+
+
+def _insert(edges: list[int], start: int, end: int) -> bool:
+    """Add a range to a set of addresses. Returns whether any of it was new."""
+    left, right = bisect_left(edges, start), bisect_right(edges, end)
+    # An odd position is inside a range, whose edge then serves in place of the new one.
+    merged = [start, end][left & 1 : 2 - (right & 1)]
+    if edges[left:right] == merged:
+        return False
+    edges[left:right] = merged
+    return True
