@@ -1,36 +1,32 @@
 """Greedy address packing: each block in turn takes the lowest gap that holds it."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from npu.passes.solvers.lifetimes import Item, duration
 
-Order = Callable[[Item[int]], tuple[int, int]]
+_NO_ROOM = -1
 
 
-def longest_first(item: Item[int]) -> tuple[int, int]:
-    lower, upper, size = item
-    return lower - upper, -size
+def best_first_fit(items: Sequence[Item[int]], capacity: int) -> dict[int, int]:
+    """Offsets by index for a compressed problem: for all the blocks, if one of three orders fits them."""
+    largest_first = [(-size, lower - upper) for lower, upper, size in items]
+    earliest_first = [(lower, -size) for lower, _, size in items]
+    longest_first = [(lower - upper, -size) for lower, upper, size in items]
+    for keys in (largest_first, earliest_first):
+        offsets = dict(takewhile(lambda placed: placed[1] != _NO_ROOM, _first_fit(items, keys, capacity)))
+        if len(offsets) == len(items):
+            return offsets
+    # This order runs to the end, because the blocks it leaves out are short-lived, and so the easiest to repair.
+    return {index: offset for index, offset in _first_fit(items, longest_first, capacity) if offset != _NO_ROOM}
 
 
-def largest_first(item: Item[int]) -> tuple[int, int]:
-    lower, upper, size = item
-    return -size, lower - upper
-
-
-def earliest_first(item: Item[int]) -> tuple[int, int]:
-    lower, _, size = item
-    return lower, -size
-
-
-def first_fit(items: Sequence[Item[int]], order: Order) -> list[int]:
-    """Offsets for a compressed problem, in a memory as large as it takes."""
-    occupancy = _Occupancy(duration(items))
-    offsets = [0] * len(items)
-    keys = [order(item) for item in items]
+def _first_fit(items: Sequence[Item[int]], keys: list[tuple[int, int]], capacity: int) -> Iterator[tuple[int, int]]:
+    occupancy = _Occupancy(duration(items), capacity)
     for index in sorted(range(len(items)), key=keys.__getitem__):
-        offsets[index] = occupancy.claim(*items[index])
-    return offsets
+        yield index, occupancy.claim(*items[index])
 
 
 class _Occupancy:
@@ -40,11 +36,12 @@ class _Occupancy:
     long-lived blocks stacked on each other are one range to step over.
     """
 
-    def __init__(self, moments: int) -> None:
+    def __init__(self, moments: int, capacity: int) -> None:
+        self._capacity = capacity
         self._leaves = 1 << moments.bit_length()
         # For each node, the blocks that are live throughout its time range, and those that start within it.
-        self._throughout: list[list[int]] = [[] for _ in range(2 * self._leaves)]
-        self._starting: list[list[int]] = [[] for _ in range(2 * self._leaves)]
+        self._throughout: defaultdict[int, list[int]] = defaultdict(list)
+        self._starting: defaultdict[int, list[int]] = defaultdict(list)
 
     def claim(self, lower: int, upper: int, size: int) -> int:
         """Take the lowest `size` addresses that are free for a whole lifetime, and return the first."""
@@ -52,9 +49,10 @@ class _Occupancy:
         ancestors = [leaf >> height for height in range(leaf.bit_length())]
         pieces = self._pieces(lower, upper)
         # Another block meets this one if it is live at this one's start, or starts during its life.
-        taken = [edges for node in ancestors if (edges := self._throughout[node])]
-        taken += [edges for node in pieces if (edges := self._starting[node])]
+        taken = [*filter(None, map(self._throughout.get, ancestors)), *filter(None, map(self._starting.get, pieces))]
         offset = _lowest_gap(taken, size)
+        if offset + size > self._capacity:
+            return _NO_ROOM
         for node in pieces:
             _insert(self._throughout[node], offset, offset + size)
         for node in ancestors:

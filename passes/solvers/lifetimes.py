@@ -42,11 +42,11 @@ def duration(items: Iterable[Item[Shape]]) -> int:
     return max((upper for _, upper, _ in items), default=0)
 
 
-def independent_groups(items: Sequence[Item[Shape]], among: Iterable[int]) -> list[list[int]]:
-    """Split the indices `among` wherever no lifetime joins the earlier items to the later ones."""
+def independent_groups(items: Sequence[Item[Shape]]) -> list[list[int]]:
+    """Split the items' indices wherever no lifetime joins the earlier items to the later ones."""
     groups: list[list[int]] = []
     end = 0
-    for index in sorted(among, key=items.__getitem__):
+    for index in sorted(range(len(items)), key=items.__getitem__):
         lower, upper, _ = items[index]
         if not groups or lower >= end:
             groups.append([])
