@@ -1,0 +1,127 @@
+"""What the ops of every dialect here share, and the shape of a module: one entry function with named ports."""
+
+from collections.abc import Collection, Sequence
+from typing import TypeVar
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FileLineColLoc,
+    FusedLoc,
+    ModuleOp,
+    NameLoc,
+    NoneAttr,
+    StringAttr,
+)
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Block, Operation, OpTraits, Region
+from xdsl.traits import OpTrait
+from xdsl.utils.exceptions import VerifyException
+
+from npu.dialects.errors import NpuError
+from npu.dialects.syntax import require
+
+AttributeT = TypeVar("AttributeT", bound=Attribute)
+PORT_NAME = "nn.name"
+"""The attribute of an argument or result that holds the model's own name for it."""
+
+
+def traits(*members: OpTrait) -> OpTraits:
+    return OpTraits(lambda: members)
+
+
+class PlainOp(Operation):
+    """An op that checks itself in `verify_`, which is several times faster than an IRDL definition."""
+
+    traits = traits()
+
+    def required(self, name: str, kind: type[AttributeT]) -> AttributeT:
+        found = self.properties.get(name)
+        if not isinstance(found, kind):
+            raise VerifyException(f"needs the property '{name}' to be a {kind.name}")
+        return found
+
+    def verify_shape(
+        self, operands: Sequence[int] | None, results: int, properties: Collection[str], regions: int = 0
+    ) -> None:
+        """Check what the custom syntax guarantees and the generic one does not."""
+        count = len(self.operands)
+        require(operands is None or count in operands, lambda: f"cannot take {count} operands")
+        require(len(self.results) == results, lambda: f"must have {results} results, not {len(self.results)}")
+        require(len(self.regions) == regions and not self.successors, f"must have {regions} regions and no successors")
+        for name in self.properties:
+            if name not in properties:
+                raise VerifyException(f"has no property '{name}'")
+
+
+def node_location(name: str) -> NameLoc:
+    return NameLoc(StringAttr(name), NoneAttr())
+
+
+def node_name(location: Attribute) -> str | None:
+    """The name of the model's node that a location carries."""
+    if isinstance(location, NameLoc):
+        return location.desc.data
+    if isinstance(location, FusedLoc) and isinstance(location.locations, ArrayAttr):
+        return next(filter(None, map(node_name, location.locations)), None)
+    return None
+
+
+def place_of(op: Operation) -> str:
+    """Where to point a user who has to change this op."""
+    if (name := node_name(op.location)) is not None:
+        return f"node {name!r}"
+    if isinstance(op.location, FileLineColLoc):
+        return f"{op.location.filename.data}:{op.location.line.data}:{op.location.column.data}"
+    return f"'{op.name}'"
+
+
+class OpError(NpuError):
+    """A rejection of one op. Whoever parsed the op can replace the place with its position in the text."""
+
+    def __init__(self, op: Operation, message: str) -> None:
+        super().__init__(message, place_of(op))
+        self.op = op
+
+
+def functions(module: ModuleOp) -> list[FuncOp]:
+    """The functions that have a body, which must be one block."""
+    found = [op for op in module.ops if isinstance(op, FuncOp) and op.body.first_block is not None]
+    for function in found:
+        if function.body.first_block is not function.body.last_block:
+            raise OpError(function, "a function must be a single block; control flow is not supported")
+    return found
+
+
+def entry(module: ModuleOp) -> FuncOp:
+    """The function that is the model: the only one, or else the one named `main`."""
+    found = functions(module)
+    if len(found) != 1:
+        found = [function for function in found if function.sym_name.data == "main"]
+    if not found:
+        raise NpuError("the module must have exactly one function, or one named @main")
+    return found[0]
+
+
+def new_module(block: Block, inputs: Sequence[str], outputs: Sequence[str]) -> ModuleOp:
+    """A module whose entry function is `block`, which ends in `func.return`."""
+    assert block.last_op is not None
+
+    def ports(names: Sequence[str]) -> ArrayAttr[DictionaryAttr] | None:
+        return ArrayAttr(DictionaryAttr({PORT_NAME: StringAttr(name)}) for name in names) if names else None
+
+    signature = block.arg_types, block.last_op.operand_types
+    return ModuleOp([FuncOp("main", signature, Region(block), arg_attrs=ports(inputs), res_attrs=ports(outputs))])
+
+
+def _port_names(attributes: ArrayAttr[DictionaryAttr] | None, count: int, prefix: str) -> list[str]:
+    given = [entries.data.get(PORT_NAME) for entries in attributes or ()] + [None] * count
+    return [name.data if isinstance(name, StringAttr) else f"{prefix}{i}" for i, name in enumerate(given[:count])]
+
+
+def input_names(function: FuncOp) -> list[str]:
+    return _port_names(function.arg_attrs, len(function.function_type.inputs), "input")
+
+
+def output_names(function: FuncOp) -> list[str]:
+    return _port_names(function.res_attrs, len(function.function_type.outputs), "output")

@@ -1,0 +1,51 @@
+"""The `nn` dialect: pure operations on whole tensors of static shape."""
+
+from xdsl.ir import Dialect
+
+from npu.dialects.nn.attention import OnlineSoftmax
+from npu.dialects.nn.builder import Builder
+from npu.dialects.nn.composites import Composite, Emitter, Gelu, LayerNorm, Normalization, RmsNorm, Softmax
+from npu.dialects.nn.data import Constant, Literal, Recipe, Stored, constant_of, derive
+from npu.dialects.nn.elementwise import (
+    Abs,
+    Add,
+    And,
+    Cast,
+    Ceil,
+    Compare,
+    Cos,
+    Dequantize,
+    Div,
+    Elementwise,
+    Erf,
+    Exp,
+    Floor,
+    Log,
+    Maximum,
+    Minimum,
+    Mul,
+    Neg,
+    Not,
+    Or,
+    Pow,
+    Quantize,
+    Relu,
+    Requantize,
+    Round,
+    Select,
+    Sigmoid,
+    Sign,
+    Sin,
+    Sqrt,
+    Sub,
+    Tanh,
+)  # fmt: skip
+from npu.dialects.nn.interpreter import run_block
+from npu.dialects.nn.movement import Broadcast, Concat, Gather, Im2col, Pad, Repeat, Reshape, Slice, Transpose
+from npu.dialects.nn.operator import OPERATORS, Kind, Operator, evaluate, infer, space_of
+from npu.dialects.nn.ops import ComputeOp, ConstantAttr, ConstantOp, OperatorAttr, constant_value, op_class, operator_of
+from npu.dialects.nn.reductions import Contraction, Conv, MatMul, Pool, Reduce, Reduction, Resumable
+
+
+def dialect() -> Dialect:
+    return Dialect("nn", [ConstantOp, *map(op_class, OPERATORS.values())], [OperatorAttr, ConstantAttr])

@@ -1,0 +1,171 @@
+"""Named operators that are defined by their decomposition into primitives.
+
+The decompositions compute in a wide type. They derive each statistic afresh from the operand, so that a tensor
+too large for the chip can be swept once for each without a wide copy of it ever being stored.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from npu.dialects.nn.elementwise import Add, Cast, Div, Erf, Exp, Mul, Sqrt, Sub, Tanh
+from npu.dialects.nn.operator import Kind, Operator, array_spec, evaluate, register, require_axes
+from npu.dialects.nn.reductions import Reduce
+from npu.dialects.nn.space import Access, Space
+from npu.dialects.syntax import require
+from npu.dialects.tensors import Array, DType, Shape, Spec, is_float, wide
+
+V = TypeVar("V")
+
+
+class Emitter(Protocol[V]):
+    """Applies operators to values of some kind: arrays, SSA values, or the nodes of a plain graph."""
+
+    def __call__(self, operator: Operator, *operands: V) -> V: ...
+
+    def constant(self, value: Array) -> V: ...
+
+    def spec(self, value: V) -> Spec: ...
+
+
+class _Evaluator:
+    """An `Emitter` of arrays that computes a repeated expression once."""
+
+    def __init__(self) -> None:
+        self.known: dict[tuple[object, ...], tuple[Array, tuple[Array, ...]]] = {}
+
+    def __call__(self, operator: Operator, *operands: Array) -> Array:
+        key = (operator, *map(id, operands))
+        if key not in self.known:
+            self.known[key] = evaluate(operator, *operands), operands
+        return self.known[key][0]
+
+    def constant(self, value: Array) -> Array:
+        return value
+
+    def spec(self, value: Array) -> Spec:
+        return array_spec(value)
+
+
+class _Wide(Generic[V]):
+    """What every decomposition needs: the operand widened, wide scalars, and the rounding at the end."""
+
+    def __init__(self, emit: Emitter[V], operand: V) -> None:
+        self.emit, self.operand = emit, operand
+        self.narrow = emit.spec(operand).dtype
+
+    def _cast(self, value: V, to: DType) -> V:
+        return value if self.emit.spec(value).dtype == to else self.emit(Cast(to), value)
+
+    def x(self) -> V:
+        return self._cast(self.operand, wide(self.narrow))
+
+    def scalar(self, number: float) -> V:
+        return self.emit.constant(np.array(number, wide(self.narrow)))
+
+    def mean(self, value: V, axes: Shape) -> V:
+        count = math.prod(self.emit.spec(value).shape[axis] for axis in axes)
+        return self.emit(Reduce("sum", axes, scale=1 / count), value)
+
+    def root_mean_square(self, value: V, axes: Shape, epsilon: float) -> V:
+        square = self.mean(self.emit(Mul(), value, value), axes)
+        return self.emit(Sqrt(), self.emit(Add(), square, self.scalar(epsilon)))
+
+    def result(self, value: V) -> V:
+        return self._cast(value, self.narrow)
+
+
+@dataclass(frozen=True)
+class Composite(Operator):
+    """A function of one float tensor that keeps its shape."""
+
+    @property
+    def whole_axes(self) -> Shape:
+        return ()
+
+    @abstractmethod
+    def decompose(self, emit: Emitter[V], operand: V) -> V: ...
+
+    def infer(self, *operands: Spec) -> Spec:
+        (x,) = operands
+        require(is_float(x.dtype), lambda: f"takes floats, not {x}")
+        require_axes(self.whole_axes, x)
+        return x
+
+    def space(self, *operands: Spec) -> Space:
+        shape = operands[0].shape
+        granules = tuple(size if axis in self.whole_axes else 1 for axis, size in enumerate(shape))
+        return Space(shape, granules, (tuple(map(Access, range(len(shape)))),))
+
+    def compute(self, *operands: Array) -> Array:
+        return self.decompose(_Evaluator(), operands[0])
+
+
+@dataclass(frozen=True)
+class Normalization(Composite):
+    kind = Kind.FOLD
+    axes: Shape
+
+    @property
+    def whole_axes(self) -> Shape:
+        return self.axes
+
+
+@register
+@dataclass(frozen=True)
+class Softmax(Normalization):
+    name = "softmax"
+
+    def decompose(self, emit: Emitter[V], operand: V) -> V:
+        w = _Wide(emit, operand)
+        peak = emit(Reduce("max", self.axes), w.x())
+        total = emit(Reduce("sum", self.axes), emit(Exp(), emit(Sub(), w.x(), peak)))
+        return w.result(emit(Div(), emit(Exp(), emit(Sub(), w.x(), peak)), total))
+
+
+@register
+@dataclass(frozen=True)
+class LayerNorm(Normalization):
+    """Mean 0 and variance 1 over `axes`; any gain and bias are separate ops. It is also instance and group norm."""
+
+    name = "layer_norm"
+    epsilon: float = 1e-5
+
+    def decompose(self, emit: Emitter[V], operand: V) -> V:
+        w = _Wide(emit, operand)
+        mean = w.mean(w.x(), self.axes)
+        deviation = w.root_mean_square(emit(Sub(), w.x(), mean), self.axes, self.epsilon)
+        return w.result(emit(Div(), emit(Sub(), w.x(), mean), deviation))
+
+
+@register
+@dataclass(frozen=True)
+class RmsNorm(Normalization):
+    name = "rms_norm"
+    epsilon: float = 1e-5
+
+    def decompose(self, emit: Emitter[V], operand: V) -> V:
+        w = _Wide(emit, operand)
+        size = w.root_mean_square(w.x(), self.axes, self.epsilon)
+        return w.result(emit(Div(), w.x(), size))
+
+
+@register
+@dataclass(frozen=True)
+class Gelu(Composite):
+    name = "gelu"
+    kind = Kind.MAP
+    approximate: bool = False
+
+    def decompose(self, emit: Emitter[V], operand: V) -> V:
+        w = _Wide(emit, operand)
+        x = w.x()
+        if self.approximate:
+            cubic = emit(Mul(), emit(Mul(), emit(Mul(), x, x), x), w.scalar(0.044715))
+            curve = emit(Tanh(), emit(Mul(), emit(Add(), x, cubic), w.scalar(math.sqrt(2 / math.pi))))
+        else:
+            curve = emit(Erf(), emit(Mul(), x, w.scalar(math.sqrt(0.5))))
+        return w.result(emit(Mul(), emit(Mul(), x, w.scalar(0.5)), emit(Add(), curve, w.scalar(1))))

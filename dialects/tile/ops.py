@@ -1,0 +1,168 @@
+"""The dataflow of tiles. A `tensor` is in DRAM and a `!tile.tile` is on the chip, not yet at any address."""
+
+from collections.abc import Mapping
+from itertools import combinations
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Operation, Use
+from xdsl.utils.exceptions import VerifyException
+
+from npu.dialects.nn.movement import Gather
+from npu.dialects.nn.operator import infer
+from npu.dialects.nn.ops import ConstantOp
+from npu.dialects.syntax import format_box, require
+from npu.dialects.tensors import Box, Spec, extents, intersect, spec_of, whole
+from npu.dialects.tile.clauses import BoxesAttr, Clause, NumberAttr, NumbersAttr
+from npu.dialects.tile.kernel import verify_call
+from npu.dialects.tile.layout import FLAT, Tile
+from npu.dialects.tile.types import TileType, tile_of
+from npu.dialects.tile.views import View, ViewOp, verify_box
+from npu.dialects.verify import SymbolUser
+
+
+def verify_same(source: Spec, target: Spec) -> None:
+    require(source == target, lambda: f"moves {source} into {target}")
+
+
+def verify_load(source: View, target: Tile) -> None:
+    verify_same(source.spec, target.spec)
+    require(
+        target.layout == FLAT or isinstance(source.value.owner, ConstantOp),
+        "can load only a constant as croutons; load other data flat and copy it on the chip",
+    )
+
+
+def verify_store(source: View, target: View) -> None:
+    verify_same(source.spec, target.spec)
+    require(tile_of(source.value).layout == FLAT, "can store only flat tiles; copy croutons to one first")
+    require(isinstance(target.value.owner, OutputOp), "can store only into a tile.output")
+
+
+def verify_gather(axis: int | None, table: View, indices: View, target: Tile) -> None:
+    gather = Gather(axis or 0)
+    verify_same(infer(gather, table.spec, indices.spec), target.spec)
+    require(table.box[gather.axis] == View.of(table.value).box[gather.axis], "needs all of the gathered axis")
+    require(target.layout == tile_of(indices.value).layout == FLAT, "takes flat indices and gives flat rows")
+
+
+class OutputOp(ViewOp):
+    """A result of the model: room in DRAM for stores to fill. It is used at every level below `nn`."""
+
+    name = "tile.output"
+    result_class = TensorType
+    takes_views = False
+
+    def verify_views(self) -> None:
+        self.expect([])
+        spec_of(self.result.type)
+
+
+class LoadOp(ViewOp):
+    """`%t = tile.load %x[0:8, 0:64] : !tile.tile<8x64xf32>`"""
+
+    name = "tile.load"
+    result_class = TileType
+
+    def verify_views(self) -> None:
+        self.expect([TensorType])
+        verify_load(self.views[0], tile_of(self.result))
+
+
+class GatherOp(ViewOp):
+    """`%rows = tile.gather %table, %indices axis 0 : ...` loads only the rows that the indices pick."""
+
+    name = "tile.gather"
+    result_class = TileType
+    axis = Clause(NumberAttr)
+
+    def verify_views(self) -> None:
+        self.expect([TensorType, TileType])
+        table, indices = self.views
+        verify_gather(self.axis, table, indices, tile_of(self.result))
+
+
+class StoreOp(ViewOp):
+    """`tile.store %t -> %y[0:8, 0:64]`"""
+
+    name = "tile.store"
+
+    def verify_views(self) -> None:
+        self.expect([TileType], [TensorType])
+        verify_store(*self.views)
+
+
+class ApplyOp(ViewOp, SymbolUser):
+    """`%y = tile.apply @kernel %a[0:8, 0:32], %b : ...`
+
+    With `overwrites N`, the result takes the memory of operand N, which nothing else may read.
+    """
+
+    name = "tile.apply"
+    result_class = TileType
+    names_kernel = True
+    overwrites = Clause(NumberAttr)
+
+    def verify_views(self) -> None:
+        self.expect([TileType] * len(self.operands))
+        if self.overwrites is not None:
+            require(0 <= self.overwrites < len(self.operands), f"has no operand {self.overwrites} to overwrite")
+            old = self.views[self.overwrites]
+            require(old.is_whole and old.value.type == self.result.type, "can overwrite only a whole tile of its type")
+            require(old.value.has_one_use(), "cannot overwrite a tile that has other readers")
+
+    def verify_symbols(self, symbols: Mapping[str, Operation]) -> None:
+        verify_call(symbols, self.kernel, [view.spec for view in self.views], tile_of(self.result).spec)
+
+
+class JoinOp(ViewOp):
+    """`%y = tile.join %a, %b[0:2] into [0:8], [8:10] in_place [0] : ...` makes one tile of parts, in any layout.
+
+    A part listed under `in_place` is produced where it belongs in the result; the others are copied there.
+    With one part and no `into`, it is a plain copy.
+    """
+
+    name = "tile.join"
+    result_class = TileType
+    into = Clause(BoxesAttr)
+    in_place = Clause(NumbersAttr)
+
+    @property
+    def places(self) -> tuple[Box, ...]:
+        return self.into or (whole(tile_of(self.result).spec.shape),)
+
+    def can_be_in_place(self, index: int) -> bool:
+        """Whether the part's own memory image is a piece of the result's."""
+        part, result = self.views[index], tile_of(self.result)
+        layout = tile_of(part.value).layout
+        return (
+            part.is_whole
+            and isinstance(part.value.owner, ApplyOp | JoinOp)
+            and layout.roles == result.layout.roles
+            and not layout.origin
+            and result.starts_crouton(self.places[index])
+        )
+
+    def verify_views(self) -> None:
+        self.expect([TileType] * len(self.operands))
+        result = tile_of(self.result).spec
+        require(len(self.places) == len(self.operands), "needs one box under 'into' for each part")
+        for part, place in zip(self.views, self.places, strict=True):
+            verify_box(place, whole(result.shape))
+            verify_same(part.spec, Spec(extents(place), result.dtype))
+        for a, b in combinations(self.places, 2):
+            if intersect(a, b) is not None:
+                raise VerifyException(f"parts overlap at {format_box(a)} and {format_box(b)}")
+        require(sum(part.spec.size for part in self.views) == result.size, "parts do not fill the result")
+        for index in self.in_place or ():
+            require(0 <= index < len(self.operands), f"has no part {index}")
+            require(self.can_be_in_place(index), f"part {index} must be a whole computed tile whose layout lines up")
+            homes = [use for use in self.operands[index].uses if is_in_place(use)]
+            require(len(homes) == 1, f"part {index} is in place more than once")
+
+
+def is_in_place(use: Use) -> bool:
+    """Whether the user's result lives in the memory of this operand."""
+    op = use.operation
+    if isinstance(op, JoinOp):
+        return use.index in (op.in_place or ())
+    return isinstance(op, ApplyOp) and op.overwrites == use.index
