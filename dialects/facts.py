@@ -21,6 +21,9 @@ from xdsl.ir import Attribute
 
 from npu.dialects.errors import NpuError
 
+FORMAT_VERSION = 1
+"""The fact `format_version`. It rises when an older reader would misread the IR."""
+
 
 def encode(value: Any) -> Attribute:
     if isinstance(value, bool):

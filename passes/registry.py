@@ -1,0 +1,31 @@
+"""Every pass by name. A pass is imported only when asked for, so start-up does not grow with this table."""
+
+from importlib import import_module
+
+from xdsl.passes import ModulePass
+
+PASSES = {
+    "set-target": "npu.passes.set_target:SetTarget",
+    "canonicalize": "npu.passes.graph.canonicalize:Canonicalize",
+    "raise-composites": "npu.passes.graph.raise_composites:RaiseComposites",
+    "fold-affine": "npu.passes.graph.fold_affine:FoldAffine",
+    "cse-checksum": "npu.passes.graph.cse_checksum:CseChecksum",
+    "calibrate": "npu.passes.graph.calibrate:Calibrate",
+    "relaxed-precision-cast": "npu.passes.graph.relaxed_precision_cast:RelaxedPrecisionCast",
+    "min-cut-spill": "npu.passes.tiling.min_cut_spill:MinCutSpill",
+    "tile-groups": "npu.passes.tiling.tile_groups:TileGroups",
+    "im2col": "npu.passes.tiling.im2col:Im2col",
+    "concat-in-place": "npu.passes.tiling.concat_in_place:ConcatInPlace",
+    "schedule-priority-bfs": "npu.passes.memory.schedule_priority_bfs:SchedulePriorityBfs",
+    "convert-tile-to-vtcm": "npu.passes.memory.convert_tile_to_vtcm:ConvertTileToVtcm",
+    "milp-place": "npu.passes.memory.milp_place:MilpPlace",
+    "pack-vtcm": "npu.passes.memory.pack_vtcm:PackVtcm",
+    "convert-vtcm-to-hexagon": "npu.passes.hexagon.convert_vtcm_to_hexagon:ConvertVtcmToHexagon",
+    "verify-program": "npu.passes.hexagon.verify_program:VerifyProgram",
+}
+
+
+def load_pass(name: str) -> type[ModulePass]:
+    module, _, class_name = PASSES[name].partition(":")
+    found: type[ModulePass] = getattr(import_module(module), class_name)
+    return found

@@ -1,0 +1,29 @@
+"""The first pass of every pipeline: it puts the chip into the IR, where the others find it."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from npu.dialects import facts
+from npu.dialects.sizes import parse_size
+from npu.dialects.target import load_chip, set_chip
+
+
+@dataclass(frozen=True)
+class SetTarget(ModulePass):
+    """Record the chip, and how much of its VTCM the program may use."""
+
+    name = "set-target"
+
+    # xDSL keeps the attribute `name` for the pass itself; the trailing underscore is not part of the option.
+    name_: str = "sm8650"
+    """A chip's name, or the path of a TOML file."""
+    vtcm: int | str | None = None
+    """The budget, as in `2MiB`. The default is all that the chip has."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        chip = load_chip(self.name_)
+        set_chip(op, chip if self.vtcm is None else chip.with_budget(parse_size(self.vtcm)))
+        facts.record(op, "format_version", facts.FORMAT_VERSION)
