@@ -31,6 +31,9 @@ TROUBLE_KEPT = 0.5
 class AddressSearch(Search[Ints]):
     """Takes a compressed problem sorted by start, whose live size never exceeds the capacity."""
 
+    failures_per_restart = 100
+    nodes_per_item = 6
+
     def __init__(self, items: Sequence[Item[int]], pinned: dict[int, int], capacity: int) -> None:
         super().__init__(len(items))
         self._items, self._pinned, self._capacity = items, pinned, capacity

@@ -5,10 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from enum import Enum
-from typing import Generic, TypeAlias, TypeVar
-
-FAILURES_PER_RESTART = 100
-"""How many dead ends the shortest attempts may meet."""
+from typing import ClassVar, Generic, TypeAlias, TypeVar
 
 ORDER_NOISE = 0.5
 """After the first attempt each item's priority is scaled by a random factor within 1 +- this."""
@@ -40,6 +37,12 @@ class Budget:
 class Search(ABC, Generic[Conflict]):
     """A complete backtracking search, restarted in new orders because an early mistake can take ages to undo."""
 
+    failures_per_restart: ClassVar[int]
+    """How many dead ends the shortest attempts may meet."""
+
+    nodes_per_item: ClassVar[int]
+    """The effort that a window deserves before a wider one takes over."""
+
     def __init__(self, count: int) -> None:
         self.positions = [0] * count
         """The answer, once `solve` has returned `FOUND`."""
@@ -54,7 +57,7 @@ class Search(ABC, Generic[Conflict]):
         """Search for at most `limit` nodes, and take those spent out of `budget`."""
         reserve = max(budget.nodes - limit, 0)
         for attempt, length in enumerate(_luby()):
-            self._failures_left = length * FAILURES_PER_RESTART
+            self._failures_left = length * self.failures_per_restart
             stack = [self._begin(attempt)]
             conflict: Conflict | None = None
             while stack and budget.nodes > reserve and self._failures_left > 0:

@@ -147,6 +147,10 @@ class _Timeline:
 class _BoxSearch(Search[int]):
     """Tries every corner for each box in turn. A conflict is the set of boxes, as bits, that were in the way."""
 
+    # A box has hundreds of corners, so a better order is worth more than persistence.
+    failures_per_restart = 3
+    nodes_per_item = 40
+
     def __init__(self, items: Sequence[Item[Triple]], pinned: dict[int, int], grid: _Grid) -> None:
         super().__init__(len(items))
         self._items, self._pinned, self._grid = items, pinned, grid

@@ -12,9 +12,6 @@ from npu.passes.solvers.lifetimes import Item, Shape, canonical, compress, indep
 WINDOWS = (32, 128, 512)
 """How many items a search may move, in the order tried. A node's cost grows with this, not with the problem."""
 
-NODES_PER_ITEM = 6
-"""The effort that a window gets before a wider one takes over."""
-
 
 class Space(ABC, Generic[Shape]):
     """Somewhere to put things. Positions in it are numbered, and the problems it is given are compressed."""
@@ -59,7 +56,7 @@ def _repair(items: Sequence[Item[Shape]], placed: dict[int, int], space: Space[S
             stays = set(around)
             pinned = {at: placed[index] for at, index in enumerate(window) if index in stays}
             search = space.search(compress([items[index] for index in window]), pinned)
-            outcome = search.solve(budget, budget.nodes if widest else NODES_PER_ITEM * len(window))
+            outcome = search.solve(budget, budget.nodes if widest else search.nodes_per_item * len(window))
             if outcome is Outcome.FOUND:
                 placed.update(zip(window, search.positions, strict=True))
                 break
