@@ -118,7 +118,7 @@ def _maximal_rows(excess: Ints, start: Ints, stop: Ints) -> Ints:
     rows = rows[np.append(~implied_by_next, True)]
     ended = np.searchsorted(np.sort(stop), rows, side="right")
     implied_by_previous = (ended[:-1] == ended[1:]) & (excess[rows[1:]] <= excess[rows[:-1]])
-    return rows[np.append(True, ~implied_by_previous)]
+    return np.compress(np.append(True, ~implied_by_previous), rows)
 
 
 def greedy(cover: Cover, hint: NDArray[np.float64] | None = None) -> Mask:

@@ -1,0 +1,167 @@
+"""A function of `vtcm` steps as a placement problem, and the function rewritten to follow a plan."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from npu.dialects import vtcm
+from npu.dialects.ir import OpError
+from npu.dialects.tile import CROUTON_BYTES, KernelOp, View, ViewOp
+from npu.passes.solvers.plan import Buffer, Move, Origin, Plan, Problem, Stay, Step
+
+
+def allocs_of(function: FuncOp) -> list[vtcm.AllocOp]:
+    return [op for op in function.body.block.ops if isinstance(op, vtcm.AllocOp)]
+
+
+def steps_of(function: FuncOp) -> list[ViewOp]:
+    """The ops that name a buffer, in order."""
+    steps = []
+    for op in function.body.block.ops:
+        buffers = [operand for operand in op.operands if isinstance(operand.type, vtcm.BufferType)]
+        if buffers:
+            if not isinstance(op, ViewOp) or not all(isinstance(each.owner, vtcm.AllocOp) for each in buffers):
+                raise OpError(op, "a buffer must come from a vtcm.alloc, and only vtcm steps may use it")
+            steps.append(op)
+    return steps
+
+
+class BufferProgram:
+    """Buffer `i` is `allocs[i]`, and step `i` is `steps[i]`.
+
+    A load that can wait is no step: it happens when its buffer first arrives. If nothing else writes the buffer, it
+    is clean, and the load can be repeated.
+    """
+
+    def __init__(self, function: FuncOp) -> None:
+        self.block = function.body.block
+        self.allocs = allocs_of(function)
+        self.index: dict[SSAValue, int] = {alloc.result: index for index, alloc in enumerate(self.allocs)}
+        steps = steps_of(function)
+        self.loads = self._loads_that_can_wait(steps)
+        waiting = set(self.loads.values())
+        self.steps = [step for step in steps if step not in waiting]
+
+    def problem(self, kernels: Mapping[str, KernelOp], capacity: int, cores: int, balance: float) -> Problem:
+        work = {symbol: _work(kernel) for symbol, kernel in kernels.items()} if cores > 1 else {}
+        accesses = [self.accesses(op) for op in self.steps]
+        clean = set(self.loads).difference(*(writes for _, writes in accesses))
+        buffers = [Buffer(alloc.tile.nbytes, index in clean) for index, alloc in enumerate(self.allocs)]
+        steps = []
+        defined = set(clean)
+        for op, (reads, writes) in zip(self.steps, accesses, strict=True):
+            # A loaded buffer that is overwritten later counts as written by its first reader.
+            loaded = tuple([buffer for buffer in reads if buffer not in defined])
+            if not all(buffer in self.loads for buffer in loaded):
+                raise OpError(op, f"'{op.name}' reads a buffer that no earlier step has written")
+            defined.update(loaded + writes)
+            steps.append(Step(reads, loaded + writes, work.get(op.kernel, 0) if op.names_kernel else 0))
+        return Problem(buffers, steps, capacity, CROUTON_BYTES, cores, balance)
+
+    def accesses(self, op: ViewOp) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The buffers that a step reads, and those that it writes."""
+        operands, index = tuple(op.operands), self.index
+        first_target = len(operands) - (op.writes or 0)
+        reads = [index[value] for value in operands[:first_target] if value in index]
+        return tuple(reads), tuple([index[value] for value in operands[first_target:] if value in index])
+
+    def follow(self, plan: Plan) -> None:
+        """Give each stay an alloc of its own, just before its first step, and insert the plan's transfers."""
+        _Rewriter(self, plan).run()
+
+    def _loads_that_can_wait(self, steps: list[ViewOp]) -> dict[int, ViewOp]:
+        """By buffer, each load that is its first step but not its last, and whose source never changes."""
+        stored = {op.operands[1] for op in steps if isinstance(op, vtcm.StoreOp)}
+        first_steps = {value: op for op in reversed(steps) for value in op.operands}
+        return {
+            self.index[value]: op
+            for value, op in first_steps.items()
+            if isinstance(op, vtcm.LoadOp) and value is op.operands[1]
+            if op.operands[0] not in stored and not value.has_one_use()
+        }
+
+
+def _work(kernel: KernelOp) -> int:
+    """Multiply-accumulates, or elements for an op that has none."""
+    return sum(op.operator.macs(*op.operand_specs) or op.spec.size for op in kernel.compute_ops)
+
+
+class _Rewriter:
+    def __init__(self, program: BufferProgram, plan: Plan) -> None:
+        self.program, self.plan = program, plan
+        self.current: dict[tuple[int, int], SSAValue] = {}  # by buffer and core
+        self.spilled: dict[int, SSAValue] = {}
+        # The core and location of each buffer's last write. Transfers take the location, to name what they move.
+        self.written: dict[int, tuple[int, LocationAttr]] = {}
+
+    def run(self) -> None:
+        program, plan = self.program, self.plan
+        moves: defaultdict[int, list[Move]] = defaultdict(list)
+        arrivals: defaultdict[int, list[Stay]] = defaultdict(list)
+        spills: defaultdict[int, list[int]] = defaultdict(list)
+        for move in plan.moves:
+            moves[move.step].append(move)
+        for stay in plan.stays:
+            arrivals[stay.first].append(stay)
+        for spill in plan.spills:
+            spills[spill.step].append(spill.buffer)
+        for op in (*program.allocs, *program.loads.values()):
+            program.block.detach_op(op)
+
+        for index, (op, core) in enumerate(zip(program.steps, plan.cores, strict=True)):
+            before = [new for move in moves[index] for new in self._move(move, core)]
+            before += [new for stay in arrivals[index] for new in self._arrive(stay)]
+            program.block.insert_ops_before(before, op)
+            for position, value in enumerate(op.operands):
+                if value in program.index and (current := self.current[program.index[value], core]) is not value:
+                    op.operands[position] = current
+            for buffer in plan.problem.steps[index].writes:
+                self.written[buffer] = core, op.location
+            program.block.insert_ops_after([self._spill(buffer, core) for buffer in spills[index]], op)
+
+    def _arrive(self, stay: Stay) -> list[Operation]:
+        buffer = stay.buffer
+        original = self.program.allocs[buffer]
+        alloc = original if stay.origin in (Origin.NEW, Origin.LOAD) else _another(original)
+        self._settle(alloc, buffer, stay.core, stay.offset)
+        target = [View.of(alloc.result)] if alloc is not original else []
+        match stay.origin:
+            case Origin.NEW | Origin.LOAD:
+                if (load := self.program.loads.get(buffer)) is None:
+                    return [alloc]
+                self.written[buffer] = stay.core, load.location
+                return [alloc, load]
+            case Origin.RELOAD:
+                load = self.program.loads[buffer]
+                return [alloc, vtcm.LoadOp.of(load.sources, target, location=load.location)]
+            case Origin.FILL:
+                _, location = self.written[buffer]
+                return [alloc, vtcm.FillOp.of([View.of(self.spilled[buffer])], target, location=location)]
+            case Origin.SEND:
+                home, location = self.written[buffer]
+                return [alloc, vtcm.SendOp.of([View.of(self.current[buffer, home])], target, location=location)]
+
+    def _move(self, move: Move, core: int) -> list[Operation]:
+        source, alloc = self.current[move.buffer, core], _another(self.program.allocs[move.buffer])
+        self._settle(alloc, move.buffer, core, move.offset)
+        _, location = self.written[move.buffer]
+        return [alloc, vtcm.MoveOp.of([View.of(source)], [View.of(alloc.result)], location=location)]
+
+    def _spill(self, buffer: int, core: int) -> Operation:
+        result, (_, location) = vtcm.SpilledType(self.program.allocs[buffer].tile), self.written[buffer]
+        spill = vtcm.SpillOp.of([View.of(self.current[buffer, core])], result=result, location=location)
+        self.spilled[buffer] = spill.result
+        return spill
+
+    def _settle(self, alloc: vtcm.AllocOp, buffer: int, core: int, offset: int | None) -> None:
+        alloc.offset, alloc.core = offset, core or None
+        self.current[buffer, core] = alloc.result
+
+
+def _another(alloc: vtcm.AllocOp) -> vtcm.AllocOp:
+    copy = vtcm.AllocOp.of(result=alloc.result.type, location=alloc.location)
+    copy.result.name_hint = alloc.result.name_hint
+    return copy
