@@ -1,0 +1,1 @@
+"""Choosing a type for each tensor, and giving the graph those types."""

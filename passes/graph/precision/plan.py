@@ -1,0 +1,27 @@
+"""A choice of types for one function, made before any IR is changed."""
+
+from dataclasses import dataclass, field
+
+from npu.dialects import nn
+from npu.dialects.tensors import DType
+from npu.passes.graph.precision.flow import Operand
+
+
+@dataclass(frozen=True)
+class Typing:
+    """The types in which an op reads its operands and gives its result, and why."""
+
+    operands: tuple[DType, ...]
+    result: DType
+    reason: str
+
+
+@dataclass
+class Plan:
+    typings: dict[nn.ComputeOp, Typing] = field(default_factory=dict)
+    """An op that is not listed keeps its types."""
+    substitutes: dict[Operand, tuple[nn.Constant, str]] = field(default_factory=dict)
+    """Constants to use in place of the model's own, each with its reason."""
+    kept: dict[nn.ComputeOp, str] = field(default_factory=dict)
+    """The ops whose operands or result stay wide, and why."""
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,111 @@
+"""Gives a function the types of a plan. Its arguments and results keep theirs."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from npu.dialects import nn
+from npu.dialects.ir import input_names, node_name
+from npu.dialects.nn.operator import evaluate
+from npu.dialects.tensors import DType, is_float, spec_of
+from npu.passes.graph.precision.plan import Plan, Typing
+
+
+class Change(NamedTuple):
+    node: str
+    tensor: str
+    """`input`, `weight` or `activation`."""
+    before: DType
+    after: DType
+    reason: str
+
+
+def retype(function: FuncOp, plan: Plan) -> list[Change]:
+    return _Retyper(function, plan).run()
+
+
+def label(op: Operation) -> str:
+    return node_name(op.location) or op.name
+
+
+class _Retyper:
+    def __init__(self, function: FuncOp, plan: Plan) -> None:
+        self.block, self.plan = function.body.block, plan
+        self.inputs: dict[SSAValue, str] = dict(zip(function.args, input_names(function), strict=True))
+        self.changes: list[Change] = []
+        self.retyped: dict[SSAValue, SSAValue] = {}
+        self.casts: dict[tuple[SSAValue | nn.Constant, DType], SSAValue] = {}
+
+    def run(self) -> list[Change]:
+        ops = list(self.block.ops)
+        used = [op for op in ops if isinstance(op, nn.ConstantOp) and op.result.first_use is not None]
+        for op in ops:
+            typing = self.plan.typings.get(op) if isinstance(op, nn.ComputeOp) else None
+            operands = [self._operand(op, index, typing) for index in range(len(op.operands))]
+            if typing and isinstance(op, nn.ComputeOp):
+                self.retyped[op.result] = self._rebuild(op, operands, typing)
+            elif operands != list(op.operands):
+                op.operands = operands
+        for op in [*reversed(self.plan.typings), *used]:
+            if op.result.first_use is None:
+                self.block.erase_op(op)
+        return self.changes
+
+    def _operand(self, op: Operation, index: int, typing: Typing | None) -> SSAValue:
+        original = op.operands[index]
+        value = self.retyped.get(original, original)
+        if typing is None and value is original and (op, index) not in self.plan.substitutes:
+            return value
+        dtype = typing.operands[index] if typing else spec_of(original.type).dtype
+        reason = typing.reason if typing else ""
+        if (constant := nn.constant_value(value)) is not None:
+            if isinstance(op, nn.ComputeOp) and (op, index) in self.plan.substitutes:
+                constant, reason = self.plan.substitutes[op, index]
+            elif constant.spec.dtype == dtype:
+                return value
+            self.changes.append(Change(label(op), "weight", constant.spec.dtype, dtype, reason))
+            return self._constant(op, constant, dtype)
+        if spec_of(value.type).dtype == dtype or isinstance(nn.operator_of(op), nn.Cast):
+            return value
+        return self._cast(op, value, dtype, reason)
+
+    def _constant(self, user: Operation, constant: nn.Constant, dtype: DType) -> SSAValue:
+        if (constant, dtype) not in self.casts:
+            self.casts[constant, dtype] = nn.Builder.before(user).constant(_cast_constant(constant, dtype))
+        return self.casts[constant, dtype]
+
+    def _cast(self, user: Operation, value: SSAValue, dtype: DType, reason: str) -> SSAValue:
+        """The one cast of a value to a type. It is placed before its first user and named after its producer."""
+        if (value, dtype) not in self.casts:
+            producer = value.owner if isinstance(value.owner, Operation) else user
+            self.casts[value, dtype] = nn.Builder(self.block, producer.location, user)(nn.Cast(dtype), value)
+            before = spec_of(value.type).dtype
+            if value in self.inputs:
+                self.changes.append(Change(self.inputs[value], "input", before, dtype, reason))
+            elif reason and dtype.itemsize <= before.itemsize:
+                self.changes.append(Change(label(producer), "activation", before, dtype, reason))
+        return self.casts[value, dtype]
+
+    def _rebuild(self, op: nn.ComputeOp, operands: list[SSAValue], typing: Typing) -> SSAValue:
+        if typing.result != op.spec.dtype:
+            self.changes.append(Change(label(op), "activation", op.spec.dtype, typing.result, typing.reason))
+        operator, source = op.operator, spec_of(operands[0].type).dtype
+        if isinstance(operator, nn.Cast):
+            if source == typing.result:
+                return operands[0]
+            operator = nn.Cast(typing.result)
+        elif isinstance(operator, nn.Reduction) and is_float(source):
+            operator = replace(operator, to=None if source == typing.result else typing.result)
+        result = nn.Builder.before(op)(operator, *operands)
+        result.name_hint = op.result.name_hint
+        return result
+
+
+def _cast_constant(constant: nn.Constant, dtype: DType) -> nn.Constant:
+    if constant.spec.dtype == dtype:
+        return constant
+    if (splat := constant.splat()) is not None:
+        return nn.Literal(constant.spec._replace(dtype=dtype), evaluate(nn.Cast(dtype), splat))
+    return nn.derive(nn.Cast(dtype), constant)
