@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
-from xdsl.parser import AttrParser
+from xdsl.ir import SSAValue
+from xdsl.parser import AttrParser, Parser
 from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects.tensors import Box, Spec, dtype_of
@@ -14,6 +15,15 @@ T = TypeVar("T")
 
 def parse_list(parser: AttrParser, element: Callable[[], T]) -> tuple[T, ...]:
     return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, element))
+
+
+def parse_operand(parser: Parser) -> SSAValue:
+    """A value written without its type, which must therefore be defined earlier in the text."""
+    operand = parser.parse_unresolved_operand("expected an operand, as in %x")
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"use of undefined value {operand.span.text}", operand.span)
+    return values[operand.index]
 
 
 def parse_int(parser: AttrParser) -> int:

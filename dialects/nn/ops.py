@@ -19,7 +19,7 @@ from npu.dialects.nn.data import Constant
 from npu.dialects.nn.data_syntax import format_constant, parse_constant
 from npu.dialects.nn.operator import OPERATORS, Operator, infer
 from npu.dialects.nn.parameters import format_parameters, parse_parameters
-from npu.dialects.syntax import require
+from npu.dialects.syntax import parse_operand, require
 from npu.dialects.tensors import Spec, spec_of, tensor_type
 
 
@@ -118,7 +118,7 @@ class ComputeOp(TensorOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_operand(parser))
         properties = {"operator": OperatorAttr(parse_parameters(parser, cls.operator_class))}
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")

@@ -20,6 +20,7 @@ from npu.dialects.ir import PlainOp
 from npu.dialects.syntax import (
     checked,
     format_box,
+    parse_operand,
     parse_optional_box,
     require,
 )
@@ -185,7 +186,7 @@ def verify_box(box: Box, bounds: Box) -> None:
 
 def _parse_views(parser: Parser) -> list[View]:
     def parse_view() -> View:
-        value, box = parser.parse_operand(), parse_optional_box(parser)
+        value, box = parse_operand(parser), parse_optional_box(parser)
         return checked(parser, lambda: View.of(value)) if box is None else View(value, box)
 
     return parser.parse_comma_separated_list(parser.Delimiter.NONE, parse_view)

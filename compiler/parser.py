@@ -1,0 +1,87 @@
+"""xDSL's parser, made to remember where each op stood and to read everything that MLIR and we print."""
+
+import re
+from functools import cached_property
+from typing import TypeVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.utils.lexer import Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
+
+from npu.dialects.errors import suggest
+
+AttributeT = TypeVar("AttributeT", bound=Attribute)
+_LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\b)", re.MULTILINE)
+
+
+class SourceParser(Parser):
+    def __init__(self, context: Context, text: str, name: str) -> None:
+        super().__init__(context, text, name)
+        self.positions: dict[Operation, int] = {}
+        self._first_uses: dict[str, Span[str]] = {}
+
+    def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
+        if self._current_token.kind is MLIRTokenKind.EOF:
+            return ModuleOp([])
+        return super().parse_module(allow_implicit_module)
+
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        op = super().parse_operation()
+        self.positions[op] = start
+        if type(op.location) is UnknownLoc:
+            op.location = UnknownLoc()  # its own, so that the ops that replace it can be traced back to here
+        return op
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: AttributeT) -> SSAValue[AttributeT]:
+        if operand.operand_name not in self.ssa_values:
+            self._first_uses.setdefault(operand.operand_name, operand.span)
+        return super().resolve_operand(operand, type)
+
+    def undefined_value(self) -> Span[str] | None:
+        """Once all the text is read: the first use of a value that was never defined."""
+        if self._current_token.kind is not MLIRTokenKind.EOF:
+            return None
+        return next((self._first_uses[name] for name in self.forward_ssa_references), None)
+
+    def parse_optional_str_literal(self) -> str | None:
+        """xDSL takes a string with escapes and text outside ASCII for raw bytes."""
+        token = self._current_token
+        if token.kind is not MLIRTokenKind.BYTES_LIT:
+            return super().parse_optional_str_literal()
+        try:
+            text: str = StringLiteral.from_span(token.span).string_contents
+        except UnicodeDecodeError:
+            return None
+        self._consume_token()
+        return text
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        if found := self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack):
+            return found
+        position = self.lexer.input.content.rfind(name, 0, self.pos)
+        dialect = self.ctx.get_optional_dialect(name.partition(".")[0])
+        names = [op.name for op in dialect.operations] if dialect else []
+        hint = (
+            suggest(name, names)
+            if names
+            else "ops of other dialects need generic form and --allow-unregistered-dialect"
+        )
+        self.raise_error(f"unknown op {name!r}; {hint}", position if position >= 0 else None)
+
+    @cached_property
+    def _location_aliases(self) -> dict[str, int]:
+        return {match[1]: match.end() for match in _LOCATION_ALIAS.finditer(self.lexer.input.content)}
+
+    def _parse_location(self) -> LocationAttr:
+        """MLIR defines the aliases of locations after their uses, at the end of the file."""
+        token = self._current_token
+        if token.kind is not MLIRTokenKind.HASH_IDENT or token.text not in self._location_aliases:
+            return super()._parse_location()
+        self._resume_from(self._location_aliases[token.text])
+        location = self.expect(self.parse_optional_location, "expected a location")
+        self._resume_from(token.span.end)
+        return location

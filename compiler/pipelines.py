@@ -1,0 +1,49 @@
+"""Named pipelines. Each takes options as a pass does, and stands for a list of passes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from xdsl.passes import ModulePass
+
+from npu.passes.registry import load_pass
+
+
+@dataclass(frozen=True)
+class HexagonPipeline:
+    """Compile `nn` ops to a verified Hexagon program."""
+
+    target: str = "sm8650"
+    vtcm: int | str | None = None
+    precision: Literal["native", "keep", "relaxed"] = "native"
+    effort: int = 1
+    max_recompute: float = 0.25
+    max_error: float = 0.01
+
+    def passes(self) -> list[ModulePass]:
+        return [
+            _step("set-target", name_=self.target, vtcm=self.vtcm),
+            _step("canonicalize"),
+            _step("raise-composites"),
+            _step("canonicalize"),
+            _step("fold-affine"),
+            _step("cse-checksum"),
+            _step("calibrate"),
+            _step("relaxed-precision-cast", mode=self.precision, max_error=self.max_error),
+            _step("min-cut-spill", max_recompute=self.max_recompute, effort=self.effort),
+            _step("tile-groups"),
+            _step("im2col"),
+            _step("concat-in-place"),
+            _step("schedule-priority-bfs"),
+            _step("convert-tile-to-vtcm"),
+            _step("milp-place", effort=self.effort),
+            _step("pack-vtcm"),
+            _step("convert-vtcm-to-hexagon"),
+            _step("verify-program"),
+        ]
+
+
+def _step(name: str, /, **options: object) -> ModulePass:
+    return load_pass(name)(**options)
+
+
+PIPELINES: dict[str, type] = {"hexagon-pipeline": HexagonPipeline}

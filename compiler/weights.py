@@ -1,0 +1,147 @@
+"""The weights of a module, in a safetensors file where each tensor is named by its constant's key.
+
+The format is a length, a JSON header and the tensors' bytes. It is handled here because the `safetensors` library
+can neither map a file into NumPy arrays nor write one tensor at a time.
+"""
+
+import json
+import mmap
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.ir import Attribute
+
+from npu.dialects.errors import NpuError
+from npu.dialects.nn.data import Constant, Literal, raw_bytes
+from npu.dialects.nn.ops import ConstantAttr
+from npu.dialects.tensors import DTYPE_NAMES, Array, Spec
+
+_LENGTH_BYTES = 8
+_DATA_ALIGNMENT = 64
+_MAX_HEADER_BYTES = 100_000_000
+"""The format's own limit."""
+_METADATA = {"producer": "npu-opt"}
+_TYPE_NAMES = {
+    dtype: "BOOL" if name == "i1" else name.upper().replace("UI", "U") for dtype, name in DTYPE_NAMES.items()
+}
+
+
+def sibling_of(path: Path) -> Path:
+    """`model.mlir` has `model.safetensors`. Any other suffix is kept, so that `model.out` cannot claim it too."""
+    return path.parent / f"{path.name.removesuffix('.mlir')}.safetensors"
+
+
+class WeightsFile:
+    """A `Lookup` in a file that is mapped into memory on first use, and need not exist until then."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.name = str(path)
+        self.path = Path(path).absolute()
+
+    def __call__(self, key: str, spec: Spec) -> Array | None:
+        if not self._exists:
+            return None
+        header, data = self._contents
+        if key not in header:
+            return None
+        match header[key]:
+            case {"dtype": dtype, "shape": list(shape), "data_offsets": [int(start), int(stop)]} if start >= 0:
+                pass
+            case _:
+                raise self._damaged(f"the entry for weight {key} is malformed")
+        if (dtype, tuple(shape)) != (_TYPE_NAMES[spec.dtype], spec.shape):
+            raise NpuError(
+                f"weight {key} is {dtype} {shape} here, but the IR expects {spec}; "
+                "use the weights file that was written with this IR",
+                self.name,
+            )
+        if stop - start != spec.nbytes:
+            raise self._damaged(f"weight {key} has {stop - start} bytes, not the {spec.nbytes} of {spec}")
+        if stop > data.size:
+            raise self._damaged(f"it is cut short, {stop - data.size} bytes before the end of weight {key}")
+        array = data[start:stop].view(spec.dtype).reshape(spec.shape)
+        # The format allows no padding, so a tensor that follows an odd-sized one is misaligned.
+        return array if array.flags.aligned else array.copy()
+
+    @cached_property
+    def _exists(self) -> bool:
+        return self.path.exists()
+
+    @cached_property
+    def _contents(self) -> tuple[dict[str, Any], Array]:
+        try:
+            with self.path.open("rb") as file:
+                length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+                if length > _MAX_HEADER_BYTES:
+                    raise self._damaged("it is not in safetensors format")
+                header = json.loads(file.read(length))
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except OSError as error:
+            raise NpuError(f"cannot read the weights: {error.strerror}", self.name) from None
+        except (ValueError, RecursionError):
+            raise self._damaged("its header is cut short or is not JSON") from None
+        if not isinstance(header, dict):
+            raise self._damaged("its header is not a table of tensors")
+        return header, np.frombuffer(mapped, np.uint8)[_LENGTH_BYTES + length :]
+
+    def _damaged(self, cause: str) -> NpuError:
+        return NpuError(f"the weights file is damaged: {cause}; copy it again, or import the model again", self.name)
+
+
+def require_replaceable(path: Path) -> None:
+    """Refuse to overwrite another program's file: `model.safetensors` is also the usual name of a checkpoint."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(_LENGTH_BYTES + len(_header([])))
+    except OSError:
+        return
+    if start and _METADATA["producer"].encode() not in start:
+        raise NpuError(
+            "the weights would overwrite this file, which npu-opt did not write; move it or choose another output name",
+            str(path),
+        )
+
+
+def stored_constants(modules: Iterable[ModuleOp]) -> list[Constant]:
+    """The constants whose elements are not in the text, each once, in program order."""
+    found = (
+        constant
+        for module in modules
+        for op in module.walk()
+        for constant in _constants_in([*op.properties.values(), *op.attributes.values()])
+    )
+    return list(dict.fromkeys(constant for constant in found if not isinstance(constant, Literal)))
+
+
+def _constants_in(attributes: Iterable[Attribute]) -> Iterator[Constant]:
+    for attribute in attributes:
+        if type(attribute) is ConstantAttr:
+            yield attribute.data
+        elif type(attribute) is ArrayAttr:
+            yield from _constants_in(attribute.data)
+        elif type(attribute) is DictionaryAttr:
+            yield from _constants_in(attribute.data[key] for key in sorted(attribute.data))
+
+
+def serialize(constants: Sequence[Constant]) -> Iterator[bytes | memoryview]:
+    """The bytes of a weights file. Recipes are carried out one at a time, as their turn comes."""
+    header = _header(constants)
+    header += b" " * (-(_LENGTH_BYTES + len(header)) % _DATA_ALIGNMENT)
+    yield len(header).to_bytes(_LENGTH_BYTES, "little") + header
+    for constant in constants:
+        yield raw_bytes(constant.array()).data
+
+
+def _header(constants: Sequence[Constant]) -> bytes:
+    entries: dict[str, object] = {"__metadata__": _METADATA}
+    offset = 0
+    for constant in constants:
+        spec = constant.spec
+        offsets = offset, offset + spec.nbytes
+        entries[constant.key] = {"dtype": _TYPE_NAMES[spec.dtype], "shape": spec.shape, "data_offsets": offsets}
+        offset += spec.nbytes
+    return json.dumps(entries, separators=(",", ":")).encode()

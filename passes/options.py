@@ -1,0 +1,112 @@
+"""The options of a pass or a named pipeline: the fields of its dataclass, as text such as `name=sm8650 vtcm=2MiB`."""
+
+import math
+import re
+from dataclasses import MISSING, fields
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from npu.dialects.errors import NpuError, suggest
+
+T = TypeVar("T")
+
+QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'[^']*')"""
+_OPTION = re.compile(rf"""\s*([\w-]+)(?:=({QUOTED}|[^\s"']*))?(?=\s|$)""", re.DOTALL)
+_NEEDS_NO_QUOTES = re.compile(r"""[^\s"'{}]+""")
+_BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
+_KIND_NAMES = {bool: "true|false", int: "integer", float: "number", str: "text"}
+
+
+class Option(NamedTuple):
+    field: str
+    kind: Any
+    default: Any
+    """`dataclasses.MISSING` if the option must be given."""
+
+
+def options_of(cls: type) -> dict[str, Option]:
+    """By their spelling in a pipeline, where `max_error` is `max-error` and `name_` is `name`."""
+    kinds = get_type_hints(cls)
+    return {
+        field.name.rstrip("_").replace("_", "-"): Option(field.name, kinds[field.name], field.default)
+        for field in fields(cls)
+        if field.init
+    }
+
+
+def configure(cls: type[T], name: str, text: str) -> T:
+    """An instance of `cls`, which the user called `name`, with the options in `text`."""
+    options = options_of(cls)
+    values: dict[str, object] = {}
+    for key, given in _split(name, text):
+        if key not in options:
+            raise NpuError(f"'{name}' has no option '{key}'; {suggest(key, options)}")
+        field, kind, _ = options[key]
+        if field in values:
+            raise NpuError(f"option '{key}' of '{name}' is given twice")
+        if given is None and bool not in (kind, *get_args(kind)):
+            raise NpuError(f"option '{key}' of '{name}' needs a value, as in {key}=<{describe(kind)}>")
+        values[field] = _convert("true" if given is None else given, kind)
+        if values[field] is None:
+            hint = "; separate options with spaces" if "=" in (given or "") else ""
+            raise NpuError(f"option '{key}' of '{name}' takes <{describe(kind)}>, not {given!r}{hint}")
+    for key, option in options.items():
+        if option.default is MISSING and option.field not in values:
+            raise NpuError(f"'{name}' needs the option {key}=<{describe(option.kind)}>")
+    return cls(**values)
+
+
+def _split(name: str, text: str) -> list[tuple[str, str | None]]:
+    pairs, position, text = [], 0, text.rstrip()
+    while position < len(text):
+        match = _OPTION.match(text, position)
+        if match is None:
+            raise NpuError(f"expected key=value in the options of '{name}', found {text[position:].strip()!r}")
+        key, value = match.groups()
+        if value and value[0] in "\"'":
+            value = re.sub(r'\\(["\\])', r"\1", value[1:-1]) if value[0] == '"' else value[1:-1]
+        pairs.append((key, value))
+        position = match.end()
+    return pairs
+
+
+def _alternatives(kind: Any) -> list[Any]:
+    """The types and the fixed choices that a value of `kind` can be."""
+    if get_origin(kind) in (Union, UnionType, Literal):
+        return [each for member in get_args(kind) if member is not NoneType for each in _alternatives(member)]
+    return list(kind) if isinstance(kind, type) and issubclass(kind, Enum) else [kind]
+
+
+def _convert(text: str, kind: Any) -> object | None:
+    """The value of the first alternative that fits."""
+    for each in _alternatives(kind):
+        if each is str or (each is bool and text in _BOOLEANS):
+            return text if each is str else _BOOLEANS[text]
+        if each in (int, float):
+            try:
+                if not math.isnan(float(text)):
+                    return int(text) if each is int else float(text)
+            except ValueError:
+                continue
+        elif not isinstance(each, type) and text == format_value(each):
+            choice: object = each
+            return choice
+    return None
+
+
+def describe(kind: Any) -> str:
+    return "|".join(_KIND_NAMES[each] if isinstance(each, type) else format_value(each) for each in _alternatives(kind))
+
+
+def format_value(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    text = str(value.value if isinstance(value, Enum) else value)
+    return text if _NEEDS_NO_QUOTES.fullmatch(text) else '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
+
+
+def format_options(instance: object) -> str:
+    """Defaults are written too, so that the text keeps its meaning when they change."""
+    values = {key: getattr(instance, option.field) for key, option in options_of(type(instance)).items()}
+    return " ".join(f"{key}={format_value(value)}" for key, value in values.items() if value is not None)
