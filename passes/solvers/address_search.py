@@ -7,13 +7,14 @@ therefore refutes every state that is nowhere below it. That one test lets the s
 no part in a failure, and recognise a failure when it comes round again.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from npu.passes.solvers.backtracking import Search, Step
-from npu.passes.solvers.lifetimes import Item, duration
+from npu.passes.solvers.lifetimes import Item, duration, peak
 from npu.passes.solvers.skyline import Ints, Skyline
 
 ABSENT = -1
@@ -42,7 +43,9 @@ class AddressSearch(Search[Ints]):
         self._highest = np.array([pinned.get(block, capacity) for block in range(len(items))], np.int64)
         self._meets = (self._lower[:, None] < self._upper) & (self._lower < self._upper[:, None])
         np.fill_diagonal(self._meets, False)
-        self._conflicts = _RecentConflicts(len(items), capacity)
+        self._ceiling = capacity
+        self._low_ceiling = max(peak(items), int((self._initial + self._size).max()))
+        self._conflicts: dict[int, _RecentConflicts] = defaultdict(lambda: _RecentConflicts(len(items), capacity))
         self._solved: dict[tuple[bytes, bytes], list[int]] = {}
         self._failures_at = np.zeros(duration(items) + 1)
         self._rank: list[float] = []
@@ -55,7 +58,17 @@ class AddressSearch(Search[Ints]):
         self._rank = (-priorities[attempt // 2 % len(priorities)] * self._noise(attempt)).tolist()
         self._by_slack = attempt % 2 == 1
         self._failures_at *= TROUBLE_KEPT
-        return self._step(self._initial)
+        return self._attempt(aim_low=attempt // 2 % 2 == 1)
+
+    def _attempt(self, aim_low: bool) -> Step[Ints]:
+        """Spare room hides a mistake until it is dear to undo, so a search for a lower packing often ends sooner."""
+        while aim_low and self._low_ceiling < self._capacity:
+            self._ceiling = self._low_ceiling
+            if (yield self._step(self._initial)) is None:
+                return None
+            self._low_ceiling = (self._low_ceiling + self._capacity + 1) // 2
+        self._ceiling = self._capacity
+        return (yield self._step(self._initial))
 
     def _step(self, lowest: Ints) -> Step[Ints]:
         """Place all the blocks that are present in `lowest`."""
@@ -64,7 +77,7 @@ class AddressSearch(Search[Ints]):
             return None
         start = self._lower[blocks[0]]
         lower, upper = self._lower[blocks] - start, self._upper[blocks] - start
-        skyline = Skyline(lower, upper, self._size[blocks], lowest[blocks], self._capacity)
+        skyline = Skyline(lower, upper, self._size[blocks], lowest[blocks], self._ceiling)
         if (conflict := self._dead_end(lowest, skyline, start)) is not None:
             self._count_failure()
             return conflict
@@ -86,8 +99,8 @@ class AddressSearch(Search[Ints]):
         if overflow := skyline.overflow():
             moment, level, size = overflow
             self._failures_at[start + moment] += 1
-            return np.where(self._live(start + moment) & (lowest >= level), self._capacity - size + 1, ABSENT)
-        return self._conflicts.refuting(lowest)
+            return np.where(self._live(start + moment) & (lowest >= level), self._ceiling - size + 1, ABSENT)
+        return self._conflicts[self._ceiling].refuting(lowest)
 
     def _each_part(self, lowest: Ints, parts: list[Ints]) -> Step[Ints]:
         """Solve sets of blocks that no longer meet, the most troublesome first. Solutions outlive restarts."""
@@ -134,22 +147,22 @@ class AddressSearch(Search[Ints]):
             reason = np.where(supports, np.maximum(reason, np.minimum(lowest, needed)), reason)
         elif not pins:
             reason = np.maximum(reason, np.where(live, np.minimum(lowest, floor + 1), ABSENT))
-        self._conflicts.add(reason)
+        self._conflicts[self._ceiling].add(reason)
         return reason
 
     def _off_the_floor(self, lowest: Ints, live: NDArray[np.bool_], candidates: list[int]) -> Ints:
         """Lift each candidate to the lowest top of a block it meets: any packing can settle until none floats."""
         meets = self._meets[candidates]
-        tops = np.where(lowest != ABSENT, lowest + self._size, self._capacity)
+        tops = np.where(lowest != ABSENT, lowest + self._size, self._ceiling)
         higher = live.copy()
         higher[candidates] = False
         # Whatever ends up lowest at this moment was higher already, or rests on a block of another moment.
         new_floor = min(
-            lowest[higher].min(initial=self._capacity), tops[meets.any(axis=0) & ~live].min(initial=self._capacity)
+            lowest[higher].min(initial=self._ceiling), tops[meets.any(axis=0) & ~live].min(initial=self._ceiling)
         )
         tops[candidates] = new_floor + self._size[candidates]
         after = lowest.copy()
-        after[candidates] = np.where(meets, tops, self._capacity).min(axis=1, initial=self._capacity)
+        after[candidates] = np.where(meets, tops, self._ceiling).min(axis=1, initial=self._ceiling)
         return after
 
     def _live(self, moment: int) -> NDArray[np.bool_]:

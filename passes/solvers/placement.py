@@ -12,6 +12,9 @@ from npu.passes.solvers.lifetimes import Item, Shape, canonical, compress, indep
 WINDOWS = (32, 128, 512)
 """How many items a search may move, in the order tried. A node's cost grows with this, not with the problem."""
 
+MAX_ITEMS = 2048
+"""The most that a search takes on, pinned items included: its memory grows with the square."""
+
 
 class Space(ABC, Generic[Shape]):
     """Somewhere to put things. Positions in it are numbered, and the problems it is given are compressed."""
@@ -53,6 +56,8 @@ def _repair(items: Sequence[Item[Shape]], placed: dict[int, int], space: Space[S
             return Outcome.NOT_FOUND
         for free, around, widest in _windows(lifetimes, missing):
             window = sorted(free + [index for index in around if index in placed])
+            if len(window) > MAX_ITEMS:
+                return Outcome.NOT_FOUND
             stays = set(around)
             pinned = {at: placed[index] for at, index in enumerate(window) if index in stays}
             search = space.search(compress([items[index] for index in window]), pinned)

@@ -40,10 +40,8 @@ def can_be_placed(things, choices):
 def full_memory(seed, count, capacity, pieces=16):
     """Blocks that fit with no byte to spare at any moment: runs of neighbours are freed, and cut anew."""
     rng = random.Random(seed)
-    live, blocks = [(0, capacity)], []
-    for time in itertools.count(1):
-        if len(blocks) + len(live) >= count:
-            return blocks + [Block(born, time, size) for born, size in live]
+    live, blocks, time = [(0, capacity)], [], 1
+    while len(blocks) + len(live) < count:
         first = rng.randrange(len(live))
         run = slice(first, first + rng.randint(1, 3))
         blocks += [Block(born, time, size) for born, size in live[run]]
@@ -51,6 +49,8 @@ def full_memory(seed, count, capacity, pieces=16):
         parts = min(freed, rng.randint(1, 4 if len(live) < pieces else 2))
         edges = [0, *sorted(rng.sample(range(1, freed), parts - 1)), freed]
         live[run] = [(time, end - start) for start, end in itertools.pairwise(edges)]
+        time += 1
+    return blocks + [Block(born, time, size) for born, size in live]
 
 
 def mostly_short_lived(seed, count):

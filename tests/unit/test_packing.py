@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 
+from npu.passes.solvers import placement
 from npu.passes.solvers.address_search import AddressSearch
 from npu.passes.solvers.backtracking import Budget
 from npu.passes.solvers.lifetimes import compress
@@ -95,6 +96,10 @@ def test_memory_that_is_always_full(seed):
     assert_packs(blocks, 1024)
 
 
+def test_a_little_spare_room_does_not_make_it_harder():
+    assert_packs(full_memory(11, 300, 1024), 1075, budget=20_000)
+
+
 def test_offsets_are_multiples_of_the_common_size():
     blocks = [Block(block.lower, block.upper, 96 * block.size) for block in full_memory(0, 60, 256)]
     assert all(offset % 96 == 0 for offset in assert_packs(blocks, 96 * 256 + 95))
@@ -135,3 +140,8 @@ def test_greedy_orders_at_scale():
 def test_search_deeper_than_the_recursion_limit():
     items = [(time, time + 2, 1) for time in range(1200)]
     assert AddressSearch(compress(items), {}, 2).solve(Budget(5000), 5000) is Outcome.FOUND
+
+
+def test_too_many_blocks_for_one_search_are_left_to_the_greedy_orders(monkeypatch):
+    monkeypatch.setattr(placement, "MAX_ITEMS", 20)
+    assert pack(full_memory(0, 80, 1024), 1024).outcome is Outcome.NOT_FOUND
