@@ -1,0 +1,44 @@
+"""`npu pack`: addresses for a table of buffers."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from npu.dialects.errors import NpuError
+from npu.dialects.sizes import parse_size
+
+HELP = "give each buffer in a CSV table an offset, within a capacity"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("buffers", type=Path, help="a CSV file with the columns id,lower,upper,size")
+    parser.add_argument("--capacity", type=_size, required=True, metavar="SIZE", help="such as 1048576 or 1MiB")
+    parser.add_argument("--budget", type=_nodes, metavar="NODES", help="how long to search; 0 tries only greedy orders")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="where to write; default: standard output")
+
+
+def run(args: argparse.Namespace) -> None:
+    from npu.compiler.files import write_whole
+    from npu.compiler.pack import format_buffers, place_buffers, read_buffers
+    from npu.passes.solvers.packing import DEFAULT_BUDGET
+
+    table = read_buffers(args.buffers)
+    offsets = place_buffers(table, args.capacity, DEFAULT_BUDGET if args.budget is None else args.budget)
+    placed = format_buffers(table, offsets)
+    if args.output is None:
+        sys.stdout.buffer.write(placed)
+    else:
+        write_whole(args.output, placed)
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except NpuError as error:
+        raise argparse.ArgumentTypeError(error.message) from None
+
+
+def _nodes(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of search nodes; write it like 1000000")
+    return int(text)
