@@ -1,0 +1,168 @@
+"""Walks a model's graph, converting each live node, and gathers every refusal into one message."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from xdsl.utils.exceptions import VerifyException
+
+import npu.compiler.frontends.onnx.ops  # noqa: F401 (fills the table)
+from npu.compiler.frontends.onnx.external import MissingWeights
+from npu.compiler.frontends.onnx.model import Function, Graph, LazyArray, Model, Node, Opsets, Reference
+from npu.compiler.frontends.onnx.table import CONVERTERS
+from npu.compiler.frontends.onnx.tensor import Tensor, constant, credit
+from npu.dialects.errors import NpuError
+
+OLDEST_OPSET = 7
+"""Before this, broadcasting followed other rules than NumPy's."""
+_MAX_NESTING = 64
+# What Python itself raises in a converter when a node has, say, too few pads or a word in place of a number.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+class _Blocked(Exception):
+    """A value is unknown because a node before it was refused."""
+
+
+@dataclass
+class _Scope:
+    """The names in one graph or one call of a function. A name that maps to None is blocked."""
+
+    opsets: Opsets
+    values: dict[str, Tensor | LazyArray | None]
+    parent: "_Scope | None" = None
+    attributes: Mapping[str, object] = field(default_factory=dict)
+    omitted: frozenset[str] = frozenset()
+    prefix: str = ""
+    depth: int = 0
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self.values:
+            if self.parent is None:
+                raise NpuError(f"{name!r} is not an input, an initializer or the result of any node")
+            return self.parent[name]
+        value = self.values[name]
+        if value is None:
+            raise _Blocked
+        if not isinstance(value, Tensor):
+            value = self.values[name] = constant(value())
+        return value
+
+    def resolved(self, node: Node) -> Node:
+        """A node of a function's body as this call sees it."""
+        if not self.prefix:
+            return node
+        attributes = {
+            name: self.attributes[value.name] if isinstance(value, Reference) else value
+            for name, value in node.attributes.items()
+            if not isinstance(value, Reference) or value.name in self.attributes
+        }
+        inputs = tuple("" if name in self.omitted else name for name in node.inputs)
+        return replace(node, name=self.prefix + node.name, inputs=inputs, attributes=attributes)
+
+    def inputs(self, node: Node) -> list[Tensor | None]:
+        return [self[name] if name else None for name in node.inputs[: _listed(node.inputs)]]
+
+
+def _listed(names: Sequence[str]) -> int:
+    """How many names there are, less the empty ones at the end."""
+    return max((i + 1 for i, name in enumerate(names) if name), default=0)
+
+
+class _Conversion:
+    def __init__(self, model: Model) -> None:
+        self.functions = model.functions
+        self.refused: dict[tuple[str, str], list[str]] = {}
+
+    def graph(self, graph: Graph, scope: _Scope) -> list[Tensor]:
+        if scope.depth > _MAX_NESTING:
+            raise NpuError(f"functions and branches nest more than {_MAX_NESTING} deep, or a function calls itself")
+        nodes = graph.live_nodes()
+        needed = {*graph.outputs, *(name for node in nodes for name in node.reads())}
+        for node in map(scope.resolved, nodes):
+            results: Sequence[Tensor] = ()
+            try:
+                results = self.node(node, scope)
+                if extra := [name for name in node.outputs[len(results) :] if name in needed]:
+                    raise NpuError(f"result {node.outputs.index(extra[0]) + 1} of this operator is not supported")
+            except MissingWeights:
+                raise
+            except _Blocked:
+                pass
+            except (NpuError, VerifyException) as error:
+                reason = error.message if isinstance(error, NpuError) else str(error)
+                self.refused.setdefault((node.kind, reason), []).append(node.name)
+            scope.values.update(dict.fromkeys(node.outputs))
+            scope.values.update((name, credit(x, node.name)) for name, x in zip(node.outputs, results, strict=False))
+        return [scope[name] for name in graph.outputs]
+
+    def node(self, node: Node, scope: _Scope) -> Sequence[Tensor]:
+        if function := self.functions.get((node.domain, node.op_type, node.overload)):
+            return self.call(function, node, scope)
+        if node.kind == "If":
+            return self.branch(node, scope)
+        if node.kind not in CONVERTERS:
+            return self.expand(node, scope)
+        converter = CONVERTERS[node.kind]
+        converter.check(node.attributes)
+        inputs = scope.inputs(node)
+        try:
+            return converter(inputs, node.attributes, scope.opsets.get("", 0), len(node.outputs))
+        except _MALFORMED as error:
+            given = ", ".join(str(x.spec) for x in inputs if x)
+            raise NpuError(f"the node's attributes and inputs ({given}) do not fit together: {error}") from None
+
+    def expand(self, node: Node, scope: _Scope) -> Sequence[Tensor]:
+        """Convert an operator by way of the function that the standard defines it with."""
+        from npu.compiler.frontends.onnx.schemas import has_function, schema_function
+
+        if not has_function(node, scope.opsets):
+            raise NpuError("this operator is not supported")
+        specs = [x.spec if x else None for x in scope.inputs(node)]
+        return self.call(schema_function(node, scope.opsets, specs), node, scope)
+
+    def call(self, function: Function, node: Node, scope: _Scope) -> Sequence[Tensor]:
+        """The body is walked even if an argument is blocked, to find what else in it is unsupported."""
+        formals = [port.name for port in function.body.inputs]
+        given = {formal: actual for formal, actual in zip(formals, node.inputs, strict=False) if actual}
+        values: dict[str, Tensor | LazyArray | None] = dict.fromkeys(given)
+        for formal, actual in given.items():
+            with suppress(_Blocked):
+                values[formal] = scope[actual]
+        inner = _Scope(
+            {**scope.opsets, **function.opsets},
+            values,
+            attributes={**function.defaults, **node.attributes},
+            omitted=frozenset(formals) - set(given),
+            prefix=f"{node.name}/",
+            depth=scope.depth + 1,
+        )
+        return self.graph(replace(function.body, outputs=function.body.outputs[: _listed(node.outputs)]), inner)
+
+    def branch(self, node: Node, scope: _Scope) -> Sequence[Tensor]:
+        conditions = [x.array("the condition") for x in scope.inputs(node) if x]
+        if [condition.size for condition in conditions] != [1]:
+            raise NpuError("the node is malformed: it needs one condition, of one element")
+        taken = node.attributes.get("then_branch" if conditions[0].item() else "else_branch")
+        if not isinstance(taken, Graph):
+            raise NpuError("the node is malformed: it lacks a branch")
+        return self.graph(taken, replace(scope, values=dict(taken.initializers), parent=scope, depth=scope.depth + 1))
+
+    def refusal(self) -> NpuError:
+        count = sum(map(len, self.refused.values()))
+        lines = [f"{count} node{'s' * (count > 1)} of the model cannot be imported:"]
+        for (kind, reason), names in self.refused.items():
+            lines.append(f"  {kind} ({', '.join(map(repr, names))}): {reason}")
+        return NpuError("\n".join([*lines, "rewrite these parts with other operators, or run them outside the model"]))
+
+
+def convert(model: Model, inputs: Mapping[str, Tensor]) -> list[Tensor]:
+    """The model's outputs."""
+    if (opset := model.opsets.get("", OLDEST_OPSET)) < OLDEST_OPSET:
+        raise NpuError(f"opset {opset} is too old; export the model with opset {OLDEST_OPSET} or later")
+    conversion = _Conversion(model)
+    with suppress(_Blocked):
+        outputs = conversion.graph(model.graph, _Scope(model.opsets, {**model.graph.initializers, **inputs}))
+    if conversion.refused:
+        raise conversion.refusal()
+    return outputs

@@ -1,0 +1,34 @@
+"""The steps of an import: read the model, fix its input shapes, convert its nodes, build the IR."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from xdsl.dialects.builtin import ModuleOp
+
+from npu.compiler.frontends.onnx.convert import convert
+from npu.compiler.frontends.onnx.emit import emit_module
+from npu.compiler.frontends.onnx.inputs import input_specs
+from npu.compiler.frontends.onnx.tensor import Tensor
+from npu.dialects.errors import NpuError
+from npu.dialects.tensors import Shape
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def import_onnx(
+    source: "str | os.PathLike[str] | ModelProto",
+    shapes: Mapping[str, Shape] | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> ModuleOp:
+    """The model as one function. `shapes` (by input) and `dims` (by symbol) fix the sizes that it leaves open."""
+    from npu.compiler.frontends.onnx.reader import read_model
+
+    try:
+        model = read_model(source)
+        inputs = {name: Tensor(spec) for name, spec in input_specs(model.graph, shapes or {}, dims or {}).items()}
+        return emit_module(inputs, list(zip(model.graph.outputs, convert(model, inputs), strict=True)))
+    except NpuError as error:
+        file = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+        raise NpuError(error.message, error.place or file) from None

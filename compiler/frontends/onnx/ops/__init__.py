@@ -1,0 +1,16 @@
+"""The converters, by family. Importing this package enters them all in the table."""
+
+from npu.compiler.frontends.onnx.ops import (
+    activations,
+    arithmetic,
+    constants,
+    convolution,
+    indexing,
+    normalization,
+    pooling,
+    products,
+    quantization,
+    reductions,
+    resize,
+    shapes,
+)

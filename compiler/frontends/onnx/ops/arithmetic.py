@@ -1,0 +1,106 @@
+"""Elementwise arithmetic, comparisons, logic and casts."""
+
+from functools import partial, reduce
+
+import numpy as np
+
+from npu.compiler.frontends.onnx.elements import dtype_of
+from npu.compiler.frontends.onnx.table import converts
+from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, compare, select
+from npu.dialects import nn
+from npu.dialects.tensors import F64, is_float, wide
+
+_SAME_NAME = (
+    *(nn.Add, nn.Sub, nn.Mul, nn.Div, nn.Neg, nn.Abs, nn.Sign, nn.Exp, nn.Log, nn.Sqrt, nn.Sin, nn.Cos, nn.Erf),
+    *(nn.Floor, nn.Ceil, nn.Round, nn.And, nn.Or, nn.Not, nn.Relu, nn.Sigmoid, nn.Tanh),
+)
+_PREDICATES = {"Equal": "eq", "Xor": "ne", "Less": "lt", "LessOrEqual": "le", "Greater": "gt", "GreaterOrEqual": "ge"}
+
+
+def _chain(operator: nn.Operator, first: Tensor, *rest: Tensor) -> Tensor:
+    return reduce(partial(apply, operator), rest, first)
+
+
+for _operator in _SAME_NAME:
+    converts(_operator.__name__)(partial(apply, _operator()))
+for _op_type, _predicate in _PREDICATES.items():
+    converts(_op_type)(partial(apply, nn.Compare(_predicate)))
+for _op_type, _operator in {"Sum": nn.Add, "Max": nn.Maximum, "Min": nn.Minimum}.items():
+    converts(_op_type)(partial(_chain, _operator()))
+
+
+@converts("Identity")
+def identity(x: Tensor) -> Tensor:
+    return x
+
+
+@converts("Where")
+def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    return select(condition, a, b)
+
+
+@converts("Mean")
+def mean(*terms: Tensor) -> Tensor:
+    return _chain(nn.Add(), *terms) / len(terms)
+
+
+@converts("Reciprocal")
+def reciprocal(x: Tensor) -> Tensor:
+    return x.like(1) / x
+
+
+@converts("Pow")
+def power(x: Tensor, exponent: Tensor) -> Tensor:
+    common = x.dtype if is_float(x.dtype) or not is_float(exponent.dtype) else F64
+    return cast(apply(nn.Pow(), cast(x, common), cast(exponent, common)), x.dtype)
+
+
+@converts("Mod")
+def modulo(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
+    """The result has the sign of `a` with `fmod`, else that of `b`."""
+    if is_float(a.dtype):
+        return _float_modulo(a, b, fmod)
+    rest = a - a / b * b
+    if fmod:
+        return rest
+    opposed = compare(compare(rest, "lt", 0), "ne", compare(b, "lt", 0))
+    return select(apply(nn.And(), opposed, compare(rest, "ne", 0)), rest + b, rest)
+
+
+def _float_modulo(a: Tensor, b: Tensor, fmod: int) -> Tensor:
+    x, y = cast(a, wide(a.dtype)), cast(b, wide(b.dtype))
+    quotient = x / y
+    whole = apply(nn.Floor(), quotient)
+    if fmod:
+        whole = select(compare(quotient, "lt", 0), apply(nn.Ceil(), quotient), whole)
+    return cast(select(compare(whole, "eq", 0), x, x - whole * y), a.dtype)
+
+
+@converts("Tan")
+def tan(x: Tensor) -> Tensor:
+    return apply(nn.Sin(), x) / apply(nn.Cos(), x)
+
+
+@converts("IsNaN")
+def is_nan(x: Tensor) -> Tensor:
+    return compare(x, "ne", x)
+
+
+@converts("IsInf")
+def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    if detect_negative and detect_positive:
+        return compare(apply(nn.Abs(), x), "eq", np.inf)
+    if detect_negative or detect_positive:
+        return compare(x, "eq", np.inf if detect_positive else -np.inf)
+    return compare(x, "gt", np.inf)
+
+
+@converts("Cast")
+def cast_to(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    """`saturate` and `round_mode` concern only 8-bit floats."""
+    return cast(x, dtype_of(to))
+
+
+@converts("CastLike")
+def cast_like(x: Tensor, target: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return cast(x, target.dtype)

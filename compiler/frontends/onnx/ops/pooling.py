@@ -1,0 +1,103 @@
+"""Pooling over windows and over whole images."""
+
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from npu.compiler.frontends.onnx.ops import reductions
+from npu.compiler.frontends.onnx.ops.sliding import AutoPad, auto_padded, explicit_window
+from npu.compiler.frontends.onnx.table import converts
+from npu.compiler.frontends.onnx.tensor import Tensor, apply
+from npu.dialects import nn
+from npu.dialects.nn.windows import Window
+from npu.dialects.tensors import Array, Shape
+
+
+def _rounded_up(window: Window, image: Shape) -> Window:
+    """`ceil_mode` as more padding at the end. A last window that would start in the padding is not taken."""
+    rank, ends = len(image), []
+    for i, (size, stride, span) in enumerate(zip(image, window.strides, window.spans, strict=True)):
+        before, after = window.pads[i], window.pads[rank + i]
+        last = -(-(size + before + after - span) // stride) * stride
+        if last >= size + before:
+            last -= stride
+        ends.append(max(0, last + span - size - before))
+    return window._replace(pads=(*window.pads[:rank], *ends))
+
+
+def _term_counts(window: Window, image: Shape, counted_pads: Shape) -> Array:
+    """How many elements each position of the window averages."""
+    rank, counts = len(image), []
+    for i, positions in enumerate(window.positions(image)):
+        starts = np.arange(positions)[:, None] * window.strides[i] - window.pads[i]
+        taps = starts + np.arange(window.size[i]) * window.dilations[i]
+        counts.append(((taps >= -counted_pads[i]) & (taps < image[i] + counted_pads[rank + i])).sum(axis=1))
+    return reduce(np.multiply.outer, counts)
+
+
+@converts("MaxPool")
+def max_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Shape,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Shape = (),
+    pads: Shape = (),
+    storage_order: int = 0,
+    strides: Shape = (),
+) -> Tensor:
+    window = auto_padded(explicit_window(kernel_shape, strides, dilations, pads), x.shape[2:], auto_pad)
+    return apply(nn.Pool("max", *(_rounded_up(window, x.shape[2:]) if ceil_mode else window)), x)
+
+
+@converts("AveragePool")
+def average_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Shape,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Shape = (),
+    pads: Shape = (),
+    strides: Shape = (),
+) -> Tensor:
+    image = x.shape[2:]
+    given = auto_padded(explicit_window(kernel_shape, strides, dilations, pads), image, auto_pad)
+    window = _rounded_up(given, image) if ceil_mode else given
+    counts = _term_counts(window, image, given.pads if count_include_pad else (0,) * len(given.pads))
+    most = max(1, int(counts.max()))
+    if window.size == image and not any(window.pads) and counts.size == 1 and most == prod(image):
+        return global_average_pool(x)
+    y = apply(nn.Pool("sum", *window, scale=1 / most), x)
+    return y if counts.min() == most else y * (most / np.maximum(counts, 1))
+
+
+@converts("LpPool")
+def lp_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Shape,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Shape = (),
+    p: int = 2,
+    pads: Shape = (),
+    strides: Shape = (),
+) -> Tensor:
+    window = auto_padded(explicit_window(kernel_shape, strides, dilations, pads), x.shape[2:], auto_pad)
+    powers = apply(nn.Pow(), apply(nn.Abs(), x), x.like(p))
+    sums = apply(nn.Pool("sum", *(_rounded_up(window, x.shape[2:]) if ceil_mode else window)), powers)
+    return apply(nn.Pow(), sums, x.like(1 / p))
+
+
+@converts("GlobalAveragePool")
+def global_average_pool(x: Tensor) -> Tensor:
+    return reductions.mean(x, tuple(range(2, x.rank)))
+
+
+@converts("GlobalMaxPool")
+def global_max_pool(x: Tensor) -> Tensor:
+    return reductions.fold("max", x, tuple(range(2, x.rank)))

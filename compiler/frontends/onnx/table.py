@@ -1,0 +1,61 @@
+"""The table of converters, one for each ONNX operator.
+
+A converter is a function whose signature says what it accepts. The node's inputs are passed by position, None
+where one is left out, and its attributes by name. An attribute that the signature lacks, or whose value is outside
+a `Literal` annotation, is refused, and that needs no shapes. Keywords named `opset` and `outputs` receive the
+version of the standard operators and the number of results that the node lists.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Literal, TypeAlias, TypeVar, get_args, get_origin
+
+from npu.compiler.frontends.onnx.tensor import Tensor
+from npu.dialects.errors import NpuError
+
+Function: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
+FunctionT = TypeVar("FunctionT", bound=Function)
+
+
+class Converter:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def check(self, attributes: Mapping[str, object]) -> None:
+        for name, value in attributes.items():
+            if name not in self.signature.parameters or value is None:
+                raise NpuError(f"the attribute {name!r} is not supported")
+            annotation = self.signature.parameters[name].annotation
+            if get_origin(annotation) is Literal and value not in (modes := get_args(annotation)):
+                raise NpuError(f"{name} = {value!r} is not supported, only {', '.join(map(repr, modes))}")
+
+    def __call__(
+        self, inputs: Sequence[Tensor | None], attributes: Mapping[str, object], opset: int, outputs: int
+    ) -> Sequence[Tensor]:
+        parameters = self.signature.parameters
+        context = {name: value for name, value in (("opset", opset), ("outputs", outputs)) if name in parameters}
+        try:
+            bound = self.signature.bind(*inputs, **attributes, **context)
+        except TypeError as error:
+            raise NpuError(f"the node is malformed: {error}") from None
+        for name, value in bound.arguments.items():
+            if value is None and parameters[name].default is not None:
+                raise NpuError(f"the node is malformed: its input {name!r} is left out")
+        results = self.function(*bound.args, **bound.kwargs)
+        return [results] if isinstance(results, Tensor) else results
+
+
+CONVERTERS: dict[str, Converter] = {}
+
+
+def converts(*op_types: str) -> Callable[[FunctionT], FunctionT]:
+    def register(function: FunctionT) -> FunctionT:
+        CONVERTERS.update(dict.fromkeys(op_types, Converter(function)))
+        return function
+
+    return register
