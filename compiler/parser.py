@@ -60,17 +60,14 @@ class SourceParser(Parser):
         return text
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
-        if found := self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack):
-            return found
-        position = self.lexer.input.content.rfind(name, 0, self.pos)
-        dialect = self.ctx.get_optional_dialect(name.partition(".")[0])
-        names = [op.name for op in dialect.operations] if dialect else []
-        hint = (
-            suggest(name, names)
-            if names
-            else "ops of other dialects need generic form and --allow-unregistered-dialect"
-        )
-        self.raise_error(f"unknown op {name!r}; {hint}", position if position >= 0 else None)
+        found = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        if found is None:
+            hint = "ops of other dialects need generic form and --allow-unregistered-dialect"
+            if dialect := self.ctx.get_optional_dialect(name.partition(".")[0]):
+                hint = suggest(name, [op.name for op in dialect.operations])
+            position = self.lexer.input.content.rfind(name, 0, self.pos)
+            self.raise_error(f"unknown op {name!r}; {hint}", position if position >= 0 else None)
+        return found
 
     @cached_property
     def _location_aliases(self) -> dict[str, int]:

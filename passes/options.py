@@ -80,33 +80,48 @@ def _alternatives(kind: Any) -> list[Any]:
 
 def _convert(text: str, kind: Any) -> object | None:
     """The value of the first alternative that fits."""
-    for each in _alternatives(kind):
-        if each is str or (each is bool and text in _BOOLEANS):
-            return text if each is str else _BOOLEANS[text]
-        if each in (int, float):
-            try:
-                if not math.isnan(float(text)):
-                    return int(text) if each is int else float(text)
-            except ValueError:
-                continue
-        elif not isinstance(each, type) and text == format_value(each):
-            choice: object = each
-            return choice
-    return None
+    return next((value for each in _alternatives(kind) if (value := _convert_to(text, each)) is not None), None)
+
+
+def _convert_to(text: str, kind: Any) -> object | None:
+    if kind is str:
+        return text
+    if kind is bool:
+        return _BOOLEANS.get(text)
+    if kind in (int, float):
+        try:
+            return None if math.isnan(float(text)) else int(text) if kind is int else float(text)
+        except ValueError:
+            return None
+    if get_origin(kind) is tuple:
+        elements = tuple(_convert(part, get_args(kind)[0]) for part in text.split(",")) if text else ()
+        return None if None in elements else elements
+    return kind if text == format_value(kind) else None
 
 
 def describe(kind: Any) -> str:
-    return "|".join(_KIND_NAMES[each] if isinstance(each, type) else format_value(each) for each in _alternatives(kind))
+    def describe_one(each: Any) -> str:
+        if get_origin(each) is tuple:
+            return f"{describe(get_args(each)[0])},..."
+        return _KIND_NAMES[each] if isinstance(each, type) else format_value(each)
+
+    return "|".join(map(describe_one, _alternatives(kind)))
 
 
 def format_value(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, tuple):
+        value = ",".join(map(str, value))
     text = str(value.value if isinstance(value, Enum) else value)
     return text if _NEEDS_NO_QUOTES.fullmatch(text) else '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
 
 
 def format_options(instance: object) -> str:
     """Defaults are written too, so that the text keeps its meaning when they change."""
-    values = {key: getattr(instance, option.field) for key, option in options_of(type(instance)).items()}
-    return " ".join(f"{key}={format_value(value)}" for key, value in values.items() if value is not None)
+    given = [(key, getattr(instance, each.field), each.default) for key, each in options_of(type(instance)).items()]
+    return " ".join(
+        f"{key}={format_value(value)}"
+        for key, value, default in given
+        if value is not None and not value == default == ()
+    )

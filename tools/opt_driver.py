@@ -150,6 +150,6 @@ def list_passes() -> str:
             summary = " ".join((inspect.getdoc(cls) or "").partition("\n\n")[0].split())
             lines.append(f"  {name:{width}}  {summary}")
             for key, option in options_of(cls).items():
-                default = "" if option.default in (None, MISSING) else f" (default {format_value(option.default)})"
+                default = "" if option.default in (None, (), MISSING) else f" (default {format_value(option.default)})"
                 lines.append(f"  {'':{width}}    {key}=<{describe(option.kind)}>{default}")
     return "\n".join(lines)
