@@ -1,0 +1,6 @@
+"""The simplifications that each `nn` operator brings. Importing a module of rules registers them."""
+
+from npu.dialects.nn.simplify import arithmetic, contractions, guards, parts, reorder
+from npu.dialects.nn.simplify.rules import rules_of, simplifies
+
+__all__ = ["rules_of", "simplifies"]
