@@ -15,13 +15,15 @@ from npu.passes.solvers.plan import Problem
 MAX_ROUNDS = 4
 # A round gives up after this many moves in a row that bring no new best.
 MAX_FRUITLESS_MOVES = 50
+# A byte that does not fit is written out and read back.
+TRANSFERS_PER_SPILL = 2
 
 
 class Partitioning:
     """An assignment gives a core to each job; `step_cores` spreads it over the steps."""
 
     def __init__(self, problem: Problem) -> None:
-        self.cores = problem.cores
+        self.cores, self.capacity = problem.cores, problem.capacity
         self.job_of_step = _jobs(problem)
         self.work = [0] * (max(self.job_of_step, default=-1) + 1)
         for job, step in zip(self.job_of_step, problem.steps, strict=True):
@@ -44,12 +46,12 @@ class Partitioning:
     def all_assignments(self) -> Iterator[Sequence[int]]:
         """Every balanced assignment with the first job on the first core; the cores are alike."""
         choices = [range(self.cores if job else 1) for job in range(len(self.work))]
-        return filter(self._is_balanced, product(*choices))
+        return filter(self.is_balanced, product(*choices))
 
     def good_assignments(self) -> list[Sequence[int]]:
-        """A few balanced assignments, each refined from a different start."""
-        starts = [self._in_stretches(), self._by_affinity()]
-        return [self._refine(start) for start in list(filter(self._is_balanced, starts)) or [self._heaviest_first()]]
+        """A few balanced assignments. Refinement sees only the crossing bytes, so its starts are offered too."""
+        starts = list(filter(self.is_balanced, [self._in_stretches(), self._by_affinity()])) or [self._heaviest_first()]
+        return [*map(self._refine, starts), *starts]
 
     def _loads(self, assignment: Sequence[int]) -> list[int]:
         loads = [0] * self.cores
@@ -57,7 +59,7 @@ class Partitioning:
             loads[core] += work
         return loads
 
-    def _is_balanced(self, assignment: Sequence[int]) -> bool:
+    def is_balanced(self, assignment: Sequence[int]) -> bool:
         return max(self._loads(assignment)) <= self.limit
 
     def _heaviest_first(self) -> list[int]:
@@ -76,23 +78,24 @@ class Partitioning:
         return assignment
 
     def _by_affinity(self) -> list[int]:
-        """Each job goes where most of its data is, else to the idlest core. This separates independent branches."""
-        assignment, loads = [], [0] * self.cores
+        """Each job goes where its data is, unless memory is full there, and else to the idlest core."""
+        assignment, loads, live = [], [0] * self.cores, [0] * self.cores
         holders: list[set[int]] = [set() for _ in self.nets]
-        for work, nets in zip(self.work, self.nets_of_job, strict=True):
+        for job, (work, nets) in enumerate(zip(self.work, self.nets_of_job, strict=True)):
+            added = [sum(self.nets[net][0] for net in nets if core not in holders[net]) for core in range(self.cores)]
+            overflow = [min(max(held + more - self.capacity, 0), more) for held, more in zip(live, added, strict=True)]
             *_, core = min(
-                (
-                    loads[core] + work > self.limit,
-                    sum(self.nets[net][0] for net in nets if core not in holders[net]),
-                    loads[core],
-                    core,
-                )
-                for core in range(self.cores)
+                (load + work > self.limit, added[core] + TRANSFERS_PER_SPILL * overflow[core], load, core)
+                for core, load in enumerate(loads)
             )
             assignment.append(core)
             loads[core] += work
+            live[core] += added[core]
             for net in nets:
                 holders[net].add(core)
+                size, jobs = self.nets[net]
+                for holder in holders[net] if jobs[-1] == job else ():
+                    live[holder] -= size
         return assignment
 
     def _refine(self, assignment: list[int]) -> list[int]:

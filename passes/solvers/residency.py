@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npu.passes.solvers.cover import CLEAN, Cover, Ints, Mask, greedy, load
+from npu.passes.solvers.cover import CLEAN, Cover, Ints, Mask, load
+from npu.passes.solvers.eviction import greedy
 from npu.passes.solvers.plan import Origin, Plan, Problem, Spill, Stay
 
 

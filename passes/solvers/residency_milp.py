@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from npu.passes.solvers.cover import CLEAN, Cover, Ints, Mask, greedy
+from npu.passes.solvers.cover import CLEAN, Cover, Ints, Mask
+from npu.passes.solvers.eviction import exchange, greedy
 from npu.passes.solvers.highs import Kind, Model
 from npu.passes.solvers.plan import Plan
 from npu.passes.solvers.residency import Timeline
@@ -93,7 +94,7 @@ class _Solver:
         relaxed = formulation.model.solve_relaxation()
         assert relaxed.values is not None
         fractions = relaxed.values[formulation.evict]
-        evicted = min(evicted, greedy(cover, fractions), key=cover.cost)
+        evicted = exchange(cover, min(evicted, greedy(cover, fractions), key=cover.cost))
         cost, bound = cover.cost(evicted), max(bound, relaxed.bound)
         if cost <= bound or (ceiling is not None and ceiling < bound):
             return Answer(evicted, bound)

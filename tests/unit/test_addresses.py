@@ -1,10 +1,12 @@
-"""The sweep allocator, and how it shares the work with packing."""
+"""The sweep allocator, how it shares the work with packing, and packing around given offsets."""
 
+import itertools
 import random
 
 import pytest
 
 from npu.passes.solvers.packing import Block, Outcome, pack, peak_live_bytes
+from npu.passes.solvers.pinned_packing import pack_around
 from npu.passes.solvers.plan import Buffer, Problem, Step
 from npu.passes.solvers.planner import place
 from npu.passes.solvers.sweep_allocation import sweep
@@ -58,3 +60,28 @@ def test_the_cheapest_obstacle_is_the_one_moved():
     blocks.append(Block(7, 9, 6))
     _, relocations = sweep(blocks, 28)
     assert [(time, block) for time, block, _ in relocations] == [(7, 3)]
+
+
+def overlap(blocks, offsets):
+    return any(
+        a.lower < b.upper and b.lower < a.upper and x < y + b.size and y < x + a.size
+        for (a, x), (b, y) in itertools.combinations(zip(blocks, offsets, strict=True), 2)
+    )
+
+
+def test_packing_around_pins_agrees_with_brute_force():
+    rng, room, outcomes = random.Random(0), 6, set()
+    for _ in range(300):
+        blocks = [Block(lower, lower + rng.randint(1, 3), rng.randint(1, 3)) for lower in rng.choices(range(5), k=6)]
+        pinned = {index: rng.randint(0, room - blocks[index].size) for index in range(2)}
+        if overlap(blocks[:2], pinned.values()):
+            continue
+        choices = [[pinned[at]] if at in pinned else range(room - block.size + 1) for at, block in enumerate(blocks)]
+        exists = not all(overlap(blocks, offsets) for offsets in itertools.product(*choices))
+        packing = pack_around(blocks, pinned, room, budget=10_000)
+        assert packing.outcome is (Outcome.FOUND if exists else Outcome.IMPOSSIBLE)
+        if exists:
+            assert not overlap(blocks, packing.offsets)
+            assert all(offset in allowed for offset, allowed in zip(packing.offsets, choices, strict=True))
+        outcomes.add((packing.outcome, pack_around(blocks, pinned, room, budget=0).outcome))
+    assert {(Outcome.FOUND, Outcome.NOT_FOUND), (Outcome.IMPOSSIBLE, Outcome.NOT_FOUND)} <= outcomes

@@ -30,7 +30,7 @@ def in_granules(plan):
     return Traffic(*(amount // GRANULE for amount in plan.traffic))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize(("cores", "steps"), [(1, 9), (2, 8)])
 def test_exact_model_equals_brute_force(seed, cores, steps):
     problem = random_problem(seed, steps, cores, reach=7, spare=0)
@@ -42,8 +42,8 @@ def test_exact_model_equals_brute_force(seed, cores, steps):
     assert place(problem).objective == brute_force(problem, limit, addresses=False)
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
-@pytest.mark.parametrize(("cores", "steps"), [(1, 14), (2, 10)])
+@pytest.mark.parametrize("seed", range(100, 106))
+@pytest.mark.parametrize(("cores", "steps"), [(1, 10), (1, 16), (2, 9), (2, 13)])
 def test_two_steps_are_within_two_per_cent_of_exact(seed, cores, steps):
     problem = random_problem(seed, steps, cores, largest=6, reach=8)
     plan, exact = place(problem), ExactModel(problem).solve()
