@@ -60,3 +60,9 @@ def record(module: ModuleOp, key: str, value: Any) -> None:
 def recall(module: ModuleOp, key: str, default: Any = None) -> Any:
     attribute = module.attributes.get(f"npu.{key}")
     return default if attribute is None else decode(attribute)
+
+
+def extend(module: ModuleOp, key: str, entries: list[Any]) -> None:
+    """Add to a fact that is a list, such as `notes` or `warnings`."""
+    if entries:
+        record(module, key, [*recall(module, key, []), *entries])

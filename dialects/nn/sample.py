@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, f64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
-from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError, input_names
 from npu.dialects.nn.data import constant_of
 from npu.dialects.nn.ops import ConstantAttr
@@ -25,18 +24,8 @@ _Ports = ArrayAttr[DictionaryAttr] | None
 
 
 def attach_sample(function: FuncOp, arrays: Mapping[str, Array]) -> None:
-    """Keep one array for each input, by the model's own names."""
-    names = input_names(function)
-    for name, argument in zip(names, function.args, strict=True):
-        spec = spec_of(argument.type)
-        if name not in arrays:
-            raise NpuError(f"the sample has no array named {name!r}; it needs {', '.join(map(repr, names))}")
-        if (arrays[name].shape, arrays[name].dtype) != spec:
-            raise NpuError(
-                f"the sample's {name!r} is {arrays[name].dtype} {list(arrays[name].shape)}, "
-                f"but the model takes {spec.dtype} {list(spec.shape)}; save it with that type and shape"
-            )
-    function.arg_attrs = _with_arrays(function.arg_attrs, [arrays[name] for name in names])
+    """Keep one array for each input, by the model's own names and in its own types."""
+    function.arg_attrs = _with_arrays(function.arg_attrs, [arrays[name] for name in input_names(function)])
 
 
 def attach_outputs(function: FuncOp, arrays: Sequence[Array]) -> None:
@@ -77,7 +66,7 @@ def drop_sample(function: FuncOp) -> None:
 
 
 def _with_arrays(ports: _Ports, arrays: Sequence[Array]) -> _Ports:
-    entries = [port.data for port in ports] if ports else [{}] * len(arrays)
+    entries = [dict(port.data) for port in ports] if ports else [{}] * len(arrays)
     samples = [ConstantAttr(constant_of(np.array(array, order="C"))) for array in arrays]
     updated = [DictionaryAttr({**old, SAMPLE: sample}) for old, sample in zip(entries, samples, strict=True)]
     return ArrayAttr(updated) if updated else None

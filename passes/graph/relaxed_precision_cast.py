@@ -41,7 +41,7 @@ class RelaxedPrecisionCast(ModulePass):
             if self.mode == "native" and F16 in chip.matrix_types:
                 self._lower(op, function)
             else:
-                _extend(op, "notes", _why_unchanged(function, chip))
+                facts.extend(op, "notes", _why_unchanged(function, chip))
             drop_sample(function)
 
     def _lower(self, module: ModuleOp, function: FuncOp) -> None:
@@ -51,22 +51,22 @@ class RelaxedPrecisionCast(ModulePass):
             (node, tensor, DTYPE_NAMES[before], DTYPE_NAMES[after], reason)
             for node, tensor, before, after, reason in retype(function, plan)
         ]
-        _extend(module, "precision_changes", _grouped(changes, ("tensor", "from", "to", "reason")))
-        _extend(module, "kept_wide", _grouped(kept, ("reason",)))
-        _extend(module, "warnings", plan.notes)
+        facts.extend(module, "precision_changes", _grouped(changes, ("tensor", "from", "to", "reason")))
+        facts.extend(module, "kept_wide", _grouped(kept, ("reason",)))
+        facts.extend(module, "warnings", plan.warnings)
         if changes:
             self._measure(module, function)
 
     def _measure(self, module: ModuleOp, function: FuncOp) -> None:
         if (worst := worst_error(function)) is None:
-            _extend(module, "notes", ["fp16 overflow and error were not checked; give a sample with --inputs"])
+            facts.extend(module, "notes", ["fp16 overflow and error were not checked; give a sample with --inputs"])
             return
         # Further digits would depend on the order in which the host's BLAS adds.
         output, error = worst[0], float(f"{worst[1]:.2g}")
         facts.record(module, "precision_error", max(error, facts.recall(module, "precision_error", 0.0)))
         if error > self.max_error:
             warning = f"fp16 gives output {output!r} an error of {error:g} on the sample, above the limit of"
-            _extend(module, "warnings", [f"{warning} {self.max_error:g}; --precision keep avoids it"])
+            facts.extend(module, "warnings", [f"{warning} {self.max_error:g}; --precision keep avoids it"])
 
 
 def _why_unchanged(function: FuncOp, chip: Chip) -> list[str]:
@@ -85,8 +85,3 @@ def _grouped(rows: Iterable[tuple[str, ...]], keys: Sequence[str]) -> list[dict[
     for node, *values in rows:
         nodes[tuple(values)][node] = None
     return [{**dict(zip(keys, values, strict=True)), "nodes": list(names)} for values, names in nodes.items()]
-
-
-def _extend(module: ModuleOp, key: str, entries: Sequence[object]) -> None:
-    if entries:
-        facts.record(module, key, [*facts.recall(module, key, []), *entries])

@@ -52,7 +52,7 @@ class _Planner:
         for op in self.ops:
             if any(_is_lowerable(spec.dtype) for spec in (op.spec, *op.operand_specs)):
                 self._decide(op)
-        self.result.notes = self._overflow_notes()
+        self.result.warnings = self._overflow_warnings()
         return self.result
 
     def _fragile_values(self) -> dict[SSAValue, str]:
@@ -119,8 +119,9 @@ class _Planner:
                 return spec.dtype
         return _lowered(spec.dtype)
 
-    def _overflow_notes(self) -> list[str]:
-        places = dict(zip(self.function.args, (f"input {name!r}" for name in input_names(self.function)), strict=True))
+    def _overflow_warnings(self) -> list[str]:
+        inputs = zip(self.function.args, input_names(self.function), strict=True)
+        places: dict[SSAValue, str] = {argument: f"input {name!r}" for argument, name in inputs}
         values = [x for x in (*places, *(op.result for op in self.ops)) if self.fragile.get(x) == OVERFLOW]
         if not values:
             return []

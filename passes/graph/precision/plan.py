@@ -24,4 +24,4 @@ class Plan:
     """Constants to use in place of the model's own, each with its reason."""
     kept: dict[nn.ComputeOp, str] = field(default_factory=dict)
     """The ops whose operands or result stay wide, and why."""
-    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
