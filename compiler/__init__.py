@@ -1,1 +1,27 @@
-"""The Python API."""
+"""The Python API: `compile` a model, or `load` a compiled one, to get a `Program`.
+
+The names are imported on first use, so that `npu-opt`, which needs only part of this package, starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from npu.compiler.compilation import compile
+    from npu.compiler.program import Program, load
+    from npu.dialects.errors import NpuError
+
+__all__ = ["NpuError", "Program", "compile", "load"]
+
+_HOMES = {
+    "NpuError": "npu.dialects.errors",
+    "Program": "npu.compiler.program",
+    "compile": "npu.compiler.compilation",
+    "load": "npu.compiler.program",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

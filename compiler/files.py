@@ -23,6 +23,13 @@ def is_stream(path: Path) -> bool:
     return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
 
 
+def require_distinct(output: Path, others: Iterable[str | Path | None]) -> None:
+    """Refuse an output that would replace another of the command's files."""
+    for other in others:
+        if other is not None and os.path.realpath(other) == os.path.realpath(output) and not is_stream(output):
+            raise NpuError("the output would replace another file of this command; choose another name", str(output))
+
+
 def write_whole(path: str | Path, data: Contents) -> None:
     path = Path(path)
     if is_stream(path):

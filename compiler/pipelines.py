@@ -1,20 +1,24 @@
 """Named pipelines. Each takes options as a pass does, and stands for a list of passes."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal, TypeAlias
 
 from xdsl.passes import ModulePass
 
 from npu.passes.registry import load_pass
+
+Precision: TypeAlias = Literal["native", "keep"]
 
 
 @dataclass(frozen=True)
 class HexagonPipeline:
     """Compile `nn` ops to a verified Hexagon program."""
 
+    name: ClassVar[str] = "hexagon-pipeline"
+
     target: str = "sm8650"
     vtcm: int | str | None = None
-    precision: Literal["native", "keep", "relaxed"] = "native"
+    precision: Precision = "native"
     effort: int = 1
     max_recompute: float = 0.25
     max_error: float = 0.01
@@ -27,7 +31,7 @@ class HexagonPipeline:
             _step("canonicalize"),
             _step("fold-affine"),
             _step("cse-checksum"),
-            _step("calibrate"),
+            *([] if self.precision == "keep" else [_step("calibrate")]),
             _step("relaxed-precision-cast", mode=self.precision, max_error=self.max_error),
             _step("min-cut-spill", max_recompute=self.max_recompute, effort=self.effort),
             _step("tile-groups"),
@@ -46,4 +50,4 @@ def _step(name: str, /, **options: object) -> ModulePass:
     return load_pass(name)(**options)
 
 
-PIPELINES: dict[str, type] = {"hexagon-pipeline": HexagonPipeline}
+PIPELINES: dict[str, type] = {HexagonPipeline.name: HexagonPipeline}

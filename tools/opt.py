@@ -1,37 +1,13 @@
 """`npu-opt`: read IR, run passes, print IR. It takes the flags of `mlir-opt`."""
 
-import os
 import sys
 from collections.abc import Sequence
 
-REJECTED, WRONG_CALL = 1, 2
-INTERRUPTED, BROKEN_PIPE = 130, 141
-"""What a shell reports for a program killed by SIGINT and by SIGPIPE."""
+from npu.tools.status import REJECTED, WRONG_CALL, guarded
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    try:
-        status = _run(sys.argv[1:] if arguments is None else arguments)
-        sys.stdout.flush()
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except OSError as error:
-        # Python flushes standard output once more as it exits, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            return BROKEN_PIPE
-        print(f"npu-opt: error: {error.strerror}", file=sys.stderr)
-        return REJECTED
-    except Exception as error:
-        if sys.flags.dev_mode:
-            raise
-        print(
-            f"npu-opt: internal error: {type(error).__name__}: {error}\n"
-            "This is a fault in npu-opt. Please report it, with the traceback that PYTHONDEVMODE=1 prints.",
-            file=sys.stderr,
-        )
-        return REJECTED
-    return status
+    return guarded("npu-opt", lambda: _run(sys.argv[1:] if arguments is None else arguments))
 
 
 def _run(arguments: Sequence[str]) -> int:

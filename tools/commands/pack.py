@@ -4,15 +4,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from npu.dialects.errors import NpuError
-from npu.dialects.sizes import parse_size
+from npu.tools.arguments import size
 
 HELP = "give each buffer in a CSV table an offset, within a capacity"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("buffers", type=Path, help="a CSV file with the columns id,lower,upper,size")
-    parser.add_argument("--capacity", type=_size, required=True, metavar="SIZE", help="such as 1048576 or 1MiB")
+    parser.add_argument("--capacity", type=size, required=True, metavar="SIZE", help="such as 1048576 or 1MiB")
     parser.add_argument("--budget", type=_nodes, metavar="NODES", help="how long to search; 0 tries only greedy orders")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="where to write; default: standard output")
 
@@ -29,13 +28,6 @@ def run(args: argparse.Namespace) -> None:
         sys.stdout.buffer.write(placed)
     else:
         write_whole(args.output, placed)
-
-
-def _size(text: str) -> int:
-    try:
-        return parse_size(text)
-    except NpuError as error:
-        raise argparse.ArgumentTypeError(error.message) from None
 
 
 def _nodes(text: str) -> int:

@@ -1,0 +1,58 @@
+"""Named arrays in `.npz` files."""
+
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+from numpy.lib import format as npy
+
+from npu.dialects.errors import NpuError
+from npu.dialects.tensors import Array
+
+Arrays: TypeAlias = Mapping[str, Array] | str | os.PathLike[str]
+"""Arrays by name, or the path of an `.npz` file."""
+
+_WAY_OUT = "write it with numpy.savez(path, NAME=array, ...)"
+_DAMAGE = (ValueError, EOFError, SyntaxError, RuntimeError, NotImplementedError, zipfile.BadZipFile, zlib.error)
+
+
+def as_arrays(arrays: Arrays) -> dict[str, Array]:
+    if isinstance(arrays, str | os.PathLike):
+        return read_arrays(os.fspath(arrays))
+    if not isinstance(arrays, Mapping):
+        raise NpuError(f"inputs must be a dict of arrays by name or an .npz path, not {type(arrays).__name__}")
+    return {name: np.asarray(array) for name, array in arrays.items()}
+
+
+def read_arrays(path: str) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {member.removesuffix(".npy"): _read_member(archive, member, path) for member in archive.namelist()}
+    except OSError as error:
+        raise NpuError(f"cannot read the arrays: {error.strerror or error}", path) from None
+    except _DAMAGE:
+        raise NpuError(f"this is not an .npz file, or it is cut short; {_WAY_OUT}", path) from None
+
+
+def _read_member(archive: zipfile.ZipFile, member: str, path: str) -> Array:
+    try:
+        with archive.open(member) as file:
+            # A pickle can run any code, so arrays of Python objects are never read.
+            array: Array = npy.read_array(file, allow_pickle=False)
+    except (*_DAMAGE, MemoryError) as error:
+        raise NpuError(f"{member!r} is not a plain array of numbers ({error}); {_WAY_OUT}", path) from None
+    return array
+
+
+def serialize_arrays(arrays: Mapping[str, Array]) -> bytes:
+    """An `.npz` file whose bytes depend on nothing but the arrays. Unlike `numpy.savez`, it takes any name."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as file:
+                npy.write_array(file, np.asarray(array, order="C"), allow_pickle=False)
+    return buffer.getvalue()

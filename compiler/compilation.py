@@ -1,0 +1,63 @@
+"""Compiling is importing a model and running a named pipeline on it, from the very text that the report gives."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+from npu.compiler.arrays import Arrays
+from npu.compiler.models import Model, import_model
+from npu.compiler.pipelines import PIPELINES, HexagonPipeline, Precision
+from npu.compiler.program import Program
+from npu.dialects.sizes import parse_size
+from npu.dialects.target import load_chip
+from npu.passes.options import format_options
+from npu.passes.pipeline import parse_pipeline, paused_gc, run_pipeline
+
+Progress: TypeAlias = Callable[[str, int, int], object]
+"""Is told the name of the stage that starts, how many are done, and how many there are."""
+
+
+def compile(
+    model: Model,
+    target: str | os.PathLike[str],
+    *,
+    vtcm: int | str | None = None,
+    precision: Precision = HexagonPipeline.precision,
+    effort: int = HexagonPipeline.effort,
+    max_error: float = HexagonPipeline.max_error,
+    max_recompute: float = HexagonPipeline.max_recompute,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    inputs: Arrays | None = None,
+    progress: Progress = lambda stage, done, total: None,
+) -> Program:
+    """Compile a model for a chip. Raises `NpuError` if the model or an option is rejected.
+
+    Args:
+        model: The path of an `.onnx` or `.mlir` file, or an `onnx.ModelProto`.
+        target: A chip's name, or the path of a TOML file that describes one.
+        vtcm: The on-chip budget, in bytes or as in "2MiB". The default is all that the chip has.
+        precision: "native" gives float work the chip's matrix type, and "keep" changes no type.
+        effort: 0 uses heuristics only, and 2 searches longest.
+        max_error: The relative RMS error on the sample above which the report warns.
+        max_recompute: The share of the multiply-accumulates that may be repeated to save traffic.
+        shapes: The shapes of inputs, by name.
+        dims: The values of symbolic sizes, by name.
+        inputs: A sample. It fixes shapes, and lets the compiler find overflow and measure precision loss.
+        progress: Called as each stage starts.
+    """
+    # The chip is checked first so that a misspelt name does not wait for a large model to be read.
+    chip = load_chip(os.fspath(target))
+    budget = (chip if vtcm is None else chip.with_budget(parse_size(vtcm))).capacity_bytes
+    options = HexagonPipeline(os.fspath(target), budget, precision, effort, max_recompute, max_error)
+    pipeline = f"builtin.module({options.name}{{{format_options(options)}}})"
+    passes = parse_pipeline(pipeline, PIPELINES)
+
+    stages = len(passes) + 1
+    done = iter(range(stages))
+    progress("import", next(done), stages)
+    with paused_gc():
+        imported = import_model(model, shapes, dims, inputs)
+        with imported.locating_errors():
+            run_pipeline(imported.module, passes, before=lambda step: progress(step.name, next(done), stages))
+    return Program(imported.module, pipeline)

@@ -1,0 +1,79 @@
+"""A program at any level of the IR, and the compile folder that holds a finished one."""
+
+import json
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xdsl.dialects.builtin import ModuleOp
+
+from npu.compiler.arrays import Arrays, as_arrays
+from npu.compiler.files import write_folder
+from npu.compiler.models import read_ir
+from npu.compiler.report import Report, build_report, format_html, format_summary
+from npu.compiler.text import module_files
+from npu.compiler.weights import sibling_of
+from npu.dialects.errors import NpuError
+from npu.dialects.tensors import Array
+
+if TYPE_CHECKING:
+    from npu.compiler.simulate import Result
+
+PROGRAM_FILE, REPORT_FILE, PAGE_FILE = "program.mlir", "report.json", "report.html"
+
+
+class Program:
+    """What `compile` and `load` return."""
+
+    def __init__(self, module: ModuleOp, pipeline: str | None = None) -> None:
+        self.module = module
+        self.pipeline = pipeline
+
+    def run(self, inputs: Arrays) -> dict[str, Array]:
+        """The outputs, by the model's own names."""
+        return self.simulate(inputs).outputs
+
+    def simulate(self, inputs: Arrays) -> "Result":
+        """The `outputs`, and the `counters` of the traffic that the simulator performed."""
+        from npu.compiler.simulate import run
+
+        return run(self.module, as_arrays(inputs))
+
+    @cached_property
+    def report(self) -> Report:
+        """What `report.json` holds. Only a program that has been compiled all the way has one."""
+        return build_report(self.module, self.pipeline)
+
+    def summary(self) -> str:
+        """The report in a few lines."""
+        return format_summary(self.report)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the compile folder, whole or not at all. Other files in it are left alone."""
+        reports = {REPORT_FILE: json.dumps(self.report, indent=2) + "\n", PAGE_FILE: format_html(self.report)}
+        weights = sibling_of(Path(PROGRAM_FILE)).name
+        write_folder(Path(folder), {**reports, **module_files(self.module, PROGRAM_FILE)}, stale=[weights])
+
+
+def load(path: str | os.PathLike[str]) -> Program:
+    """The program in a compile folder, or in an `.mlir` file at any level."""
+    path = Path(path)
+    if path.suffix == ".onnx":
+        raise NpuError("this is a model, not a program; give it to `npu compile` or `npu import` first", str(path))
+    if not os.path.isdir(path):
+        return Program(read_ir(path).module)
+    if not os.path.exists(path / PROGRAM_FILE):
+        raise NpuError(
+            f"this is not a compile folder: it has no {PROGRAM_FILE}; make one with `npu compile`", str(path)
+        )
+    return Program(read_ir(path / PROGRAM_FILE).module, _saved_pipeline(path / REPORT_FILE))
+
+
+def _saved_pipeline(report: Path) -> str | None:
+    """The one entry of a report that the IR does not hold. A program runs without it."""
+    try:
+        pipeline = json.loads(report.read_bytes())["pipeline"]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return pipeline if isinstance(pipeline, str) else None

@@ -1,0 +1,62 @@
+"""The report as data, read from the final IR: its transfers, and the facts that passes left in it."""
+
+from dataclasses import asdict
+from typing import Any, TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+
+from npu.dialects import facts
+from npu.dialects.errors import NpuError
+from npu.dialects.target import chip_of
+from npu.passes.analysis.traffic import traffic
+
+Report: TypeAlias = dict[str, Any]
+
+MEANINGS = {
+    "capacity_bytes": "the on-chip budget",
+    "peak_bytes": "the highest on-chip address used",
+    "spill_fill_buffer_bytes": "the DRAM needed for intermediate values",
+    "spill_bytes": "intermediate values written to DRAM",
+    "fill_bytes": "intermediate values read back",
+    "intercore_bytes": "sent between cores",
+    "copied_bytes": "copied from one place on the chip to another",
+    "ddr_read_bytes": "all that is read from DRAM: weights, inputs and fills",
+    "ddr_write_bytes": "all that is written to DRAM: outputs and spills",
+    "compulsory_bytes": "what any compiler must move: each weight, input and output once",
+    "macs": "the model's multiply-accumulates",
+    "recomputed_macs": "multiply-accumulates repeated to save traffic",
+}
+_COUNTED_BY_PASSES = ("compulsory_bytes", "macs", "recomputed_macs")
+
+
+def build_report(module: ModuleOp, pipeline: str | None) -> Report:
+    if facts.recall(module, "placement") is None:
+        raise NpuError("this IR has not been placed in VTCM, so it has no report; compile it first")
+    chip = chip_of(module)
+    numbers = asdict(traffic(module)) | {key: _required(module, key) for key in _COUNTED_BY_PASSES}
+    numbers["capacity_bytes"] = chip.capacity_bytes
+    return {
+        "target": chip.name,
+        "pipeline": pipeline,
+        "fits": numbers["spill_bytes"] == 0,
+        **{key: numbers[key] for key in MEANINGS},
+        "schedule": _required(module, "schedule"),
+        "placement": _required(module, "placement"),
+        "warnings": facts.recall(module, "warnings", []),
+        "notes": facts.recall(module, "notes", []),
+        "precision_error": facts.recall(module, "precision_error"),
+        "precision_changes": _by_node(module, "precision_changes", ("tensor", "from", "to", "reason")),
+        "kept_wide": _by_node(module, "kept_wide", ("reason",)),
+    }
+
+
+def _required(module: ModuleOp, key: str) -> Any:
+    if (fact := facts.recall(module, key)) is None:
+        raise NpuError(f"this IR lacks the attribute npu.{key}, so it has no report; compile it with hexagon-pipeline")
+    return fact
+
+
+def _by_node(module: ModuleOp, fact: str, keys: tuple[str, ...]) -> list[dict[str, str]]:
+    """One entry for each node, where the IR has one for each group of nodes."""
+    groups = facts.recall(module, fact, [])
+    return [{"node": node, **{key: group[key] for key in keys}} for group in groups for node in group["nodes"]]

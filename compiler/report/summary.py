@@ -1,0 +1,69 @@
+"""The report in a few lines. The page opens with the same ones."""
+
+from collections import Counter
+
+from npu.compiler.report.figures import Report
+from npu.dialects.sizes import format_size
+
+_MOST_REMARKS = 4
+
+
+def format_summary(report: Report) -> str:
+    rows = headline_rows(report)
+    for label, remarks in (("warning", report["warnings"]), ("note", report["notes"])):
+        rows += [(label, remark) for remark in remarks[:_MOST_REMARKS]]
+        if len(remarks) > _MOST_REMARKS:
+            rows.append((label, f"and {len(remarks) - _MOST_REMARKS} more in the report"))
+    width = max(len(label) for label, _ in rows)
+    return "\n".join([verdict(report), *(f"  {label:{width}}  {text}" for label, text in rows)])
+
+
+def verdict(report: Report) -> str:
+    room = f"{format_size(report['capacity_bytes'])} of VTCM on {report['target']}"
+    if report["fits"]:
+        return f"Fits in {room}: no intermediate value goes to DRAM."
+    return f"Does not fit in {room}: {format_size(report['spill_bytes'])} of intermediate values go to DRAM."
+
+
+def headline_rows(report: Report) -> list[tuple[str, str]]:
+    rows = [("traffic", _traffic(report))]
+    if not report["fits"]:
+        spilled, filled, buffer = _sizes(report, "spill_bytes", "fill_bytes", "spill_fill_buffer_bytes")
+        rows.append(("spills", f"{spilled} written and {filled} read back, through a buffer of {buffer}"))
+    if report["intercore_bytes"]:
+        rows.append(("cores", f"{format_size(report['intercore_bytes'])} sent between cores"))
+    peak, copied = _sizes(report, "peak_bytes", "copied_bytes")
+    rows.append(("on chip", f"{peak} at the peak, {copied} copied"))
+    if report["macs"]:
+        repeated = f", and {report['recomputed_macs'] / report['macs']:.1%} more repeated or on padding"
+        rows.append(("work", f"{report['macs']:,} MACs{repeated if report['recomputed_macs'] else ''}"))
+    return [*rows, ("precision", _precision(report))]
+
+
+def _sizes(report: Report, *keys: str) -> list[str]:
+    return [format_size(report[key]) for key in keys]
+
+
+def _traffic(report: Report) -> str:
+    total = report["ddr_read_bytes"] + report["ddr_write_bytes"]
+    read, written, compulsory = _sizes(report, "ddr_read_bytes", "ddr_write_bytes", "compulsory_bytes")
+    text = f"{format_size(total)} ({read} read, {written} written)"
+    if not report["compulsory_bytes"]:
+        return text
+    return f"{text}, {total / report['compulsory_bytes']:.2f} times the compulsory {compulsory}"
+
+
+def _precision(report: Report) -> str:
+    counts = Counter(change["to"] for change in report["precision_changes"])
+    if not counts:
+        return "no type changed"
+    parts = [f"{_count(count, 'tensor')} to {dtype}" for dtype, count in counts.items()]
+    if kept := report["kept_wide"]:
+        parts.append(f"{_count(len(kept), 'node')} kept wide")
+    if report["precision_error"] is not None:
+        parts.append(f"error {report['precision_error']:g} on the sample (relative RMS)")
+    return ", ".join(parts)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

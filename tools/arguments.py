@@ -1,0 +1,62 @@
+"""Arguments that several commands share."""
+
+import argparse
+import math
+import re
+from pathlib import Path
+
+from npu.dialects.errors import NpuError
+from npu.dialects.sizes import parse_size
+
+_COUNT = "0*[1-9][0-9]{0,17}"
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="an .onnx or .mlir file")
+    sizes = parser.add_argument_group("fixing symbolic sizes")
+    sizes.add_argument("--shape", type=_shape, action=_Table, metavar="NAME=1x128", help="the shape of an input")
+    sizes.add_argument("--dim", type=_dim, action=_Table, metavar="NAME=128", help="the value of a symbolic size")
+    sizes.add_argument("--inputs", metavar="SAMPLE.npz", help="a sample, which also shows overflow and precision loss")
+
+
+def size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except NpuError as error:
+        raise argparse.ArgumentTypeError(error.message) from None
+
+
+def ratio(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more; write 25% as 0.25")
+    return number
+
+
+def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+    match = re.fullmatch(rf"(.+)=({_COUNT}(?:[x,]{_COUNT})*)", text)
+    if match is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name and sizes of 1 or more; write it like ids=1x128")
+    return match[1], tuple(map(int, re.split("[x,]", match[2])))
+
+
+def _dim(text: str) -> tuple[str, int]:
+    match = re.fullmatch(rf"(.+)=({_COUNT})", text)
+    if match is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name and a size of 1 or more; write it like batch=1")
+    return match[1], int(match[2])
+
+
+class _Table(argparse.Action):
+    """Gathers a repeated NAME=VALUE flag into a dict."""
+
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, pair: object, *_: object) -> None:
+        assert isinstance(pair, tuple)
+        name, value = pair
+        table = getattr(args, self.dest) or {}
+        if table.setdefault(name, value) != value:
+            raise argparse.ArgumentError(self, f"{name!r} is given two different values")
+        setattr(args, self.dest, table)

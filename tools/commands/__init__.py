@@ -1,0 +1,1 @@
+"""The commands of `npu`. Each imports the compiler only when it runs, so that `--help` is instant."""

@@ -1,0 +1,35 @@
+"""`npu compile`: a model to a compile folder."""
+
+import argparse
+from pathlib import Path
+
+from npu.tools.arguments import add_model_arguments, ratio, size
+from npu.tools.progress import progress_bar
+
+HELP = "compile a model for a chip, and say what it costs"
+_OPTIONS = ("vtcm", "precision", "effort", "max_error", "max_recompute")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    add = parser.add_argument
+    add("--target", required=True, metavar="CHIP", help="a name from `npu targets`, or a TOML file")
+    add("-o", "--output", type=Path, required=True, metavar="DIR", help="the compile folder")
+    add("--vtcm", type=size, metavar="SIZE", help="the on-chip budget, such as 2MiB (default: all of it)")
+    add("--precision", choices=("native", "keep"), help="use the chip's matrix type (default), or change no type")
+    add("-O", dest="effort", type=int, choices=(0, 1, 2), help="0: heuristics only; 1: default; 2: search longer")
+    add("--max-error", type=ratio, metavar="RATIO", help="warn above this error on the sample (default: 0.01)")
+    add("--max-recompute", type=ratio, metavar="RATIO", help="the share of work that may be repeated (default: 0.25)")
+
+
+def run(args: argparse.Namespace) -> None:
+    with progress_bar() as progress:
+        from npu.compiler import compile
+
+        options = {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}
+        program = compile(
+            args.model, args.target, shapes=args.shape, dims=args.dim, inputs=args.inputs, progress=progress, **options
+        )
+        progress("writing", 1, 1)
+        program.save(args.output)
+    print(program.summary())

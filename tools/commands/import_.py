@@ -1,0 +1,24 @@
+"""`npu import`: a model as IR."""
+
+import argparse
+from pathlib import Path
+
+from npu.tools.arguments import add_model_arguments
+
+HELP = "turn a model into IR, for npu-opt"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="OUT.mlir", help="the weights go to OUT.safetensors"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from npu.compiler.files import require_distinct
+    from npu.compiler.models import import_model
+    from npu.compiler.text import write_module
+
+    require_distinct(args.output, [args.model, args.inputs])
+    write_module(import_model(args.model, args.shape, args.dim, args.inputs).module, args.output)

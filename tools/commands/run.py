@@ -1,0 +1,35 @@
+"""`npu run`: a program in the simulator."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+HELP = "run a compiled program, or IR at any level, in the simulator"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("program", type=Path, metavar="PROGRAM", help="a compile folder or an .mlir file")
+    add("--inputs", required=True, metavar="IN.npz", help="an array for each input, by the model's names")
+    add("-o", "--output", type=Path, required=True, metavar="OUT.npz", help="where to write the outputs")
+    add("--counters", type=Path, metavar="FILE.json", help="where to write the traffic that the simulator counted")
+
+
+def run(args: argparse.Namespace) -> None:
+    from npu.compiler import load
+    from npu.compiler.arrays import serialize_arrays
+    from npu.compiler.files import Contents, is_stream, require_distinct, write_together, write_whole
+
+    require_distinct(args.output, [args.program, args.inputs])
+    if args.counters:
+        require_distinct(args.counters, [args.program, args.inputs, args.output])
+    result = load(args.program).simulate(args.inputs)
+    for note in result.notes:
+        print(f"npu: note: {note}", file=sys.stderr)
+    files: dict[Path, Contents] = {args.output: serialize_arrays(result.outputs)}
+    if args.counters:
+        files[args.counters] = json.dumps(result.counters, indent=2) + "\n"
+    write_together({path: data for path, data in files.items() if not is_stream(path)})
+    for path in filter(is_stream, files):
+        write_whole(path, files[path])
