@@ -7,6 +7,7 @@ element ::= integer | float | `inf` | `-inf` | `nan` | `true` | `false`
 """
 
 from collections.abc import Callable
+from importlib import import_module
 
 import numpy as np
 from xdsl.parser import AttrParser
@@ -19,6 +20,8 @@ from npu.dialects.tensors import BF16, BOOL, F32, Array, Spec, is_float, spec_of
 
 RECIPE_OPERATORS: dict[str, type[Operator]] = {}
 """Operators that are no ops but may appear in a recipe, such as a chip's packing of its weights."""
+_RECIPE_MODULES = {"hexagon.pack": "npu.dialects.hexagon"}
+"""Who registers each of them. A constant comes before the first op that would load that dialect."""
 
 _MOST_DECIMALS = 16
 _MAX_NESTING = 64
@@ -63,7 +66,9 @@ def _from_hex(text: str, spec: Spec) -> Array:
     digits = text.removeprefix("0x")
     require(text != digits and set(digits) <= set("0123456789abcdefABCDEF"), 'expected hex digits, as in "0x003C"')
     require(digits and len(digits) % (2 * spec.dtype.itemsize) == 0, f"the hex digits are not whole elements of {spec}")
-    return np.frombuffer(bytes.fromhex(digits), spec.dtype)
+    data = bytes.fromhex(digits)
+    require(spec.dtype != BOOL or max(data) <= 1, "a boolean must be 00 or 01")
+    return np.frombuffer(data, spec.dtype)
 
 
 def _literal(elements: Array, spec: Spec) -> Literal:
@@ -87,20 +92,21 @@ def _parse_leaf(parser: AttrParser, lookup: Lookup) -> Callable[[Spec], Constant
 
 def _parse_spec(parser: AttrParser) -> Spec:
     parser.parse_punctuation(":")
-    tensor = parser.parse_type()
-    return checked(parser, lambda: spec_of(tensor))
+    start, tensor = parser.pos, parser.parse_type()
+    return checked(parser, lambda: spec_of(tensor), start)
 
 
 def parse_constant(parser: AttrParser, lookup: Lookup, depth: int = 0) -> Constant:
     start = parser.pos
-    operators = OPERATORS | RECIPE_OPERATORS
-    name = parser.parse_optional_keyword_in(operators)
+    name = parser.parse_optional_keyword_in(OPERATORS.keys() | RECIPE_OPERATORS.keys() | _RECIPE_MODULES.keys())
     if name is None:
         leaf, spec = _parse_leaf(parser, lookup), _parse_spec(parser)
         return checked(parser, lambda: leaf(spec), start)
     if depth == _MAX_NESTING:
         parser.raise_error(f"recipes may be nested at most {_MAX_NESTING} deep", start)
-    operator = parse_parameters(parser, operators[name])
+    if name in _RECIPE_MODULES:
+        import_module(_RECIPE_MODULES[name])
+    operator = parse_parameters(parser, OPERATORS.get(name) or RECIPE_OPERATORS[name])
     operands = parser.parse_comma_separated_list(
         parser.Delimiter.PAREN, lambda: parse_constant(parser, lookup, depth + 1)
     )

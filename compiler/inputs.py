@@ -1,0 +1,54 @@
+"""Matches a user's arrays to the inputs of a program."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+
+from npu.dialects.errors import NpuError, suggest
+from npu.dialects.ir import input_names
+from npu.dialects.tensors import BF16, BOOL, F64, Array, Spec, is_float, is_integer, spec_of
+
+
+def bind_inputs(function: FuncOp, arrays: Mapping[str, Array]) -> tuple[list[Array], list[str]]:
+    """The function's arguments in order, and a note for each array that was converted or ignored."""
+    specs = dict(zip(input_names(function), map(spec_of, function.function_type.inputs), strict=True))
+    unknown = [name for name in arrays if name not in specs]
+    if missing := [name for name in specs if name not in arrays]:
+        if unknown:
+            raise NpuError(f"the model has no input {unknown[0]!r}; {suggest(unknown[0], missing)}")
+        wanted = ", ".join(f"{name!r} ({specs[name]})" for name in missing)
+        raise NpuError(f"no array was given for {wanted}; name each array after the model's input")
+    arguments, notes = [], [f"ignored {name!r}, which is not an input of the model" for name in unknown]
+    for name, spec in specs.items():
+        given = np.asarray(arrays[name])
+        if given.shape != spec.shape:
+            raise NpuError(
+                f"input {name!r} has the shape {list(given.shape)}, but the program takes {list(spec.shape)}; "
+                "reshape it, or compile the model for this shape"
+            )
+        if given.dtype != spec.dtype:
+            notes.append(f"converted input {name!r} from {given.dtype} to {spec.dtype}")
+            given = _converted(name, given, spec)
+        arguments.append(given)
+    return arguments, notes
+
+
+def _converted(name: str, given: Array, spec: Spec) -> Array:
+    """Floats may be rounded, but must not overflow. Any other value must stay exactly what it is."""
+    if spec.dtype == BF16 and given.dtype == np.dtype("V2"):  # what an .npz file makes of bfloat16
+        return given.view(BF16)
+    if not (is_float(given.dtype) or is_integer(given.dtype) or given.dtype == BOOL):
+        raise NpuError(f"input {name!r} holds {given.dtype}, but the program takes {spec.dtype}")
+    with np.errstate(all="ignore"):
+        result = given.astype(spec.dtype)
+        if is_float(given.dtype) and is_float(spec.dtype):
+            lost = np.isfinite(given) & ~np.isfinite(result)
+        else:
+            lost = (result.astype(given.dtype) != given) | (result.astype(F64) != given.astype(F64))
+    if lost.any():
+        raise NpuError(
+            f"input {name!r} is {given.dtype} and holds {given[lost].flat[0]}, which does not fit {spec.dtype}; "
+            f"give an array of {spec.dtype}"
+        )
+    return result

@@ -1,0 +1,137 @@
+"""Runs `vtcm` steps one after another, on a byte array for each core."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from npu.compiler.simulate.dram import Regions, blaming
+from npu.compiler.simulate.memory import Bytes, Region
+from npu.dialects import nn, tile, vtcm
+from npu.dialects.errors import NpuError
+from npu.dialects.target import chip_of
+from npu.dialects.tensors import Array
+from npu.dialects.tile import View, ViewOp
+
+COUNTERS = (
+    "ddr_read_bytes",
+    "ddr_write_bytes",
+    "spill_bytes",
+    "fill_bytes",
+    "intercore_bytes",
+    "spill_fill_buffer_bytes",
+    "peak_bytes",
+    "copied_bytes",
+)
+_COUNTED_AS: dict[type[ViewOp], tuple[str, ...]] = {
+    vtcm.LoadOp: ("ddr_read_bytes",),
+    vtcm.GatherOp: ("ddr_read_bytes",),
+    vtcm.FillOp: ("ddr_read_bytes", "fill_bytes"),
+    vtcm.StoreOp: ("ddr_write_bytes",),
+    vtcm.SpillOp: ("ddr_write_bytes", "spill_bytes"),
+    vtcm.SendOp: ("intercore_bytes",),
+    vtcm.CopyOp: ("copied_bytes",),
+    vtcm.MoveOp: ("copied_bytes",),
+}
+
+
+class Machine:
+    """A placed buffer is at its address, whatever else is there. An unplaced one gets memory of its own."""
+
+    def __init__(self, module: ModuleOp, block: Block) -> None:
+        self.module, self.block, self.kernels = module, block, tile.kernels(module)
+        self.regions = Regions()
+        self.cores: dict[int, Bytes] = {}
+        self.counters = dict.fromkeys(COUNTERS, 0)
+        self._uses_left = Counter(operand for op in block.ops for operand in op.operands)
+        self._fills_left = Counter(op.operands[0] for op in block.ops if isinstance(op, vtcm.FillOp))
+        self._slot_bytes = 0
+
+    def run(self, arguments: Sequence[Array]) -> list[Array]:
+        *ops, terminator = self.block.ops
+        self.regions.bind(self.block, arguments)
+        for op in ops:
+            with blaming(op):
+                if isinstance(op, vtcm.AllocOp):
+                    self._place(op)
+                elif not isinstance(op, nn.ConstantOp | tile.OutputOp):
+                    self._hold_slots(op)
+                    self.issue(op)
+        with blaming(terminator):
+            self.finish()
+            return [self.regions.read(View.of(value)) for value in terminator.operands]
+
+    def issue(self, op: Operation) -> None:
+        self.execute(op)
+
+    def finish(self) -> None:
+        """Called at the return."""
+
+    def execute(self, op: Operation) -> None:
+        if isinstance(op, vtcm.KernelStep):
+            result, *scratch = op.targets
+            (values,) = nn.run_block(self.kernels[op.kernel].body, list(map(self.regions.read, op.sources)))
+            self.regions.write(result, values)
+            for view in scratch:
+                self.regions.write(view, None)
+        else:
+            names = next((names for kind, names in _COUNTED_AS.items() if isinstance(op, kind)), None)
+            if names is None or not isinstance(op, ViewOp):
+                raise NpuError("it cannot stand among vtcm steps")
+            moved = self.transfer(op)
+            for name in names:
+                self.counters[name] += moved
+        self.release(op)
+
+    def transfer(self, op: ViewOp) -> int:
+        """Carry out a step that is no kernel, and say how many bytes it moved."""
+        source, target = ends_of(op)
+        if isinstance(op, vtcm.SpillOp | vtcm.FillOp | vtcm.MoveOp | vtcm.SendOp):
+            self.regions[target.value].copy_from(self.regions[source.value])
+            return self.regions[target.value].tile.nbytes
+        values = self.regions.read(source)
+        if isinstance(op, vtcm.GatherOp):
+            values = nn.evaluate(nn.Gather(op.axis or 0), values, self.regions.read(op.views[1]))
+        self.regions.write(target, values)
+        return self.regions[target.value].tile.nbytes if isinstance(op, vtcm.LoadOp) else values.nbytes
+
+    def release(self, op: Operation) -> None:
+        """Give the host back the memory of values that no later op names."""
+        for operand in op.operands:
+            self._uses_left[operand] -= 1
+            if not self._uses_left[operand]:
+                self.regions.pop(operand, None)
+
+    def _place(self, alloc: vtcm.AllocOp) -> None:
+        runs, core = alloc.runs(), alloc.core or 0
+        if not runs or not self._uses_left[alloc.result]:
+            return
+        chip, end = chip_of(self.module), runs[-1][1]
+        if core >= chip.cores or end > chip.capacity_bytes:
+            raise NpuError(
+                f"the buffer ends at byte {end} of core {core}, "
+                f"but there are {chip.cores} core(s) with {chip.capacity_bytes} bytes of VTCM"
+            )
+        if core not in self.cores:
+            self.cores[core] = Bytes.blank(chip.capacity_bytes)
+        self.regions[alloc.result] = Region(self.cores[core], alloc.tile, runs)
+        self.counters["peak_bytes"] = max(self.counters["peak_bytes"], end)
+
+    def _hold_slots(self, op: Operation) -> None:
+        if isinstance(op, vtcm.SpillOp):
+            slot: SSAValue = op.result
+            self._slot_bytes += tile.tile_of(slot).nbytes
+            self.counters["spill_fill_buffer_bytes"] = max(self.counters["spill_fill_buffer_bytes"], self._slot_bytes)
+        elif isinstance(op, vtcm.FillOp):
+            self._fills_left[slot := op.operands[0]] -= 1
+        else:
+            return
+        if not self._fills_left[slot]:
+            self._slot_bytes -= tile.tile_of(slot).nbytes
+
+
+def ends_of(op: ViewOp) -> tuple[View, View]:
+    """What a transfer moves, and where to."""
+    views = op.views
+    return views[0], View.of(op.result) if isinstance(op, vtcm.SpillOp) else views[-1]

@@ -1,0 +1,77 @@
+"""Descriptors fit the chip's fields, and stay within what their op names."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from npu.dialects import hexagon
+from npu.dialects.hexagon import Descriptor
+from npu.dialects.target import Dma
+from npu.dialects.tile import TiledType, View, tile_of
+from npu.dialects.tile.types import contents
+from npu.passes.hexagon.checks.program import Program, Step, fault
+
+
+def check_descriptors(program: Program) -> None:
+    for step in program.steps:
+        if isinstance(op := step.op, hexagon.DmaOp):
+            source, target = step.sources[0], step.targets[0] if step.targets else View.of(op.result)
+            if isinstance(op, hexagon.GatherOp):
+                _check_picks(step, op.descriptors)
+                axis = op.axis or 0  # an index adds its own row, so the descriptors must stay in row 0
+                source = View(source.value, (*source.box[:axis], (0, 1), *source.box[axis + 1 :]))
+            for descriptor in op.descriptors:
+                _check_limits(op, descriptor, program.chip.dma)
+                _check_end(program, op, descriptor, "source", source)
+                _check_end(program, op, descriptor, "target", target)
+
+
+def _check_limits(op: hexagon.DmaOp, descriptor: Descriptor, limits: Dma) -> None:
+    fields = [("a length", descriptor.length, limits.max_length)]
+    if rows := descriptor.rows:
+        fields = [
+            ("a row size", descriptor.length, limits.max_row_bytes),
+            ("a row count", rows.turns, limits.max_rows),
+            ("a stride", max(rows.source, rows.target), limits.max_stride),
+        ]
+    for field, value, most in fields:
+        if value > most:
+            raise fault(op, f"has a descriptor with {field} of {value}, but the chip takes at most {most}; split it")
+
+
+def _check_picks(step: Step, descriptors: Sequence[Descriptor]) -> None:
+    indices = step.sources[1].spec.size
+    for descriptor in descriptors:
+        last = descriptor.pick + sum(loop.turns - 1 for loop in descriptor.repeats if loop.picks)
+        if last >= indices:
+            raise fault(step.op, f"has a descriptor that picks index {last}, but there are only {indices}")
+
+
+def _check_end(program: Program, op: hexagon.DmaOp, descriptor: Descriptor, end: str, view: View) -> None:
+    first = getattr(descriptor, end)
+    loops = [(loop.turns, getattr(loop, end)) for loop in descriptor.loops if loop.turns > 1]
+    stop = first + sum([(turns - 1) * stride for turns, stride in loops]) + descriptor.length
+    buffer = program.buffers.get(view.value)
+    scattered = buffer is not None and len(buffer.runs) > 1
+    lo, hi = (0, buffer.runs[-1][1] - buffer.runs[0][0]) if buffer and scattered else _bounds(view)
+    if first < lo or stop > hi:
+        raise fault(op, f"has a descriptor on bytes {first} to {stop} of its {end}, outside {lo} to {hi}")
+    if buffer and scattered:
+        starts = np.array([buffer.runs[0][0] + first])
+        for turns, stride in loops:
+            starts = np.add.outer(starts, stride * np.arange(turns)).ravel()
+        los, his = np.array(buffer.runs).T
+        outside = starts[starts + descriptor.length > his[np.searchsorted(los, starts, "right") - 1]]
+        if outside.size:
+            raise fault(op, f"has a row of {descriptor.length} bytes at {outside[0]}, which leaves the box of {buffer}")
+
+
+def _bounds(view: View) -> tuple[int, int]:
+    """From the first byte of a view to just past its last."""
+    if isinstance(view.value.type, TiledType) and view.is_whole:
+        return 0, tile_of(view.value).nbytes
+    spec = contents(view.value.type)
+    first = last = 0
+    for (lo, hi), size in zip(view.box, spec.shape, strict=True):
+        first, last = first * size + lo, last * size + hi - 1
+    return first * spec.dtype.itemsize, (last + 1) * spec.dtype.itemsize

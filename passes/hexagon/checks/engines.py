@@ -1,0 +1,139 @@
+"""Each engine is given only work that it can do, on operands laid out as it needs them."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+
+from xdsl.ir import BlockArgument, SSAValue
+
+from npu.dialects import hexagon, nn, vtcm
+from npu.dialects.syntax import format_box
+from npu.dialects.target import Chip
+from npu.dialects.tensors import BF16, DTYPE_NAMES, F16, DType
+from npu.dialects.tile import CROUTON_BYTES, FLAT, MATRIX, KernelOp, View, tile_of
+from npu.passes.hexagon.checks.program import Program, Step, fault
+
+_OUTPUT_STAGE = nn.Relu, nn.Maximum, nn.Minimum, nn.Requantize
+"""What the matrix unit can do to its accumulators on the way out."""
+
+
+class _Role(Enum):
+    """What a matrix kernel does with a parameter."""
+
+    FACTOR = auto()
+    GATHERED = auto()
+    """Rearranged into scratch, from any layout."""
+    START = auto()
+    """A bias, or the partial result that the sum continues."""
+    VECTOR = auto()
+
+
+def check_kernels(program: Program, kernels: Mapping[str, KernelOp]) -> None:
+    roles: dict[str, list[_Role]] = {}
+    for step in program.steps:
+        if isinstance(step.op, vtcm.KernelStep):
+            kernel = kernels[symbol := step.op.kernel]
+            if symbol not in roles:
+                _check_floats(kernel, program.chip)
+                roles[symbol] = _matrix_roles(kernel, program.chip) if kernel.engine == MATRIX else []
+            if roles[symbol]:
+                _check_layouts(step, roles[symbol])
+
+
+def _check_floats(kernel: KernelOp, chip: Chip) -> None:
+    """Moving or converting a narrow float is only work on bits, which any chip can do."""
+    absent = [dtype for dtype in (F16, BF16) if dtype not in chip.vector_types | chip.matrix_types]
+    for op in kernel.compute_ops:
+        if op.operator.kind is nn.Kind.VIEW or isinstance(op.operator, nn.Cast | nn.Select | nn.Gather | nn.Im2col):
+            continue
+        for spec in (*op.operand_specs, op.spec):
+            if spec.dtype in absent:
+                name = DTYPE_NAMES[spec.dtype]
+                raise fault(op, f"in @{kernel.symbol} computes in {name}, which {chip.name} lacks; keep it in f32")
+
+
+def _matrix_roles(kernel: KernelOp, chip: Chip) -> list[_Role]:
+    products = [op for op in kernel.compute_ops if isinstance(op.operator, nn.Contraction | nn.OnlineSoftmax)]
+    if len(products) != 1:
+        raise fault(kernel, f"@{kernel.symbol} is a matrix kernel with {len(products)} matrix products; it needs one")
+    (product,) = products
+    for op in kernel.compute_ops:
+        rearranges = op.operator.kind is nn.Kind.VIEW or isinstance(op.operator, nn.Im2col)
+        if op is not product and not rearranges and not isinstance(op.operator, _OUTPUT_STAGE):
+            raise fault(op, f"in @{kernel.symbol} is work that HMX cannot do; give it a vector kernel")
+    for spec in product.operand_specs[:2]:
+        if spec.dtype not in chip.matrix_types:
+            raise fault(
+                product,
+                f"in @{kernel.symbol} multiplies {spec}, but HMX on {chip.name} takes only "
+                f"{_names(chip.matrix_types)}; give it a vector kernel",
+            )
+    roles = [_Role.VECTOR] * len(kernel.body.args)
+    for position, operand in reversed(list(enumerate(product.operands))):
+        source, gathered = _trace(operand)
+        gathered |= position == 0 and isinstance(product.operator, nn.OnlineSoftmax)
+        if gathered and not kernel.scratch:
+            raise fault(kernel, f"@{kernel.symbol} gathers operand {position} of its product, but declares no scratch")
+        if isinstance(source, BlockArgument):
+            roles[source.index] = _Role.START if position == 2 else _Role.GATHERED if gathered else _Role.FACTOR
+        elif position < 2:
+            raise fault(
+                product, f"in @{kernel.symbol} must take operand {position} from memory, not from a computation"
+            )
+    return roles
+
+
+def _trace(value: SSAValue) -> tuple[SSAValue, bool]:
+    """The value behind any rearrangements, and whether one of them is im2col."""
+    gathered = False
+    while isinstance(op := value.owner, nn.ComputeOp) and len(op.operands) == 1:
+        if isinstance(op.operator, nn.Im2col):
+            gathered = True
+        elif op.operator.kind is not nn.Kind.VIEW:
+            break
+        value = op.operands[0]
+    return value, gathered
+
+
+def _names(dtypes: frozenset[DType]) -> str:
+    return ", ".join(name for dtype, name in DTYPE_NAMES.items() if dtype in dtypes) or "nothing"
+
+
+def _check_layouts(step: Step, roles: list[_Role]) -> None:
+    result = step.targets[0]
+    _check_croutons(step, result, "its result")
+    for index, (view, role) in enumerate(zip(step.sources, roles, strict=True)):
+        flat = tile_of(view.value).layout == FLAT
+        if role is _Role.FACTOR or (role is _Role.START and not flat and view.spec.shape == result.spec.shape):
+            _check_croutons(step, view, f"operand {index}")
+        elif role is not _Role.GATHERED and not flat:
+            raise fault(step.op, f"needs operand {index}, a bias or scale, to be flat, not <{tile_of(view.value)}>")
+
+
+def _check_croutons(step: Step, view: View, what: str) -> None:
+    tile = tile_of(view.value)
+    if tile.layout == FLAT:
+        raise fault(step.op, f"needs {what} in croutons, but <{tile}> is flat; copy it first")
+    if not tile.starts_crouton(view.box):
+        raise fault(
+            step.op, f"needs {what} to start on a crouton's corner, but {format_box(view.box)} of <{tile}> does not"
+        )
+
+
+def check_cuts(program: Program) -> None:
+    boundary = program.chip.instruction_boundary_bytes
+    for step in program.steps:
+        if not isinstance(step.op, hexagon.HmxOp):
+            continue
+        cuts, buffers = step.op.cuts or (), step.reads + step.writes
+        for cut in cuts:
+            if cut % CROUTON_BYTES or not any(lo < cut < hi for buffer in buffers for lo, hi in buffer.runs):
+                raise fault(step.op, f"has a cut at {cut}, which is not between two croutons of one of its buffers")
+        for buffer in buffers:
+            for lo, hi in buffer.runs:
+                for multiple in range(lo // boundary + 1, (hi - 1) // boundary + 1):
+                    if multiple * boundary not in cuts:
+                        raise fault(
+                            step.op,
+                            f"runs across address {multiple * boundary} in {buffer}, but no instruction may cross "
+                            f"a multiple of {boundary}; list it under 'cuts'",
+                        )

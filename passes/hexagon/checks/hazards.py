@@ -1,0 +1,97 @@
+"""No op touches memory that another queue may still be using, unless both only read it."""
+
+from collections import defaultdict
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from npu.dialects import hexagon
+from npu.dialects.syntax import format_box
+from npu.dialects.tensors import Box, intersect
+from npu.dialects.tile import OutputOp
+from npu.passes.hexagon.checks.program import Program, Step, fault, mention
+
+_NEVER = -1
+
+
+class _Queue:
+    """Steps are numbered in program order. Those of this queue after `completed` may still be running."""
+
+    def __init__(self, name: hexagon.Queue, croutons: int) -> None:
+        self.name = name
+        self.issued = self.completed = _NEVER
+        self.last_write = np.full(croutons, _NEVER, np.int32)
+        self.last_touch = np.full(croutons, _NEVER, np.int32)
+        self.outputs: defaultdict[SSAValue, list[tuple[int, Box, bool]]] = defaultdict(list)
+        """For each output, the running steps that have a box of it, and whether they write."""
+
+    def issue(self, index: int, step: Step) -> None:
+        self.issued = index
+        for buffer in step.reads + step.writes:
+            for span in buffer.spans:
+                self.last_touch[span] = index
+        for buffer in step.writes:
+            for span in buffer.spans:
+                self.last_write[span] = index
+        for value, box, writes in _output_boxes(step):
+            self.outputs[value].append((index, box, writes))
+
+
+def check_hazards(program: Program) -> None:
+    queues: dict[hexagon.Queue, _Queue] = {}
+    issued: dict[SSAValue, tuple[_Queue, int]] = {}
+    for index, step in enumerate(program.steps):
+        op = step.op
+        if isinstance(op, hexagon.WaitOp):
+            queue, awaited = issued[op.operands[0]]
+            queue.completed = max(queue.completed, awaited)
+        elif isinstance(op, hexagon.AsyncOp):
+            name = op.queue
+            own = queues.get(name) or queues.setdefault(name, _Queue(name, program.croutons))
+            for queue in queues.values():
+                if queue is not own and queue.issued > queue.completed:
+                    _check_buffers(program, step, queue)
+                    _check_outputs(program, step, queue)
+            if isinstance(op, hexagon.FillOp) and op.operands[0] in issued:
+                queue, spill = issued[op.operands[0]]
+                if queue is not own and spill > queue.completed:
+                    raise _hazard(program, step, "reads a spill slot", queue, spill)
+            own.issue(index, step)
+            issued[op.result] = own, index
+    for queue in queues.values():
+        if queue.issued > queue.completed:
+            last = mention(program.steps[queue.issued].op)
+            raise fault(program.terminator, f"comes while {last} may still be running on {queue.name}; wait for it")
+
+
+def _check_buffers(program: Program, step: Step, other: _Queue) -> None:
+    for verb, buffers, latest in (("reads", step.reads, other.last_write), ("writes", step.writes, other.last_touch)):
+        for buffer in buffers:
+            for span in buffer.spans:
+                steps = latest[span]
+                if (rival := steps[steps.argmax()]) > other.completed:  # several times faster than max()
+                    raise _hazard(program, step, f"{verb} {buffer}", other, int(rival))
+
+
+def _check_outputs(program: Program, step: Step, other: _Queue) -> None:
+    for value, box, writes in _output_boxes(step):
+        other.outputs[value] = [entry for entry in other.outputs[value] if entry[0] > other.completed]
+        for rival, theirs, they_write in other.outputs[value]:
+            if (writes or they_write) and intersect(box, theirs) is not None:
+                action = f"{'writes' if writes else 'reads'} {format_box(box)} of an output"
+                raise _hazard(program, step, action, other, rival)
+
+
+def _output_boxes(step: Step) -> list[tuple[SSAValue, Box, bool]]:
+    if not isinstance(step.op, hexagon.DmaOp):
+        return []
+    ends = [(view, False) for view in step.sources] + [(view, True) for view in step.targets]
+    return [(view.value, view.box, writes) for view, writes in ends if isinstance(view.value.owner, OutputOp)]
+
+
+def _hazard(program: Program, step: Step, action: str, other: _Queue, rival: int) -> Exception:
+    return fault(
+        step.op,
+        f"{action} while {mention(program.steps[rival].op)} may still be using those bytes on {other.name}; "
+        "wait for it first",
+    )
