@@ -1,5 +1,7 @@
 """How large the elements of a tensor are, and whether fp16 can hold them."""
 
+from typing import TypeGuard
+
 import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
@@ -43,7 +45,7 @@ def elements(constant: nn.Constant) -> Array:
 def constant_peak(constant: nn.Constant) -> float:
     """The peak of a constant. A weight with a scale folded into it is measured without building the product."""
     constant = _unarranged(constant)
-    if isinstance(constant, nn.Recipe) and isinstance(constant.operator, nn.Mul):
+    if _has_ingredients(constant) and isinstance(constant.operator, nn.Mul):
         scale, weight = (widen(x.array()) for x in sorted(constant.operands, key=lambda x: x.spec.size))
         if weight.shape == constant.spec.shape:
             sizes = (1,) * (weight.ndim - scale.ndim) + scale.shape
@@ -69,6 +71,11 @@ def sampled_peaks(function: FuncOp) -> dict[SSAValue, float]:
 
 
 def _unarranged(constant: nn.Constant) -> nn.Constant:
-    while isinstance(constant, nn.Recipe) and isinstance(constant.operator, _REARRANGEMENTS):
+    while _has_ingredients(constant) and isinstance(constant.operator, _REARRANGEMENTS):
         (constant,) = constant.operands
     return constant
+
+
+def _has_ingredients(constant: nn.Constant) -> TypeGuard[nn.Recipe]:
+    """A weights file holds only the result of a recipe, so one that was read from text cannot be taken apart."""
+    return isinstance(constant, nn.Recipe) and constant.lookup is None
