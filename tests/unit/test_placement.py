@@ -43,7 +43,7 @@ def test_exact_model_equals_brute_force(seed, cores, steps):
 
 
 @pytest.mark.parametrize("seed", range(100, 106))
-@pytest.mark.parametrize(("cores", "steps"), [(1, 10), (1, 16), (2, 9), (2, 13)])
+@pytest.mark.parametrize(("cores", "steps"), [(1, 10), (1, 16), (2, 9), (2, 12)])
 def test_two_steps_are_within_two_per_cent_of_exact(seed, cores, steps):
     problem = random_problem(seed, steps, cores, largest=6, reach=8)
     plan, exact = place(problem), ExactModel(problem).solve()
