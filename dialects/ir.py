@@ -67,13 +67,17 @@ def node_name(location: Attribute) -> str | None:
     return None
 
 
-def place_of(op: Operation) -> str:
-    """Where to point a user who has to change this op."""
-    if (name := node_name(op.location)) is not None:
+def place_at(location: Attribute | None) -> str | None:
+    """Where to point a user who has to change what came from this location."""
+    if location is not None and (name := node_name(location)) is not None:
         return f"node {name!r}"
-    if isinstance(op.location, FileLineColLoc):
-        return f"{op.location.filename.data}:{op.location.line.data}:{op.location.column.data}"
-    return f"'{op.name}'"
+    if isinstance(location, FileLineColLoc):
+        return f"{location.filename.data}:{location.line.data}:{location.column.data}"
+    return None
+
+
+def place_of(op: Operation) -> str:
+    return place_at(op.location) or f"'{op.name}'"
 
 
 class OpError(NpuError):

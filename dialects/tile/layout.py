@@ -56,11 +56,11 @@ class Layout:
         )
 
     def alignment(self, spec: Spec) -> Shape:
-        """For each axis, the step at which a cut falls between croutons. Axes that share a role cannot be cut."""
+        """For each axis, the step to which a tile is padded; 1 for an axis that shares its role, or has none."""
         steps = [1] * spec.rank
         for role, block in zip(self.roles, self.block(spec.dtype.itemsize), strict=True):
-            for axis in role:
-                steps[axis] = block if len(role) == 1 else spec.shape[axis]
+            if len(role) == 1:
+                steps[role[0]] = block
         return tuple(steps)
 
     def __str__(self) -> str:

@@ -108,6 +108,7 @@ class ApplyOp(ViewOp, SymbolUser):
             require(0 <= self.overwrites < len(self.operands), f"has no operand {self.overwrites} to overwrite")
             old = self.views[self.overwrites]
             require(old.is_whole and old.value.type == self.result.type, "can overwrite only a whole tile of its type")
+            require(isinstance(old.value.owner, ApplyOp | JoinOp), "cannot overwrite a loaded tile")
             require(old.value.has_one_use(), "cannot overwrite a tile that has other readers")
 
     def verify_symbols(self, symbols: Mapping[str, Operation]) -> None:
@@ -166,3 +167,7 @@ def is_in_place(use: Use) -> bool:
     if isinstance(op, JoinOp):
         return use.index in (op.in_place or ())
     return isinstance(op, ApplyOp) and op.overwrites == use.index
+
+
+STEPS = (LoadOp, GatherOp, StoreOp, ApplyOp, JoinOp)
+"""The ops that touch on-chip memory."""

@@ -1,0 +1,44 @@
+"""Which tiles share memory."""
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from npu.dialects import tile
+from npu.dialects.ir import OpError
+from npu.dialects.tensors import within
+from npu.dialects.tile import View
+
+
+def housed(op: Operation) -> list[int]:
+    """The operands that live in the memory of an op's result."""
+    if isinstance(op, tile.JoinOp):
+        return list(op.in_place or ())
+    return [op.overwrites] if isinstance(op, tile.ApplyOp) and op.overwrites is not None else []
+
+
+def is_exclusive(value: SSAValue) -> bool:
+    """Whether one op alone reads this memory, so that it may overwrite it."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if not value.has_one_use():
+            return False
+        if isinstance(value.owner, tile.JoinOp):
+            pending += [value.owner.operands[index] for index in housed(value.owner)]
+    return True
+
+
+def homes(block: Block) -> dict[SSAValue, View]:
+    """For each tile, the tile whose memory it lives in and its box there. Most are their own home."""
+    found: dict[SSAValue, View] = {}
+    for op in reversed(block.ops):
+        if not (isinstance(op, tile.ViewOp) and op.results and isinstance(op.result.type, tile.TileType)):
+            continue
+        home = found.get(op.result) or found.setdefault(op.result, View.of(op.result))
+        for index in housed(op):
+            if isinstance(op, tile.JoinOp):
+                found[op.operands[index]] = View(home.value, within(op.places[index], home.box))
+            elif is_exclusive(op.operands[index]):
+                found[op.operands[index]] = home
+            else:
+                raise OpError(op, "cannot overwrite a tile whose parts have other readers; remove 'overwrites'")
+    return found

@@ -1,0 +1,66 @@
+"""The work and the bytes that a model needs, beside the work that its tiling repeats."""
+
+from collections import defaultdict
+from math import prod
+
+import numpy as np
+
+from npu.dialects import nn
+from npu.passes.tiling.graph import Graph, Tensor
+from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.regions import Boxes
+from npu.passes.tiling.sweep import Sweep
+
+
+def _identities(graph: Graph) -> dict[Tensor, object]:
+    """Equal for tensors that hold the same values, such as a repeated producer and its original."""
+    numbers: dict[object, int] = {}
+    identity: dict[Tensor, object] = {}
+    for tensor in graph.computed:
+        key = tensor.operator, *(identity.get(x) or x.constant or x for x in tensor.operands)
+        identity[tensor] = numbers.setdefault(key, len(numbers) + 1)
+    return identity
+
+
+def _macs_done(node: Node, sweep: Sweep) -> float:
+    tiles = sweep.tiles if node is sweep.last else sweep.traces[node].boxes[node.output]
+    extents, output = (tiles.hi - tiles.lo)[tiles.used], node.output
+    steps = np.array((*output.layout.alignment(output.spec), *(1 for _ in node.reduction)))[: extents.shape[1]]
+    whole = -(-np.array(node.domain[: len(steps)]) // steps) * steps
+    return node.padded_macs * float((-(-extents // steps) * steps / whole).prod(1).sum())
+
+
+def _compulsory_bytes(graph: Graph, sweeps: list[Sweep], identity: dict[Tensor, object]) -> int:
+    """Of each input and weight, the box that is read; of a table, the rows gathered."""
+    spans: dict[Tensor | nn.Constant, tuple[Boxes, int]] = {}
+    gathered: dict[Tensor | nn.Constant, dict[object, int]] = {}
+    for sweep in sweeps:
+        for tensor, needs in sweep.needs.items():
+            if tensor.in_dram and needs.used.any():
+                source = tensor.constant or tensor
+                span = Boxes(needs.lo[needs.used].min(0)[None], needs.hi[needs.used].max(0)[None], np.ones(1, np.bool_))
+                spans[source] = span.bounding(spans[source][0] if source in spans else None), tensor.spec.dtype.itemsize
+        for node in sweep.traces:
+            if node.unit is Unit.GATHER:
+                table = node.output.operands[0]
+                gathered.setdefault(table.constant or table, {})[identity[node.output]] = node.output.spec.nbytes
+    read = {source: prod((span.hi - span.lo)[0].tolist()) * itemsize for source, (span, itemsize) in spans.items()}
+    for source, rows in gathered.items():
+        read[source] = min(source.spec.nbytes, read.get(source, 0) + sum(rows.values()))
+    return sum(read.values()) + sum(output.spec.nbytes for output in graph.outputs)
+
+
+def account(graph: Graph, sweeps: list[Sweep]) -> dict[str, int]:
+    identity = _identities(graph)
+    useful: dict[object, Node] = {}
+    done: defaultdict[object, float] = defaultdict(float)
+    for sweep in sweeps:
+        for node in sweep.traces:
+            if node.fold and node.macs:
+                useful[identity[node.fold]] = node
+                done[identity[node.fold]] += _macs_done(node, sweep)
+    return {
+        "macs": sum(node.macs for node in useful.values()),
+        "recomputed_macs": sum(max(0, round(done[key] - node.padded_macs)) for key, node in useful.items()),
+        "compulsory_bytes": _compulsory_bytes(graph, sweeps, identity),
+    }

@@ -1,0 +1,83 @@
+"""How a plan is written in the IR between `min-cut-spill` and `tile-groups`.
+
+Each op has the number of its group in `tile.group`. The last op of a group that is tiled has its loops:
+
+    {tile.group = 3, tile.loops = {axes = [3, 2], keep = true, sizes = [128, 24], tight = false}}
+"""
+
+from itertools import groupby
+from math import prod
+
+from npu.dialects import facts
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import place_at
+from npu.passes.tiling.graph import Graph
+from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.partition import MOST_TILES, Group
+from npu.passes.tiling.sweep import Sweep, Tiling
+from npu.passes.tiling.timeline import Timeline
+
+GROUP, LOOPS = "tile.group", "tile.loops"
+
+
+def annotate(graph: Graph, groups: list[Group]) -> Graph:
+    """The graph in the order of its groups, with each op marked."""
+    for number, (nodes, tiling) in enumerate(groups):
+        mark = facts.encode(number)
+        for member in (member for node in nodes for member in node.members):
+            member.attributes.pop(LOOPS, None)
+            member.attributes[GROUP] = mark
+        if tiling.axes:
+            nodes[-1].output.attributes[LOOPS] = facts.encode(vars(tiling))
+    return graph.sorted(member for group in groups for node in group.nodes for member in node.members)
+
+
+def is_annotated(graph: Graph) -> bool:
+    return any(GROUP in tensor.attributes for tensor in graph.computed)
+
+
+def read_groups(nodes: list[Node], graph: Graph) -> list[Group]:
+    """Neighbouring nodes with one number form a group. A node without a number stands alone."""
+    runs = groupby(nodes, key=lambda node: node.output.attributes.get(GROUP) or node)
+    groups = [Group(members := list(run), _read_tiling(members[-1])) for _, run in runs]
+    line = Timeline(nodes, graph.outputs)
+    for members, _ in groups:
+        start, stop = line.birth[members[0].output], line.birth[members[-1].output] + 1
+        for at in range(start, stop - 1):
+            if not any(reader < stop for reader in line.readers[at]):
+                raise _error(nodes[at], f"nothing later in its {GROUP} reads this op; give it a group of its own")
+        if len(members) > 1:
+            around, sweep = line.surroundings(start, stop), Sweep.of(members, Tiling())
+            for node in members:
+                if node.output in around.needed_later | around.results and not sweep.covers(node.output):
+                    raise _error(node, f"its {GROUP} computes only part of this op; give it a group of its own")
+    return groups
+
+
+def _error(node: Node, message: str) -> NpuError:
+    return NpuError(message, place_at(node.location))
+
+
+def _read_tiling(last: Node) -> Tiling:
+    if LOOPS not in last.output.attributes:
+        return Tiling()
+    match facts.decode(last.output.attributes[LOOPS]):
+        case {"axes": list(axes), "sizes": list(sizes), **flags} if (
+            len(set(map(str, axes))) == len(axes) == len(sizes)
+            and all(type(number) is int for number in axes + sizes)
+            and set(flags) <= {"keep", "tight"}
+        ):
+            tiling = Tiling(tuple(axes), tuple(sizes), bool(flags.get("keep")), bool(flags.get("tight")))
+        case _:
+            raise _error(last, f"{LOOPS} needs distinct 'axes' and as many 'sizes', and may have 'keep' and 'tight'")
+    for axis, size in zip(tiling.axes, tiling.sizes, strict=True):
+        if not 0 <= axis < len(last.domain):
+            raise _error(last, f"{LOOPS} names axis {axis}, but the op's domain is {list(last.domain)}")
+        if size < 1 or size % last.granules[axis]:
+            raise _error(last, f"tiles along axis {axis} must be a multiple of {last.granules[axis]}, not {size}")
+    folded = [axis >= last.output.spec.rank for axis in tiling.axes]
+    if folded != sorted(folded):
+        raise _error(last, f"{LOOPS} must put the loops over a reduction innermost")
+    if prod(-(-last.domain[axis] // size) for axis, size in zip(tiling.axes, tiling.sizes, strict=True)) > MOST_TILES:
+        raise _error(last, f"{LOOPS} makes more than {MOST_TILES} tiles; use larger sizes")
+    return tiling

@@ -1,0 +1,175 @@
+"""The tilings worth trying for a group, and what each does to a tensor.
+
+Tracing every tiling would be slow. Instead each loop is traced alone, as a probe; the loops of a tiling move
+along different axes, so its figures are minima and products of its probes' figures.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import combinations, permutations, product
+from math import lcm, prod
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npu.dialects.tensors import Shape
+from npu.dialects.tile import CROUTON_BYTES, Tile
+from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
+from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.regions import Boxes, Flags, Ints
+from npu.passes.tiling.sweep import Tiling
+
+Floats: TypeAlias = NDArray[np.float64]
+
+
+class Breadth(NamedTuple):
+    """How widely to search."""
+
+    tiles: int
+    """The most tiles along one loop."""
+    total: int
+    """The most tiles in all."""
+    loops: int
+    """The most loops over the result; a reduction may add its own."""
+    growth: float
+    """The ratio between one count of tiles and the next."""
+
+
+class Probe(NamedTuple):
+    axis: int
+    size: int
+    tiles: int
+    keep: bool
+
+
+class Figures(NamedTuple):
+    """What a tensor costs under each candidate."""
+
+    footprint: Floats
+    """Of its largest tile."""
+    halo: Floats
+    """The bytes carried from one tile to the next."""
+    passes: Floats
+    """How many times over it is loaded or computed."""
+    padded_passes: Floats
+    """The same, counting the padding of its croutons."""
+    parts: Floats
+    """How many steps make it."""
+    held: Flags
+    """Whether the same tile serves throughout the innermost loop."""
+
+
+def _round_up(value: int, step: int) -> int:
+    return -(-value // step) * step
+
+
+def _tile_sizes(extent: int, unit: int, breadth: Breadth) -> Iterator[int]:
+    count, previous = 2, extent
+    while previous > unit and count <= breadth.tiles:
+        size = -(-extent // count)
+        # Where the result is flat, sizes still suit the croutons of whatever comes before it.
+        likely = CROUTON_DEPTH if size > 2 * CROUTON_DEPTH else CROUTON_HEIGHT if size > CROUTON_HEIGHT else 1
+        size = _round_up(size, unit if unit >= CROUTON_HEIGHT else lcm(unit, likely))
+        if size < previous:
+            yield (previous := size)
+        count = max(count + 1, min(round(count * breadth.growth), breadth.tiles))
+
+
+def units(node: Node) -> Shape:
+    """The smallest useful tile on each axis of a node's domain."""
+    output = node.output
+    steps = output.layout.alignment(output.spec)
+    if node.unit is Unit.MATRIX and node.fold:
+        # The reduction runs down the rows of the second factor.
+        steps += (CROUTON_BYTES // CROUTON_DEPTH // node.fold.operands[1].spec.dtype.itemsize,)
+    return tuple(map(lcm, node.granules, steps + (1,) * len(node.domain)))
+
+
+class Candidates:
+    def __init__(self, domain: Shape, rank: int, its_units: Shape, breadth: Breadth) -> None:
+        self.probes = [Probe(0, 0, 1, False)]
+        by_axis: dict[int, list[int]] = {}
+        for axis, (extent, unit) in enumerate(zip(domain, its_units, strict=True)):
+            for size in _tile_sizes(extent, unit, breadth):
+                by_axis.setdefault(axis, []).append(len(self.probes))
+                self.probes += [Probe(axis, size, -(-extent // size), keep) for keep in (False, True)]
+        self._trace_probes(domain)
+        rows = [row for row in self._nests(by_axis, rank, breadth) if self._count(row) <= breadth.total]
+        rows += [(*row[:-1], row[-1] + 1) for row in rows if row]
+        depth = max(1, *map(len, rows))
+        self.loops = np.array([(0,) * (depth - len(row)) + row for row in rows]).T
+        """For each loop, outermost first, the probe of each candidate. Probe 0 is no loop at all."""
+        self.counts = self._tile_counts[self.loops].prod(0).astype(float)
+        self.splits_reduction = np.array([bool(row) and self.probes[row[-1]].axis >= rank for row in rows])
+
+    def _count(self, row: tuple[int, ...]) -> int:
+        return prod(self.probes[probe].tiles for probe in row)
+
+    @staticmethod
+    def _nests(by_axis: dict[int, list[int]], rank: int, breadth: Breadth) -> Iterator[tuple[int, ...]]:
+        parallel, folded = [a for a in by_axis if a < rank], [a for a in by_axis if a >= rank]
+        for outer_count, inner_count in product(range(breadth.loops + 1), range(breadth.loops)):
+            # Deep nests are a last resort, for which one order of loops is enough.
+            arrange = permutations if outer_count <= 2 else combinations
+            for outer, inner in product(arrange(parallel, outer_count), combinations(folded, inner_count)):
+                yield from product(*(by_axis[axis] for axis in outer + inner))
+
+    def _trace_probes(self, domain: Shape) -> None:
+        self._tile_counts = np.array([probe.tiles for probe in self.probes])
+        self._starts = np.cumsum(self._tile_counts) - self._tile_counts
+        self.tiles = Boxes.whole(domain, int(self._tile_counts.sum()))
+        self.keeps = np.zeros_like(self.tiles.used)
+        for probe, start in list(zip(self.probes, self._starts.tolist(), strict=True))[1:]:
+            corners = np.arange(probe.tiles) * probe.size
+            self.tiles.lo[start : start + probe.tiles, probe.axis] = corners
+            self.tiles.hi[start : start + probe.tiles, probe.axis] = np.minimum(
+                corners + probe.size, domain[probe.axis]
+            )
+            self.keeps[start + 1 : start + probe.tiles] = probe.keep
+
+    def tiling(self, index: int, tight: bool) -> Tiling:
+        probes = [self.probes[probe] for probe in self.loops[:, index] if probe]
+        return Tiling(tuple(p.axis for p in probes), tuple(p.size for p in probes), any(p.keep for p in probes), tight)
+
+    def figures(self, tile: Tile, needs: Boxes, fresh: Boxes) -> Figures:
+        """Combine the probes. `tile` is the type of the whole tensor."""
+        starts, loops = self._starts, self.loops
+        steps = np.array(tile.layout.alignment(tile.spec), np.int64)
+        new = (fresh.hi - fresh.lo) * fresh.used[:, None]
+        kept = (fresh.lo - needs.lo) * fresh.used[:, None]
+        padded = -(-new // steps) * steps
+        extents = np.maximum.reduceat(padded + -(-kept // steps) * steps, starts)
+        whole = np.maximum(extents[0], 1)
+        nested = extents[loops]
+        # A halo's own padding can make a tile larger than the whole tensor.
+        largest = nested.min(0) + np.maximum(nested.max(0) - whole, 0)
+        share = (np.maximum.reduceat(kept, starts) / np.maximum(extents, 1)).max(1, initial=0)[loops[-1]]
+        halo = _granular(share * largest.prod(1) * tile.spec.dtype.itemsize)
+        volumes = np.stack([new.prod(1) * fresh.used, padded.prod(1) * fresh.used, fresh.used], 1)
+        totals = np.add.reduceat(volumes, starts) / np.maximum(volumes[0], 1)
+        varies = (np.minimum.reduceat(needs.hi - needs.lo, starts) < needs.hi[0] - needs.lo[0]).any(1)
+        varies |= ~np.logical_and.reduceat(needs.used, starts)
+        # A tile is reused through the loops inside the innermost one that moves it.
+        repeats = np.logical_or.accumulate(varies[loops][::-1])[::-1]
+        passes, padded_passes, parts = np.where(repeats[..., None], totals[loops], 1).prod(0).T
+        held = ~repeats[-1] & (self.counts > 1)
+        return Figures(_footprints(tile, largest), halo, passes, padded_passes, parts, held)
+
+
+def _granular(nbytes: Floats) -> Floats:
+    return np.ceil(nbytes / CROUTON_BYTES) * CROUTON_BYTES
+
+
+def _footprints(tile: Tile, extents: Ints) -> Floats:
+    """`Tile.footprint` for many shapes."""
+    layout, itemsize = tile.layout, tile.spec.dtype.itemsize
+    elements = extents[:, layout.outer_axes(tile.spec.rank)].prod(1, dtype=float)
+    for role, block in zip(layout.roles, layout.block(itemsize), strict=True):
+        elements *= -(-extents[:, role].prod(1) // block) * block
+    return _granular(elements * itemsize)
+
+
+@lru_cache(maxsize=256)
+def candidates(domain: Shape, rank: int, its_units: Shape, breadth: Breadth) -> Candidates:
+    return Candidates(domain, rank, its_units, breadth)

@@ -1,0 +1,130 @@
+"""`concat-in-place`: lets results take their final memory at once, so that they are never copied."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+from xdsl.passes import ModulePass
+
+from npu.dialects import tile
+from npu.dialects.ir import functions
+from npu.dialects.target import chip_of
+from npu.dialects.tile import tile_of
+from npu.dialects.tile.ops import is_in_place
+from npu.passes.analysis.aliases import homes, housed, is_exclusive
+from npu.passes.tiling.nodes import works_in_place
+
+
+@dataclass(frozen=True)
+class ConcatInPlace(ModulePass):
+    """Produce the parts of each join inside its result, and elementwise results over their operand."""
+
+    name = "concat-in-place"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        kernels = tile.kernels(op)
+        elementwise = {
+            name for name, kernel in kernels.items() if all(works_in_place(x.operator) for x in kernel.compute_ops)
+        }
+        for function in functions(op):
+            memory = _Memory(function.body.block, kernels, chip_of(op).capacity_bytes)
+            for step in memory.steps:
+                if isinstance(step, tile.JoinOp):
+                    memory.house_parts(step)
+                elif isinstance(step, tile.ApplyOp) and step.kernel in elementwise and step.overwrites is None:
+                    memory.overwrite(step)
+
+
+@dataclass(eq=False)
+class _Buffer:
+    """Tiles that share memory, and the steps that touch it."""
+
+    tiles: list[SSAValue]
+    size: int
+    steps: set[int]
+    first: int
+    last: int
+
+
+class _Memory:
+    """Sharing makes a buffer live longer and a step need more, so each merge is checked against the budget."""
+
+    def __init__(self, block: Block, kernels: dict[str, tile.KernelOp], capacity: int) -> None:
+        self.capacity = capacity
+        self.steps = [op for op in block.ops if isinstance(op, tile.ViewOp)]
+        self.buffers: dict[SSAValue, _Buffer] = {}
+        self.scratch = [kernels[op.kernel].scratch or 0 if isinstance(op, tile.ApplyOp) else 0 for op in self.steps]
+        self.live = np.array(self.scratch, np.int64)
+        roots: dict[SSAValue, _Buffer] = {}
+        home = homes(block)
+        for at, op in enumerate(self.steps):
+            for value in (*op.operands, *op.results):
+                if value in home:
+                    root = home[value].value
+                    buffer = roots.get(root) or roots.setdefault(
+                        root, _Buffer([], tile_of(root).footprint, set(), at, at)
+                    )
+                    buffer.steps.add(at)
+                    buffer.last = at
+                    if value not in self.buffers:
+                        buffer.tiles.append(value)
+                        self.buffers[value] = buffer
+        for buffer in roots.values():
+            self.live[buffer.first : buffer.last + 1] += buffer.size
+
+    def overwrite(self, op: tile.ApplyOp) -> None:
+        for index, view in enumerate(op.views):
+            old = view.value
+            fits = view.is_whole and old.type == op.result.type and isinstance(old.owner, tile.ApplyOp | tile.JoinOp)
+            if fits and is_exclusive(old) and self._merge(op.result, [old]):
+                op.overwrites = index
+                return
+
+    def house_parts(self, join: tile.JoinOp) -> None:
+        """All the parts that can be, or else as many of the latest as there is room for."""
+        uses = Counter(join.operands)
+        free = [
+            index
+            for index, part in enumerate(join.operands)
+            if uses[part] == 1 and join.can_be_in_place(index) and not any(map(is_in_place, part.uses))
+        ]
+        free.sort(key=lambda index: self.buffers[join.operands[index]].first)
+        while free and not self._merge(join.result, [join.operands[index] for index in free]):
+            free = free[max(1, len(free) // 2) :]
+        if free:
+            join.in_place = tuple(sorted([*housed(join), *free]))
+
+    def _merge(self, result: SSAValue, parts: list[SSAValue]) -> bool:
+        target = self.buffers[result]
+        old = [target, *(self.buffers[part] for part in parts)]
+        first, last = min(buffer.first for buffer in old), max(buffer.last for buffer in old)
+        before = self.live[first : last + 1]
+        after = before + target.size
+        for buffer in old:
+            after[buffer.first - first : buffer.last + 1 - first] -= buffer.size
+        if after.max() > max(self.capacity, before.max()):
+            return False
+        grown = {at for buffer in old if buffer.size < target.size for at in buffer.steps}
+        if any(after[at - first] > self.capacity and not self._fits_alone(at, old) for at in grown):
+            return False
+        before[:] = after
+        # The largest takes the others in, so that a long chain of merges stays linear.
+        merged = max(old, key=lambda buffer: len(buffer.tiles))
+        for buffer in old:
+            if buffer is not merged:
+                merged.tiles += buffer.tiles
+                merged.steps |= buffer.steps
+                self.buffers.update(dict.fromkeys(buffer.tiles, merged))
+        merged.size, merged.first, merged.last = target.size, first, last
+        return True
+
+    def _fits_alone(self, at: int, merging: list[_Buffer]) -> bool:
+        op = self.steps[at]
+        buffers = {self.buffers[value] for value in (*op.operands, *op.results) if value in self.buffers}
+        others = [buffer.size for buffer in buffers if buffer not in merging]
+        # A join copies one part at a time.
+        rest = max(others, default=0) if isinstance(op, tile.JoinOp) else sum(others)
+        return merging[0].size + rest + self.scratch[at] <= self.capacity

@@ -1,0 +1,108 @@
+"""Divides a graph into nodes, so that what can stay in registers never takes memory."""
+
+from dataclasses import dataclass, field
+from math import prod
+
+from npu.dialects import nn
+from npu.dialects.target import Chip
+from npu.passes.tiling import matrix_unit
+from npu.passes.tiling.graph import Graph, Tensor
+from npu.passes.tiling.nodes import Node, Unit
+
+_MOST_MEMBERS = 32
+_LEAST_GATHERED_ROW = 32
+"""Rows of fewer bytes are not worth a DMA descriptor each, unless their table is too large to load."""
+
+
+@dataclass(eq=False)
+class _Draft:
+    """A node that grows from its result toward its inputs."""
+
+    unit: Unit
+    members: list[Tensor]
+    fold: Tensor | None = None
+    epilogue: set[Tensor] = field(default_factory=set)
+    """The members from which only elementwise ops of the same shape lead to the result."""
+    prologue: set[Tensor] = field(default_factory=set)
+    """The fold, and the members that feed it."""
+
+    def admits(self, tensor: Tensor, users: list[Tensor]) -> bool:
+        assert tensor.operator is not None
+        if self.unit is not Unit.VECTOR or len(self.members) == _MOST_MEMBERS:
+            return False
+        if tensor.operator.kind is nn.Kind.FOLD:
+            return self.fold is None and self._leads_plainly(tensor, users)
+        if tensor.operator.kind is nn.Kind.VIEW:
+            return True
+        # Arithmetic is fused only where its results are not read over and over.
+        if any(user.spec.size > tensor.spec.size for user in users):
+            return False
+        reads_once = self.fold is None or isinstance(self.fold.operator, nn.Reduce | nn.Normalization)
+        return reads_once or not any(user in self.prologue for user in users)
+
+    def add(self, tensor: Tensor, users: list[Tensor]) -> None:
+        assert tensor.operator is not None
+        self.members.append(tensor)
+        if tensor.operator.kind is nn.Kind.FOLD:
+            self.fold = tensor
+        if tensor is self.fold or any(user in self.prologue for user in users):
+            self.prologue.add(tensor)
+        elif tensor.operator.kind is nn.Kind.MAP and self._leads_plainly(tensor, users):
+            self.epilogue.add(tensor)
+
+    def _leads_plainly(self, tensor: Tensor, users: list[Tensor]) -> bool:
+        return all(user in self.epilogue and user.spec.shape == tensor.spec.shape for user in users)
+
+
+def _unit_of(tensor: Tensor, chip: Chip) -> Unit:
+    if isinstance(tensor.operator, nn.Concat):
+        return Unit.JOIN
+    if isinstance(tensor.operator, nn.Gather):
+        (table, indices), axis = tensor.operands, tensor.operator.axis
+        rows, *row = table.spec.shape[axis:]
+        sparse = rows > indices.spec.size and prod(row) * table.spec.dtype.itemsize >= _LEAST_GATHERED_ROW
+        too_long = rows * table.spec.dtype.itemsize > chip.capacity_bytes // 4
+        if table.in_dram and table is not indices and (sparse or too_long):
+            return Unit.GATHER
+    return Unit.VECTOR
+
+
+def _matrix_draft(product: Tensor, users: dict[Tensor, list[Tensor]], outputs: set[Tensor]) -> _Draft:
+    def private(tensor: Tensor) -> bool:
+        return not tensor.in_dram and len(users[tensor]) == 1 and tensor not in outputs
+
+    members = [product]
+    while private(members[-1]) and matrix_unit.is_output_stage(users[members[-1]][0], members[-1]):
+        members.append(users[members[-1]][0])
+    for view, layout in zip(product.operands, matrix_unit.operand_layouts(product), strict=False):
+        while layout and private(view) and (layout := matrix_unit.layout_before(view, layout)):
+            members.append(view)
+            view = view.operands[0]
+    return _Draft(Unit.MATRIX, members, product)
+
+
+def fuse(graph: Graph, chip: Chip) -> list[Node]:
+    """The graph's nodes, in the order of their results. Which ops share a node does not depend on that order."""
+    users, outputs = graph.users(), set(graph.outputs)
+    drafts: dict[Tensor, _Draft] = {}
+    for tensor in graph.computed:
+        if matrix_unit.runs(tensor, chip):
+            draft = _matrix_draft(tensor, users, outputs)
+            drafts.update(dict.fromkeys(draft.members, draft))
+    position = {tensor: at for at, tensor in enumerate(graph.sorted(()).computed)}
+    for tensor in reversed(position):
+        if tensor in drafts:
+            continue
+        unit, its_users = _unit_of(tensor, chip), users[tensor]
+        home = drafts[its_users[0]] if unit is Unit.VECTOR and tensor not in outputs else None
+        if home is None or any(drafts[user] is not home for user in its_users) or not home.admits(tensor, its_users):
+            home, its_users = _Draft(unit, []), []
+        home.add(tensor, its_users)
+        drafts[tensor] = home
+    nodes = {}
+    for draft in dict.fromkeys(drafts.values()):
+        node = Node(draft.unit, sorted(draft.members, key=position.__getitem__), draft.fold)
+        if draft.unit is Unit.MATRIX and draft.fold and draft.fold.operator:
+            node.scratch = matrix_unit.scratch_bytes(draft.fold.operator, draft.fold.operand_specs, chip)
+        nodes[node.output] = node
+    return [nodes[tensor] for tensor in graph.computed if tensor in nodes]

@@ -1,0 +1,117 @@
+"""Builds the kernel for one tile of a node. Tiles with the same geometry share one."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Region, SSAValue
+
+from npu.dialects import nn, tile
+from npu.dialects.nn.space import Cut
+from npu.dialects.tensors import Shape, Spec, tensor_type
+from npu.passes.tiling.graph import Tensor
+from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.regions import Boxes, Trace
+
+
+class Phase(NamedTuple):
+    """Where a tile stands in its reduction. All but the first continue a partial result; all but the last give one."""
+
+    first: bool = True
+    last: bool = True
+
+
+class Call(NamedTuple):
+    symbol: str
+    arguments: list[int | None]
+    """Which of the node's inputs each argument is. None is the partial result so far."""
+    result: Spec
+
+
+def geometries(trace: Trace) -> list[bytes]:
+    """For each tile, everything about it that shapes the kernel, and nothing about where it lies."""
+    columns = [boxes.hi - boxes.lo for boxes in trace.boxes.values()]
+    for member, reads in trace.reads.items():
+        for operand, (wants, needs) in zip(member.operands, reads, strict=True):
+            corner = trace.boxes[operand].lo
+            columns += [wants.lo - corner, wants.hi - corner, needs.lo - corner, needs.hi - corner]
+    return [row.tobytes() for row in np.concatenate(columns, 1)]
+
+
+def _shape(boxes: Boxes, index: int) -> Shape:
+    return tuple((boxes.hi[index] - boxes.lo[index]).tolist())
+
+
+class _Body:
+    def __init__(self, node: Node, trace: Trace, index: int, phase: Phase) -> None:
+        self.node, self.trace, self.index, self.phase = node, trace, index, phase
+        self.block = Block()
+        self.emit = nn.Builder(self.block)
+        self.arguments: list[int | None] = []
+        self.values: dict[Tensor, SSAValue] = {}
+
+    def _argument(self, position: int | None, spec: Spec) -> SSAValue:
+        self.arguments.append(position)
+        return self.block.insert_arg(tensor_type(spec), len(self.block.args))
+
+    def value(self, tensor: Tensor) -> SSAValue:
+        if tensor not in self.values:
+            spec = Spec(_shape(self.trace.boxes[tensor], self.index), tensor.spec.dtype)
+            if tensor in self.node.members:
+                self.values[tensor] = self._compute(tensor, spec.shape)
+            elif tensor in self.node.inputs:
+                self.values[tensor] = self._argument(self.node.inputs.index(tensor), spec)
+            else:
+                assert tensor.constant is not None
+                self.values[tensor] = self.emit.constant(nn.Literal(spec, np.asarray(tensor.constant.splat())))
+        return self.values[tensor]
+
+    def _compute(self, member: Tensor, shape: Shape) -> SSAValue:
+        operator, at = member.operator, self.index
+        assert operator is not None
+        pairs = list(zip(member.operands, self.trace.reads[member], strict=True))
+        resumes = member is self.node.fold and not self.phase.first
+        if isinstance(operator, nn.Resumable):
+            pairs = pairs[: operator.inputs] if resumes else pairs
+            operator = operator if self.phase.last else replace(operator, to=self.node.partial.spec.dtype)
+        operands, cuts = [], []
+        for operand, (wants, needs) in pairs:
+            value, needed = self.value(operand), _shape(needs, at)
+            if needed != self.emit.spec(value).shape:
+                corner = needs.lo[at] - self.trace.boxes[operand].lo[at]
+                value = self.emit(nn.Slice(tuple(corner.tolist()), needed), value)
+            margins = zip((needs.lo[at] - wants.lo[at]).tolist(), (wants.hi[at] - needs.hi[at]).tolist(), strict=True)
+            operands.append(value)
+            cuts.append(Cut(needed, tuple(margins)))
+        if resumes:
+            operands.append(self._argument(None, Spec(shape, self.node.partial.spec.dtype)))
+        return self.emit(operator.restrict(shape, cuts), *operands)
+
+
+class Kernels:
+    """The kernels of a module, which stand before its functions."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.block, self.anchor = module.body.block, module.body.block.first_op
+        self.count = len(tile.kernels(module))
+        self.calls: dict[tuple[int, bytes, Phase], Call] = {}
+
+    def call(self, node: Node, trace: Trace, index: int, geometry: bytes, phase: Phase) -> Call:
+        key = node.signature, geometry, phase
+        if key not in self.calls:
+            self.calls[key] = self._build(node, _Body(node, trace, index, phase))
+        return self.calls[key]
+
+    def _build(self, node: Node, body: _Body) -> Call:
+        main = node.fold or node.output
+        result = body.value(node.output if body.phase.last else main)
+        body.block.add_op(tile.YieldOp.of([tile.View.of(result)]))
+        assert main.operator is not None and self.anchor is not None
+        symbol = f"{main.operator.name}_{self.count}"
+        self.count += 1
+        engine = tile.MATRIX if node.unit is Unit.MATRIX else tile.VECTOR
+        # A convolution's scratch is for im2col to declare.
+        scratch = 0 if isinstance(main.operator, nn.Conv) else node.scratch
+        self.block.insert_op_before(tile.KernelOp.of(symbol, engine, Region(body.block), scratch), self.anchor)
+        return Call(symbol, body.arguments, body.emit.spec(result))

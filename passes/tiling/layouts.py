@@ -1,0 +1,113 @@
+"""Gives each tensor in memory a layout, and adds a copy where one tensor is wanted in two."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from npu.dialects import nn
+from npu.dialects.target import Chip
+from npu.dialects.tile import FLAT, Layout, Tile
+from npu.passes.tiling import matrix_unit
+from npu.passes.tiling.fusion import fuse
+from npu.passes.tiling.graph import Graph, Tensor, copy_of
+from npu.passes.tiling.nodes import Node, Unit
+
+_MOST_PADDING = 2
+"""A result that changes shape keeps its operand's croutons only while they at most double its size."""
+
+
+class _Demand(NamedTuple):
+    layout: Layout
+    user: Tensor | None
+    """None for an output of the model."""
+    position: int
+
+
+def factors(node: Node) -> Iterator[tuple[Tensor, int, Layout]]:
+    """Where a matrix node reads croutons from memory: the member, which of its operands, and their layout."""
+    if node.unit is not Unit.MATRIX or node.fold is None:
+        return
+    for index, layout in enumerate(matrix_unit.operand_layouts(node.fold)):
+        user = node.fold
+        while layout and user.operands[index] in node.members:
+            user, index = user.operands[index], 0
+            layout = matrix_unit.layout_before(user, layout)
+        if layout:
+            yield user, index, layout
+
+
+def _demands(graph: Graph, nodes: list[Node]) -> dict[Tensor, list[_Demand]]:
+    demands = defaultdict(list)
+    for node in nodes:
+        for user, index, layout in factors(node):
+            demands[user.operands[index]].append(_Demand(layout, user, index))
+        if node.unit is Unit.GATHER:
+            demands[node.output.operands[1]].append(_Demand(FLAT, node.output, 1))
+    for index, output in enumerate(graph.outputs):
+        demands[output].append(_Demand(FLAT, None, index))
+    return demands
+
+
+def _fixed(graph: Graph, nodes: list[Node]) -> dict[Tensor, Layout]:
+    """DMA gives flat tiles, and the matrix unit croutons."""
+    fixed = dict.fromkeys(graph.inputs, FLAT)
+    for node in nodes:
+        if node.unit is Unit.GATHER:
+            fixed[node.output] = FLAT
+        elif node.unit is Unit.MATRIX and node.fold:
+            fixed[node.output] = matrix_unit.result_layout(node.fold)
+    return fixed
+
+
+def _settle(graph: Graph, nodes: list[Node]) -> dict[Tensor, Layout] | None:
+    """The layouts that are not free, or None once copies have been added to the graph."""
+    settled, copied = _fixed(graph, nodes), False
+    for tensor, demands in _demands(graph, nodes).items():
+        own = settled.setdefault(tensor, min((demand.layout for demand in demands), key=lambda layout: layout.roles))
+        copies: dict[Layout, Tensor] = {}
+        for layout, user, index in demands:
+            if layout == own and not (user is None and tensor.in_dram):
+                continue
+            copied = True
+            copy = copies.setdefault(layout, copy_of(tensor, (user or tensor).location))
+            if user is None:
+                graph.outputs[index] = copy
+            else:
+                user.operands = (*user.operands[:index], copy, *user.operands[index + 1 :])
+    return None if copied else settled
+
+
+def _inherited(node: Node) -> Layout:
+    """Staying in an operand's layout spares a shuffle, and lets the result take that operand's memory."""
+    result = node.output.spec
+    if result.dtype.itemsize > 4 or any(
+        isinstance(member.operator, nn.Transpose | nn.Reshape) for member in node.members
+    ):
+        return FLAT
+    for source in dict.fromkeys(x for member in node.members for x in member.operands if x not in node.members):
+        if source.layout != FLAT and source.spec.rank == result.rank:
+            layout = Layout.of(result.shape, *source.layout.roles)
+            same = source.spec.shape == result.shape or node.unit is Unit.JOIN
+            if same or Tile(result, layout).nbytes <= _MOST_PADDING * result.nbytes:
+                return layout
+    return FLAT
+
+
+def lay_out(graph: Graph, chip: Chip) -> tuple[Graph, list[Node]]:
+    """Fuse a graph and set its layouts. Doing so again on the result changes nothing."""
+    graph = graph.rewritten(lambda tensor, operands: None)
+    while (settled := _settle(graph, nodes := fuse(graph, chip))) is None:
+        graph.computed = graph.sorted(graph.computed).computed
+    for node in nodes:
+        for member in node.members:
+            for operand in member.operands:
+                if operand.in_dram:
+                    operand.layout = settled.get(operand, FLAT)
+        node.output.layout = settled[node.output] if node.output in settled else _inherited(node)
+    for node in reversed(nodes):
+        # The parts of a concatenation follow it, so that they can be produced in place.
+        if node.unit is Unit.JOIN and len(node.output.operands) > 1:
+            for part in node.output.operands:
+                if not part.in_dram and part not in settled:
+                    part.layout = Layout.of(part.spec.shape, *node.output.layout.roles)
+    return graph, nodes

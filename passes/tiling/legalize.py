@@ -1,0 +1,103 @@
+"""Rewrites of a graph that let it be tiled at all."""
+
+from functools import reduce
+from math import prod
+
+from npu.dialects import nn
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import place_at
+from npu.dialects.tensors import Shape
+from npu.dialects.tile import Tile
+from npu.dialects.tile.layout import CROUTON_DEPTH
+from npu.passes.tiling.candidates import units
+from npu.passes.tiling.graph import Emit, Graph, Tensor, copy_of
+from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.partition import MOST_TILES
+from npu.passes.tiling.regions import Boxes, trace
+
+_KEYS_SHARE = 0.75
+"""Attention goes online when one head's keys and values, and one block of scores, would take more than this."""
+
+
+def stream_attention(graph: Graph, capacity: int) -> Graph:
+    """Turn `softmax(scores) @ values` into a fold over the keys, where the keys are too long to hold."""
+    users = graph.users()
+
+    def too_long(product: Tensor) -> bool:
+        if not isinstance(product.operator, nn.MatMul) or len(product.operands) != 2:
+            return False
+        weights, values = product.operands
+        if weights.operator != nn.Softmax((weights.spec.rank - 1,)) or len(users[weights]) > 1:
+            return False
+        keys, depth = values.spec.shape[-2:]
+        needed = 2 * keys * (depth + CROUTON_DEPTH) * values.spec.dtype.itemsize
+        return weights not in graph.outputs and needed > _KEYS_SHARE * capacity
+
+    def rewrite(product: Tensor, operands: list[Tensor]) -> Tensor | None:
+        if not too_long(product):
+            return None
+        emit, (*rows, depth) = Emit(product.location), product.spec.shape
+        state = emit(nn.OnlineSoftmax(), operands[0].operands[0], operands[1])
+        corner = (0,) * len(rows)
+        sums = emit(nn.Slice((*corner, 0), (*rows, depth)), state)
+        mean = emit(nn.Div(), sums, emit(nn.Slice((*corner, depth), (*rows, 1)), state))
+        return mean if mean.spec == product.spec else emit(nn.Cast(product.spec.dtype), mean)
+
+    return graph.rewritten(rewrite) if any(map(too_long, graph.computed)) else graph
+
+
+def _merges(shape: Shape) -> list[Shape]:
+    """From `shape` down to one axis, merging the first two at each step."""
+    return [(prod(shape[:count]), *shape[count:]) for count in range(1, len(shape) + 1)]
+
+
+def _reshape_by_steps(tensor: Tensor, operand: Tensor) -> Tensor | None:
+    """Merging or splitting only the first axis can be cut anywhere, whatever the sizes."""
+    before, after = (tuple(size for size in x.spec.shape if size > 1) for x in (operand, tensor))
+    shapes = [*_merges(before)[1:], *reversed(_merges(after)[1:-1] if len(after) > 1 else [])]
+    shapes = [shape for shape in shapes if shape != after]
+    if not shapes:
+        return None
+    emit = Emit(tensor.location)
+    last = reduce(lambda x, shape: copy_of(emit(nn.Reshape(shape), x), tensor.location), shapes, operand)
+    return emit(nn.Reshape(tensor.spec.shape), last)
+
+
+def break_up(graph: Graph, stuck: list[Node], capacity: int) -> Graph:
+    """Replace nodes that no tiling fits by simpler ones, or explain why there are none."""
+    composites, separate, reshapes = set(), set(), set()
+    for node in stuck:
+        if node.fold and isinstance(node.fold.operator, nn.Composite):
+            composites.add(node.fold)
+        elif len(node.members) > 1:
+            separate.update(node.members[:-1])
+        elif isinstance(node.output.operator, nn.Reshape) and _reshape_by_steps(node.output, node.output.operands[0]):
+            reshapes.add(node.output)
+        else:
+            raise _too_large(node, capacity)
+
+    def rewrite(tensor: Tensor, operands: list[Tensor]) -> Tensor | None:
+        if tensor in composites and isinstance(tensor.operator, nn.Composite):
+            return tensor.operator.decompose(Emit(tensor.location), operands[0])
+        if tensor in separate:
+            return copy_of(tensor.clone(operands), tensor.location)
+        return _reshape_by_steps(tensor, operands[0]) if tensor in reshapes else None
+
+    return graph.rewritten(rewrite)
+
+
+def _too_large(node: Node, capacity: int) -> NpuError:
+    smallest = Boxes.whole(tuple(map(min, units(node), node.domain)))
+    boxes = trace(node, smallest).boxes
+    sizes = [
+        Tile(x.spec._replace(shape=tuple((boxes[x].hi - boxes[x].lo)[0].tolist())), x.layout).footprint
+        for x in (*node.resident, node.output)
+    ]
+    needed = max(sum(sizes) + node.scratch, 2 * max(sizes))
+    assert node.output.operator is not None
+    subject = f"'nn.{node.output.operator.name}' of {node.output.spec}"
+    if needed > capacity:
+        cause = f"its smallest tile needs {needed} bytes of the {capacity} available"
+    else:
+        cause = f"it would take more than {MOST_TILES} tiles of the {capacity} bytes available"
+    return NpuError(f"{subject} does not fit: {cause}; raise --vtcm or use smaller sizes", place_at(node.location))

@@ -1,0 +1,99 @@
+"""What the matrix unit can run, and how it wants its operands."""
+
+from math import prod
+
+from npu.dialects import nn
+from npu.dialects.nn.movement import reshape_groups
+from npu.dialects.target import Chip
+from npu.dialects.tensors import Shape, Spec
+from npu.dialects.tile import CROUTON_BYTES, Layout
+from npu.dialects.tile.layout import CROUTON_DEPTH
+from npu.passes.tiling.graph import Tensor
+
+_PANEL_CROUTONS = 32
+"""The most croutons of a gathered operand that are staged at a time; the accumulators persist between panels."""
+_PANELS_IN_MEMORY = 16
+"""A panel takes at most this fraction of a small budget."""
+
+
+def runs(tensor: Tensor, chip: Chip) -> bool:
+    """Depthwise and other narrow groups would leave most of the unit idle, so they stay on the vector unit."""
+    operator = tensor.operator
+    if not isinstance(operator, nn.Contraction | nn.OnlineSoftmax) or tensor.spec.dtype.itemsize > 4:
+        return False
+    if (
+        isinstance(operator, nn.Conv)
+        and operator.groups > 1
+        and tensor.spec.shape[1] // operator.groups % CROUTON_DEPTH
+    ):
+        return False
+    return all(operand.spec.dtype in chip.matrix_types for operand in tensor.operands[:2])
+
+
+def is_output_stage(user: Tensor, sums: Tensor) -> bool:
+    """Whether the unit can apply `user` to its sums on the way out: a clamp, or a scale for each channel."""
+    return (
+        isinstance(user.operator, nn.Relu | nn.Maximum | nn.Minimum | nn.Requantize)
+        and user.operands[0] is sums
+        and user.spec.shape == sums.spec.shape
+        and user.spec.dtype.itemsize <= 4
+        and all(x.constant and x.spec.size == max(x.spec.shape, default=1) for x in user.operands[1:])
+    )
+
+
+def _image(spec: Spec) -> Layout:
+    return Layout.of(spec.shape, (2,), (3,), (1,))
+
+
+def _matrix(spec: Spec) -> Layout:
+    return Layout.of(spec.shape, (spec.rank - 2,), (spec.rank - 1,))
+
+
+def result_layout(product: Tensor) -> Layout:
+    return _image(product.spec) if isinstance(product.operator, nn.Conv) else _matrix(product.spec)
+
+
+def operand_layouts(product: Tensor) -> list[Layout | None]:
+    """The layout that each factor needs. None is for one that is gathered into scratch, from any layout."""
+    left, right = product.operand_specs[:2]
+    if isinstance(product.operator, nn.Conv):
+        pointwise = right.shape[2:] == product.operator.strides == (1, 1)
+        return [_image(left) if pointwise else None, Layout.of(right.shape, (1, 2, 3), (0,))]
+    return [None if isinstance(product.operator, nn.OnlineSoftmax) else _matrix(left), _matrix(right)]
+
+
+def layout_before(view: Tensor, layout: Layout) -> Layout | None:
+    """The layout of a view's operand that has the very croutons of `layout`, if there is one."""
+    source = view.operands[0].spec
+    if isinstance(view.operator, nn.Transpose):
+        permutation = view.operator.permutation
+        return Layout(tuple(tuple(permutation[axis] for axis in role) for role in layout.roles))
+    if not isinstance(view.operator, nn.Reshape) or any(len(role) > 1 for role in layout.roles):
+        return None
+    innermost = {new[-1]: (old, new) for old, new in reshape_groups(source.shape, view.spec.shape)}
+    roles: list[Shape] = []
+    for role, block in zip(layout.roles, layout.block(source.dtype.itemsize), strict=True):
+        if role and role[0] not in innermost:
+            return None
+        old, new = innermost[role[0]] if role else ([], [])
+        if len(old) + len(new) > 2 and (source.shape[old[-1]] % block or view.spec.shape[new[-1]] % block):
+            return None
+        roles.append(tuple(old[-1:]))
+    return Layout(tuple(roles))
+
+
+def needs_patches(conv: nn.Conv, filters: Spec) -> bool:
+    """A plain 1x1 convolution is already a product of croutons."""
+    return not (filters.shape[2:] == conv.strides == (1, 1) and not any(conv.pads))
+
+
+def scratch_bytes(operator: nn.Operator, operands: list[Spec], chip: Chip) -> int:
+    """Room for one panel of the gathered operand: the patches or softmax weights of one crouton of results."""
+    if isinstance(operator, nn.Conv) and needs_patches(operator, operands[1]):
+        depth = prod(operands[1].shape[1:])
+    elif isinstance(operator, nn.OnlineSoftmax):
+        depth = operands[0].shape[-1]
+    else:
+        return 0
+    most = max(1, min(_PANEL_CROUTONS, chip.capacity_bytes // _PANELS_IN_MEMORY // CROUTON_BYTES))
+    return min(-(-depth // CROUTON_DEPTH), most) * CROUTON_BYTES

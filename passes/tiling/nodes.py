@@ -1,0 +1,129 @@
+"""A node: the operators that run as one step, and the tensors in memory that it reads and writes."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from math import lcm
+
+from xdsl.dialects.builtin import LocationAttr
+
+from npu.dialects import nn
+from npu.dialects.nn.space import Space
+from npu.dialects.tensors import Shape, Spec
+from npu.dialects.tile import FLAT, Tile
+from npu.passes.tiling.graph import Tensor
+
+
+class Unit(Enum):
+    MATRIX = auto()
+    VECTOR = auto()
+    JOIN = auto()
+    """A concatenation, or a copy."""
+    GATHER = auto()
+    """A look-up in a table that stays in DRAM."""
+
+
+def space(tensor: Tensor) -> Space:
+    assert tensor.operator is not None
+    return nn.space_of(tensor.operator, *tensor.operand_specs)
+
+
+@dataclass(eq=False)
+class Node:
+    unit: Unit
+    members: list[Tensor]
+    """Producers first. Only the last reaches memory."""
+    fold: Tensor | None = None
+    """The one member that is neither elementwise nor a view. Only elementwise members follow it."""
+    scratch: int = 0
+
+    @property
+    def output(self) -> Tensor:
+        return self.members[-1]
+
+    @property
+    def location(self) -> LocationAttr | None:
+        return (self.fold or self.output).location
+
+    @cached_property
+    def immediates(self) -> list[Tensor]:
+        """Uniform constants, which a kernel holds itself instead of loading."""
+        if self.unit not in (Unit.MATRIX, Unit.VECTOR):
+            return []
+        uniform = [x for x in self._sources if x.constant and x.constant.splat() is not None and x.layout == FLAT]
+        return uniform if len(uniform) < len(self._sources) else uniform[1:]
+
+    @cached_property
+    def _sources(self) -> list[Tensor]:
+        return list(dict.fromkeys(x for member in self.members for x in member.operands if x not in self.members))
+
+    @cached_property
+    def inputs(self) -> list[Tensor]:
+        return [source for source in self._sources if source not in self.immediates]
+
+    @cached_property
+    def resident(self) -> list[Tensor]:
+        """The inputs that must be on the chip."""
+        return [self.output.operands[1]] if self.unit is Unit.GATHER else self.inputs
+
+    @cached_property
+    def reduction(self) -> Shape:
+        """The extents of the fold's own axes, if it can run in pieces."""
+        if self.fold is None or not isinstance(self.fold.operator, nn.Resumable):
+            return ()
+        return space(self.fold).extents[self.fold.spec.rank :]
+
+    @cached_property
+    def domain(self) -> Shape:
+        """The axes along which the node can be tiled: those of its result, then those of its reduction."""
+        return self.output.spec.shape + self.reduction
+
+    @cached_property
+    def granules(self) -> Shape:
+        granules = space(self.output).granules[: self.output.spec.rank]
+        if self.fold is None:
+            return granules
+        own = space(self.fold).granules
+        return tuple(map(lcm, granules, own)) + own[len(granules) : len(self.domain)]
+
+    @cached_property
+    def partial(self) -> Tile:
+        """The type of the whole partial result, while a reduction runs in pieces."""
+        assert self.fold is not None and isinstance(self.fold.operator, nn.Resumable)
+        spec = Spec(self.fold.spec.shape, self.fold.operator.partial_dtype(*self.fold.operand_specs))
+        return Tile(spec, self.output.layout if self.unit is Unit.MATRIX else FLAT)
+
+    @cached_property
+    def macs(self) -> int:
+        return self.fold.operator.macs(*self.fold.operand_specs) if self.fold and self.fold.operator else 0
+
+    @cached_property
+    def padded_macs(self) -> float:
+        """The work of running the node untiled, which fills out the croutons of its result."""
+        return self.macs * self.output.tile.nbytes / self.output.spec.nbytes
+
+    @cached_property
+    def overwritable(self) -> list[Tensor]:
+        """The inputs whose memory could take the result."""
+        if self.unit is not Unit.VECTOR or not all(works_in_place(member.operator) for member in self.members):
+            return []
+        return [x for x in self.inputs if (x.spec, x.layout) == (self.output.spec, self.output.layout)]
+
+    @cached_property
+    def signature(self) -> int:
+        """Equal for nodes that differ only in which tensors they touch, such as those of repeated layers."""
+        slots = [*self._sources, *self.members]
+        sources = tuple(
+            (x.spec, x.layout, x.in_dram, x.constant if x in self.immediates else None) for x in self._sources
+        )
+        steps = tuple((member.operator, *map(slots.index, member.operands)) for member in self.members)
+        key = self.unit, self.scratch, self.output.layout, sources, steps
+        return _SIGNATURES.setdefault(key, len(_SIGNATURES))
+
+
+_SIGNATURES: dict[object, int] = {}
+
+
+def works_in_place(operator: nn.Operator | None) -> bool:
+    """Whether each element is written only after everything that reads the same element."""
+    return operator is not None and (operator.kind is nn.Kind.MAP or isinstance(operator, nn.Normalization))

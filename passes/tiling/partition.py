@@ -1,0 +1,150 @@
+"""Cuts an order of nodes into groups, by dynamic programming over the cost model's offers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from npu.passes.tiling.candidates import Breadth
+from npu.passes.tiling.graph import Tensor
+from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.pricing import MAC_PRICES, Offer, Pricer, largest_tile
+from npu.passes.tiling.sweep import Tiling
+from npu.passes.tiling.timeline import Timeline
+
+MOST_TILES = 1 << 14
+"""Of one op. Past this the unrolled program would be too large to handle."""
+
+_LONGEST_GROUP = (1, 24, 48)
+_GROWTH = (1.6, 1.4, 1.2)
+"""By effort: the most nodes in a group, and the ratio between the counts of tiles that are tried."""
+_LEAD = 2
+"""How many untroubled nodes a group may take in at either end, to reach a place where less crosses."""
+_TILES_PER_CAPACITY = 12
+_LAST_RESORTS = (Breadth(64, 1024, 3, 2), Breadth(1024, MOST_TILES, 4, 3), Breadth(MOST_TILES, MOST_TILES, 6, 16))
+
+
+class Group(NamedTuple):
+    nodes: list[Node]
+    tiling: Tiling
+
+
+@dataclass
+class Plan:
+    groups: list[Group]
+    traffic: float
+    """Estimated bytes beyond the compulsory ones."""
+    price: float
+    recomputed: float
+
+
+class NoFitError(Exception):
+    """No tiling of these nodes fits the chip."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+
+
+_UNTILED = [Offer(Tiling(), 0.0, 1.0, 0.0)] * len(MAC_PRICES)
+
+
+class Partitioner:
+    """Remembers its offers by the structure of each group, so that repeated layers are priced once."""
+
+    def __init__(self, capacity: int, effort: int) -> None:
+        self.capacity, self.effort = capacity, effort
+        self._walks: dict[object, int] = {}
+        self._offers: dict[object, list[Offer] | None] = {}
+
+    def plan(self, line: Timeline, most_recomputed: float) -> Plan:
+        alone = [self.alone(line, at) for at in range(len(line.nodes))]
+        if stuck := [node for node, offers in zip(line.nodes, alone, strict=True) if offers is None]:
+            raise NoFitError(stuck)
+        choices = [{at: offers} for at, offers in enumerate(alone) if offers]
+        troubled = [choices[at][at][0].traffic > 0 for at in range(len(choices))]
+        for last, its_choices in enumerate(choices):
+            if any(troubled[max(0, last - _LEAD) : last + 1]):
+                its_choices.update(self._longer(line, last, troubled, choices))
+        plans = [_cheapest(line, choices, level) for level in range(len(MAC_PRICES))]
+        return min(
+            (plan for plan in plans if plan.recomputed <= most_recomputed), key=lambda p: p.price, default=plans[-1]
+        )
+
+    def alone(self, line: Timeline, at: int) -> list[Offer] | None:
+        node = line.nodes[at]
+        loads = sum(x.tile.footprint for x in node.resident if x.in_dram)
+        largest = max(line.sizes[i] for i in (at, *line.operands[at]))
+        if line.crossing[at] + line.sizes[at] + loads + node.scratch <= self.capacity and largest <= largest_tile(
+            self.capacity
+        ):
+            return _UNTILED
+        for breadth in (self._breadth(line, at, at), *_LAST_RESORTS):
+            if offers := next(self._walk(line, at, breadth)):
+                return offers
+        return None
+
+    def _breadth(self, line: Timeline, first: int, last: int) -> Breadth:
+        nodes = line.nodes[first : last + 1]
+        largest = max(x.tile.nbytes for node in nodes for x in (node.output, *node.resident))
+        # A power of two, so that neighbouring nodes share their candidates.
+        tiles = 1 << (max(_TILES_PER_CAPACITY, _TILES_PER_CAPACITY * largest // self.capacity) - 1).bit_length()
+        return Breadth(min(tiles, 64), min(2 * tiles, MOST_TILES), 2, _GROWTH[self.effort])
+
+    def _longer(
+        self, line: Timeline, last: int, troubled: list[bool], choices: list[dict[int, list[Offer]]]
+    ) -> Iterator[tuple[int, list[Offer]]]:
+        """The offers for groups of several nodes that end at `last`, by where they start."""
+        earliest = max(0, last + 1 - _LONGEST_GROUP[self.effort])
+        apart = choices[last][last][0].price
+        walk = self._walk(line, last, self._breadth(line, earliest, last), skip=1)
+        for start in range(last - 1, earliest - 1, -1):
+            if not any(troubled[start : start + _LEAD + 1]) or not (offers := next(walk, None)):
+                return
+            yield start, offers
+            apart += choices[start][start][0].price
+            if offers[0].price > apart + 2 * line.crossing[start]:
+                return
+
+    def _walk(self, line: Timeline, last: int, breadth: Breadth, skip: int = 0) -> Iterator[list[Offer] | None]:
+        """The offers for ever longer groups. Nothing is traced until one is found that has not been priced."""
+        pricer: Pricer | None = None
+        seen: dict[Tensor, int] = {line.nodes[last].output: 0}
+        walk: object = breadth
+        for start in range(last, -1, -1):
+            node = line.nodes[start]
+            if node.output not in seen:
+                return  # It feeds nothing in the group, so the group's tiles would never ask for it.
+            wiring = tuple(seen.setdefault(x, len(seen)) for x in (node.output, *node.inputs))
+            walk = self._walks.setdefault((walk, node.signature, wiring), len(self._walks))
+            if last - start < skip:
+                continue
+            around = line.surroundings(start, last + 1)
+            marked = (frozenset(map(seen.get, tensors)) for tensors in (around.needed_later, around.results))
+            key = walk, *marked, around.bystanders, around.blame
+            if key not in self._offers:
+                pricer = pricer or Pricer(line.nodes[last], self.capacity, breadth)
+                for earlier in reversed(line.nodes[start : last + 1 - len(pricer.nodes)]):
+                    pricer.prepend(earlier)
+                self._offers[key] = pricer.offers(around)
+            yield self._offers[key]
+
+
+def _cheapest(line: Timeline, choices: list[dict[int, list[Offer]]], level: int) -> Plan:
+    totals, starts = [0.0], []
+    for its_choices in choices:
+        total, start = min(
+            (totals[start] + offers[level].price + MAC_PRICES[level] * offers[level].recomputed, start)
+            for start, offers in its_choices.items()
+        )
+        totals.append(total)
+        starts.append(start)
+    plan, stop = Plan([], 0.0, 0.0, 0.0), len(choices)
+    while stop:
+        start = starts[stop - 1]
+        offer = choices[stop - 1][start][level]
+        plan.groups.append(Group(line.nodes[start:stop], offer.tiling))
+        plan.traffic += offer.traffic
+        plan.price += offer.price
+        plan.recomputed += offer.recomputed
+        stop = start
+    plan.groups.reverse()
+    return plan

@@ -1,0 +1,159 @@
+"""The planner's cost model: the traffic of a group under each candidate tiling, beyond what is compulsory.
+
+Memory goes first to the group's working set. What is left holds, in this order, the operands that every tile
+shares (or they are loaded again for each), the tensors that enter and leave (or the excess is filled and
+spilled), and the tensors that merely stay live meanwhile.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from npu.passes.tiling.candidates import Breadth, Figures, Floats, candidates, units
+from npu.passes.tiling.graph import Tensor
+from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.regions import Flags
+from npu.passes.tiling.sweep import Sweep, Tiling
+
+STEP_PRICE = 256
+"""In bytes. It only keeps the planner from buying a few bytes with many steps."""
+MAC_PRICES = np.array([1 / 20_000, 1 / 2_000, 1 / 400, 1 / 80, 1 / 16, 1e6])
+"""In bytes for each repeated MAC. A plan is made at each, and the cheapest within the cap on recomputation wins."""
+
+
+class Offer(NamedTuple):
+    tiling: Tiling
+    traffic: float
+    steps: float
+    recomputed: float
+
+    @property
+    def price(self) -> float:
+        return self.traffic + STEP_PRICE * self.steps
+
+
+class Surroundings(NamedTuple):
+    """What the rest of the schedule means for a group."""
+
+    needed_later: frozenset[Tensor]
+    """Those of its tensors that a later group reads."""
+    results: frozenset[Tensor]
+    """Those that it makes and that are outputs of the model."""
+    bystanders: int
+    """The bytes of live tensors that it does not touch."""
+    blame: float
+    """Its share of the cost of spilling them."""
+
+
+def largest_tile(capacity: int) -> int:
+    """Any part of a computed tile must be able to be copied to another, with nothing else on the chip."""
+    return capacity // 2
+
+
+class Pricer:
+    """Prices ever longer groups that end in one node."""
+
+    def __init__(self, last: Node, capacity: int, breadth: Breadth) -> None:
+        self.capacity, self.nodes = capacity, [last]
+        self.candidates = c = candidates(last.domain, last.output.spec.rank, units(last), breadth)
+        self.sweep = Sweep(last, c.tiles, c.keeps, c.keeps)
+        self.figures: dict[Tensor, Figures] = {}
+        self.partial: Floats = np.zeros_like(c.counts)
+        if c.splits_reduction.any():
+            needs = self.sweep.needs[last.output]
+            self.partial = c.figures(last.partial, needs, self.sweep.fresh(last.output)).footprint * c.splits_reduction
+
+    def prepend(self, node: Node) -> None:
+        before = self.sweep.needs[node.output]
+        self.nodes.insert(0, node)
+        self.sweep.add(node)
+        for tensor in [*node.resident, *([node.output] if self.sweep.needs[node.output] is not before else [])]:
+            self.figures.pop(tensor, None)
+
+    def _figures(self, tensor: Tensor) -> Figures:
+        if tensor not in self.figures:
+            needs, fresh = self.sweep.needs[tensor], self.sweep.fresh(tensor)
+            self.figures[tensor] = self.candidates.figures(tensor.tile, needs, fresh)
+        return self.figures[tensor]
+
+    def offers(self, around: Surroundings) -> list[Offer] | None:
+        """The best tiling at each of `MAC_PRICES`, or None if none fits."""
+        tensors = list(self.sweep.needs)
+        made = {node.output for node in self.nodes}
+        if not all(map(self.sweep.covers, made & (around.needed_later | around.results))):
+            return None
+        table = Figures(*map(np.array, zip(*map(self._figures, tensors), strict=True)))
+        entering = np.array([tensor not in made for tensor in tensors])
+        fits, roomy = self._memory(tensors, table, entering, around)
+        if not fits.any():
+            return None
+        traffic, tight = self._traffic(tensors, table, entering, roomy, around)
+        rows = [tensors.index(node.output) for node in self.nodes]
+        padded_macs = np.array([node.padded_macs for node in self.nodes])
+        # The rounding drops floating-point dust, which the highest price would make much of.
+        recomputed = np.round(padded_macs @ np.maximum(table.padded_passes[rows] - 1, 0))
+        steps = (table.parts * (1 + 2 * (table.halo > 0))).sum(
+            0
+        ) + self.candidates.counts * self.candidates.splits_reduction
+        prices = np.where(fits, traffic + STEP_PRICE * steps, np.inf) + MAC_PRICES[:, None] * recomputed
+        offers = {
+            best: Offer(self.candidates.tiling(best, bool(tight[best])), traffic[best], steps[best], recomputed[best])
+            for best in set(prices.argmin(1).tolist())
+        }
+        return [offers[best] for best in prices.argmin(1).tolist()]
+
+    def _memory(
+        self, tensors: list[Tensor], table: Figures, entering: Flags, around: Surroundings
+    ) -> tuple[Flags, Floats]:
+        """Whether each candidate can run, and the memory that spares every reload."""
+        row = {tensor: at for at, tensor in enumerate(tensors)}
+        touches = np.zeros((len(self.nodes), len(tensors)), np.bool_)
+        for step, node in enumerate(self.nodes):
+            touches[step, [row[tensor] for tensor in (*node.resident, node.output)]] = True
+        live = np.logical_or.accumulate(touches) & np.logical_or.accumulate(touches[::-1])[::-1]
+        extra = np.array([[node.scratch] for node in self.nodes]) + np.zeros_like(self.partial)
+        alone = touches @ table.footprint + extra
+        alone[-1] += self.partial
+        for step, node in enumerate(self.nodes):
+            for tensor in node.overwritable:
+                dies = not live[step + 1 :, row[tensor]].any() and tensor not in around.needed_later | around.results
+                if dies and not entering[row[tensor]]:
+                    same = table.footprint[row[tensor]] == table.footprint[row[node.output]]
+                    extra[step] -= table.footprint[row[tensor]] * (same & ~table.held[row[tensor]])
+                    break
+        held = table.held.copy()
+        held[row[self.nodes[-1].output]] = False
+        shared = table.footprint * held
+        passing = live @ (table.footprint - shared) + extra + table.halo.sum(0) + self.partial
+        working = (passing + live[:, entering] @ shared[entering]).max(0) + shared[~entering].sum(0)
+        computed = np.array([not tensor.in_dram for tensor in tensors]) | (table.halo > 0).any(1)
+        fits = np.maximum(working, alone.max(0)) <= self.capacity
+        fits &= table.footprint[computed].max(0) <= largest_tile(self.capacity)
+        return fits, passing.max(0) + shared.sum(0)
+
+    def _traffic(
+        self, tensors: list[Tensor], table: Figures, entering: Flags, roomy: Floats, around: Surroundings
+    ) -> tuple[Floats, Flags]:
+        """The bytes moved, and whether the inputs are unlikely to stay on the chip."""
+        sizes = np.array([[float(tensor.tile.nbytes)] for tensor in tensors])
+        loaded = np.array([tensor.in_dram for tensor in tensors])
+        later = np.array([tensor in around.needed_later for tensor in tensors])
+        traffic = (sizes * np.maximum(table.padded_passes - 1, 0))[loaded].sum(0)
+        traffic += np.maximum(roomy - self.capacity, 0) * (self.candidates.counts - 1)
+        for node in self.nodes:
+            if node.unit is Unit.GATHER:
+                traffic += node.output.spec.nbytes * np.maximum(self.figures[node.output].passes - 1, 0)
+
+        waiting = np.maximum(sizes - table.footprint, 0)
+        inputs = entering & ~loaded
+        incoming, outgoing = waiting[inputs].sum(0), waiting[~entering & later].sum(0)
+        room = np.maximum(self.capacity - roomy, 0)
+        kept_in = np.minimum(incoming, room)
+        # An input that is read only once makes room for the outputs as it is consumed.
+        lingering = np.minimum((waiting * (later[:, None] | (table.passes >= 2)))[inputs].sum(0), kept_in)
+        kept_out = np.minimum(outgoing, room - lingering)
+        rereads = (waiting * np.maximum(table.passes, 1))[inputs].sum(0) / np.maximum(incoming, 1)
+        traffic += (incoming - kept_in) * rereads + outgoing - kept_out
+        left = room - np.maximum(kept_in, kept_out + lingering)
+        traffic += 2 * around.blame * np.maximum(around.bystanders - left, 0)
+        return traffic, kept_in < incoming

@@ -1,0 +1,67 @@
+"""Finds large tensors that are cheaper to compute a second time than to spill."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from npu.passes.tiling.graph import Graph, Tensor
+from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.pricing import largest_tile
+from npu.passes.tiling.timeline import Timeline
+
+_LEAST_WAIT = 2
+"""A tensor is worth recomputing only if at least this many nodes run while it waits for a reader."""
+
+
+class Repeat(NamedTuple):
+    """Run `chain` again for the readers in `late`."""
+
+    saving: int
+    macs: float
+    loads: int
+    chain: list[Node]
+    late: list[Node]
+
+
+def repeats(line: Timeline, capacity: int, most_macs: float) -> list[Repeat]:
+    """For each tensor that waits, the chain of producers that saves most; the most promising first."""
+    found = []
+    for at, readers in enumerate(line.readers):
+        if line.sizes[at] <= largest_tile(capacity) or len(readers) < 2:
+            continue
+        wait, first_late = max((readers[i] - readers[i - 1] - 1, i) for i in range(1, len(readers)))
+        late = [line.nodes[reader] for reader in readers[first_late:]]
+        affordable = [repeat for repeat in _chains(line, at, late) if repeat.saving > 0 and repeat.macs <= most_macs]
+        if wait >= _LEAST_WAIT and affordable:
+            found.append(max(affordable, key=lambda repeat: repeat.saving))
+    return sorted(found, key=lambda repeat: -repeat.saving)
+
+
+def _chains(line: Timeline, at: int, late: list[Node]) -> Iterator[Repeat]:
+    """Ever longer chains back from a tensor. Whatever a chain starts from is spilled in its stead."""
+    spill, macs, loads, chain = 2 * line.sizes[at], 0.0, 0, list[Node]()
+    while True:
+        node, operands = line.nodes[at], line.operands[at]
+        chain = [node, *chain]
+        macs += node.padded_macs
+        loads += sum(x.tile.nbytes for x in node.resident if x.in_dram)
+        yield Repeat(spill - loads - 2 * sum(line.sizes[operand] for operand in operands), macs, loads, chain, late)
+        if len(operands) != 1:
+            return
+        (at,) = operands
+
+
+def repeated(graph: Graph, repeat: Repeat) -> Graph:
+    members = {member for node in repeat.chain for member in node.members}
+    readers = {member for node in repeat.late for member in node.members}
+    second: dict[Tensor, Tensor] = {}
+    result = repeat.chain[-1].output
+
+    def rewrite(tensor: Tensor, operands: list[Tensor]) -> Tensor | None:
+        pairs = list(zip(tensor.operands, operands, strict=True))
+        if tensor in members:
+            second[tensor] = tensor.clone(second.get(old, new) for old, new in pairs)
+        if tensor in readers:
+            return tensor.clone(second[old] if old is result else new for old, new in pairs)
+        return None
+
+    return graph.rewritten(rewrite)

@@ -1,0 +1,151 @@
+"""Which box of each operand a box of a result needs, for many boxes at once."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npu.dialects.nn.space import Access, Space
+from npu.dialects.tensors import Box, Shape
+from npu.passes.tiling.graph import Tensor
+from npu.passes.tiling.nodes import Node, Unit, space
+
+Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+
+
+class Boxes(NamedTuple):
+    """One box for each tile, as arrays of shape (tiles, rank). Where `used` is false, the corners mean nothing."""
+
+    lo: Ints
+    hi: Ints
+    used: Flags
+
+    @staticmethod
+    def whole(shape: Shape, count: int = 1) -> "Boxes":
+        hi = np.empty((count, len(shape)), np.int64)
+        hi[:] = shape
+        return Boxes(np.zeros_like(hi), hi, np.ones(count, np.bool_))
+
+    def tolist(self) -> list[Box | None]:
+        rows = zip(self.lo.tolist(), self.hi.tolist(), self.used.tolist(), strict=True)
+        return [tuple(zip(lo, hi, strict=True)) if used else None for lo, hi, used in rows]
+
+    def bounding(self, other: "Boxes | None") -> "Boxes":
+        if other is None or other is self:
+            return self
+        if other.used is self.used:
+            return Boxes(np.minimum(self.lo, other.lo), np.maximum(self.hi, other.hi), self.used)
+        mine, theirs = self.used[:, None], other.used[:, None]
+        lo = np.where(mine & ~(theirs & (other.lo < self.lo)), self.lo, other.lo)
+        hi = np.where(mine & ~(theirs & (other.hi > self.hi)), self.hi, other.hi)
+        return Boxes(lo, hi, self.used | other.used)
+
+    def covering(self, granules: Shape, shape: Shape) -> "Boxes":
+        """The smallest boxes around these that an op with such granules can compute."""
+        if max(granules[: len(shape)], default=1) == 1:
+            return self
+        step = np.array(granules[: len(shape)])
+        return Boxes(self.lo // step * step, np.minimum(-(-self.hi // step) * step, shape), self.used)
+
+
+class Read(NamedTuple):
+    """What one operator reads of one operand: the indices it `wants`, padding included, and the box it `needs`."""
+
+    wants: Boxes
+    needs: Boxes
+
+
+@lru_cache(maxsize=1 << 12)
+def _coefficients(accesses: tuple[Access, ...], extents: Shape, shape: Shape) -> Ints | None:
+    """The access map as a table with a column for each operand axis, or None where it is the identity."""
+    if shape == extents and all(a == Access(i) or (a.axis is None and shape[i] == 1) for i, a in enumerate(accesses)):
+        return None
+    rows = [
+        (
+            -1 if a.axis is None else a.axis,
+            a.divisor,
+            a.stride,
+            a.offset,
+            -1 if a.inner is None else a.inner,
+            a.dilation,
+            n,
+        )
+        for a, n in zip(accesses, shape, strict=True)
+    ]
+    return np.array(rows, np.int64).reshape(-1, 7).T
+
+
+def _reads(its_space: Space, shapes: Sequence[Shape], boxes: Boxes, optional: bool) -> list[Read]:
+    """`boxes` may leave out trailing axes of the space, which are then whole."""
+    given, reads, points = boxes.lo.shape[1], [], None
+    for accesses, shape in zip(its_space.maps, shapes, strict=True):
+        table = _coefficients(accesses, its_space.extents[:given], shape)
+        if table is None:
+            reads.append(Read(boxes, boxes))
+            continue
+        if points is None:
+            # The extra axis is the one that a missing axis, numbered -1, reads: always at 0.
+            points = Boxes.whole((*its_space.extents, 1), len(boxes.used))
+            points.lo[:, :given], points.hi[:, :given] = boxes.lo, boxes.hi
+            points.hi[:] -= 1
+        axis, divisor, stride, offset, inner, dilation, size = table
+        last = points.hi[:, axis] // divisor * stride + offset
+        lo = points.lo[:, axis] // divisor * stride + offset + points.lo[:, inner] * dilation
+        hi = last + points.hi[:, inner] * dilation + 1
+        # A box reaches to where the next one starts, so that a sweep of a strided op passes over every element.
+        # It keeps one element even if the op reads only padding, since no tensor is empty.
+        start = np.minimum(np.maximum(lo, 0), size - 1)
+        stop = np.minimum(np.maximum(np.maximum(hi, last + stride), start + 1), size)
+        used = boxes.used & ((lo < size) & (hi > 0)).all(1) if optional else boxes.used
+        reads.append(Read(Boxes(lo, hi, used), Boxes(start, stop, used)))
+    return reads
+
+
+class Trace(NamedTuple):
+    """A node's tiles, followed from its result back to its inputs."""
+
+    boxes: dict[Tensor, Boxes]
+    """Of every member, input and immediate."""
+    reads: dict[Tensor, list[Read]]
+    """Of every member, for each operand."""
+
+
+def trace(node: Node, tiles: Boxes) -> Trace:
+    """`tiles` are boxes of the node's result, or of its whole domain."""
+    rank = node.output.spec.rank
+    splits = tiles.lo.shape[1] > rank
+    boxes = {node.output: Boxes(tiles.lo[:, :rank], tiles.hi[:, :rank], tiles.used) if splits else tiles}
+    reads = {}
+    for member in reversed(node.members):
+        its_space = space(member)
+        own = boxes[member] = boxes[member].covering(its_space.granules, member.spec.shape)
+        shapes = [operand.spec.shape for operand in member.operands]
+        reads[member] = _reads(
+            its_space, shapes, tiles if splits and member is node.fold else own, node.unit is Unit.JOIN
+        )
+        for operand, read in zip(member.operands, reads[member], strict=True):
+            boxes[operand] = read.needs.bounding(boxes.get(operand))
+    return Trace(boxes, reads)
+
+
+def fresh_part(needs: Boxes, reuses: Flags, keeps: Flags) -> Boxes:
+    """What each tile must add to what the tile before it held.
+
+    A tile that `reuses` adds nothing if it needs nothing new. One that `keeps` also leaves out a halo: the slab
+    that it shares with the tile before, when it has only moved on along one axis.
+    """
+    lo, hi, used = needs
+    if len(used) == 1:
+        return needs
+    follows = used[1:] & used[:-1]
+    inside = follows & reuses[1:] & ((lo[1:] >= lo[:-1]) & (hi[1:] <= hi[:-1])).all(1)
+    beyond = (hi[1:] > hi[:-1]) & (lo[1:] >= lo[:-1]) & (lo[1:] < hi[:-1])
+    moved = (lo[1:] != lo[:-1]) | (hi[1:] != hi[:-1])
+    slides = beyond & (follows & keeps[1:] & (moved.sum(1) == 1))[:, None]
+    fresh_lo, fresh_used = lo.copy(), used.copy()
+    np.copyto(fresh_lo[1:], hi[:-1], where=slides)
+    fresh_used[1:] &= ~inside
+    return Boxes(fresh_lo, hi, fresh_used)

@@ -1,0 +1,43 @@
+"""`tile-groups`: turns whole tensors into tiles that fit on the chip."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from npu.dialects import facts
+from npu.dialects.ir import functions
+from npu.dialects.target import chip_of
+from npu.passes.tiling.accounts import account
+from npu.passes.tiling.annotations import is_annotated, read_groups
+from npu.passes.tiling.graph import clear_body, read_graph
+from npu.passes.tiling.kernels import Kernels
+from npu.passes.tiling.layouts import lay_out
+from npu.passes.tiling.partition import Partitioner
+from npu.passes.tiling.planner import plan_graph
+from npu.passes.tiling.sweep import Sweep
+from npu.passes.tiling.unroll import Unroller
+
+
+@dataclass(frozen=True)
+class TileGroups(ModulePass):
+    """Unroll each group into tiles, depth first. Without groups from min-cut-spill, tile each op alone."""
+
+    name = "tile-groups"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        chip = chip_of(op)
+        kernels = Kernels(op)
+        for function in functions(op):
+            graph = read_graph(function)
+            if is_annotated(graph):
+                graph, nodes = lay_out(graph, chip)
+                groups = read_groups(nodes, graph)
+            else:
+                outcome = plan_graph(graph, chip, Partitioner(chip.capacity_bytes, effort=0), max_recompute=0)
+                graph, groups = outcome.graph, outcome.plan.groups
+            sweeps = [Sweep.of(*group) for group in groups]
+            Unroller(graph, clear_body(function), kernels, chip.capacity_bytes).run(groups, sweeps)
+            for key, value in account(graph, sweeps).items():
+                facts.record(op, key, value)

@@ -1,0 +1,214 @@
+"""Writes planned groups out as `tile` ops, one tile after another."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Block, SSAValue
+
+from npu.dialects import nn, tile
+from npu.dialects.tensors import Box, contains, relative, subtract, tensor_type, within
+from npu.dialects.tile import FLAT, Tile, View, tile_of
+from npu.passes.tiling import pieces
+from npu.passes.tiling.graph import Graph, Sources, Tensor
+from npu.passes.tiling.kernels import Kernels, Phase, geometries
+from npu.passes.tiling.layouts import factors
+from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.partition import Group
+from npu.passes.tiling.pieces import Mosaic, Piece
+from npu.passes.tiling.regions import Boxes
+from npu.passes.tiling.sweep import Sweep
+
+
+class Unroller:
+    """What lasts from one group to the next: loaded tiles, tensors that outlive their group, and outputs."""
+
+    def __init__(self, graph: Graph, block: Block, kernels: Kernels, capacity: int) -> None:
+        self.graph, self.block, self.kernels, self.capacity = graph, block, kernels, capacity
+        self.sources = Sources(graph, block)
+        self.loads: dict[tuple[SSAValue, Box, tile.Layout], Piece] = {}
+        self.mosaics: dict[Tensor, Mosaic] = {}
+        self.outputs: dict[Tensor, list[SSAValue]] = defaultdict(list)
+
+    def run(self, groups: list[Group], sweeps: list[Sweep]) -> None:
+        results = [self.add(tile.OutputOp.of(result=tensor_type(output.spec))) for output in self.graph.outputs]
+        tight_reads: dict[Tensor, list[Boxes]] = {}
+        for output, result in zip(self.graph.outputs, results, strict=True):
+            self.outputs[output].append(result)
+            tight_reads[output] = []
+        for (nodes, tiling), sweep in zip(groups, sweeps, strict=True):
+            made = {node.output for node in nodes}
+            for tensor in sweep.needs:
+                if not tensor.in_dram and tensor not in made:
+                    tight_reads.setdefault(tensor, []).extend([sweep.fresh(tensor)] if tiling.tight else [])
+        self.mosaics = {tensor: Mosaic(self.block, tensor, reads) for tensor, reads in tight_reads.items()}
+        for group, sweep in zip(groups, sweeps, strict=True):
+            _GroupUnroller(self, group.nodes, sweep).run()
+        self.block.add_op(ReturnOp(*results))
+        _drop_unread(self.block)
+
+    def add(self, op: tile.ViewOp) -> SSAValue:
+        self.block.add_op(op)
+        return op.result
+
+    def fetch(self, tensor: Tensor, box: Box) -> Piece:
+        """A tile that holds at least `box` of a tensor from outside the group."""
+        if not tensor.in_dram:
+            return self.mosaics[tensor].read(box)
+        # A tile loaded twice is one value, so that placement may choose to keep it.
+        key = self.sources[tensor], box, tensor.layout
+        if key not in self.loads:
+            load = tile.LoadOp.of([View(key[0], box)], result=pieces.tile_type(tensor, box), location=tensor.location)
+            self.loads[key] = Piece(self.add(load), box)
+        return self.loads[key]
+
+    def publish(self, tensor: Tensor, piece: Piece) -> None:
+        if tensor in self.mosaics:
+            for box in self.mosaics[tensor].add(piece):
+                for output in self.outputs.get(tensor, ()):
+                    self.block.add_op(tile.StoreOp.of([piece.view(box)], [View(output, box)], location=tensor.location))
+
+
+def _drop_unread(block: Block) -> None:
+    """Parts of a tensor that no later group turned out to read."""
+    for op in reversed(list(block.ops)):
+        if op.results and op.results[0].first_use is None:
+            block.erase_op(op)
+
+
+class _NodeTiles:
+    """A node's trace, as plain boxes for each tile."""
+
+    def __init__(self, node: Node, sweep: Sweep) -> None:
+        self.node, self.trace = node, sweep.traces[node]
+        self.results = self.trace.boxes[node.output].tolist()
+        self.inputs = [self.trace.boxes[tensor].tolist() for tensor in node.inputs]
+        self.factors = [user.operands[index] for user, index, _ in factors(node)]
+
+    @cached_property
+    def geometries(self) -> list[bytes]:
+        return geometries(self.trace)
+
+
+class _GroupUnroller:
+    def __init__(self, outer: Unroller, nodes: list[Node], sweep: Sweep) -> None:
+        self.outer, self.block, self.sweep = outer, outer.block, sweep
+        self.nodes = [_NodeTiles(node, sweep) for node in nodes]
+        self.made = {node.output for node in nodes}
+        self.needs = {tensor: boxes.tolist() for tensor, boxes in sweep.needs.items()}
+        self.fresh = {tensor: sweep.fresh(tensor).tolist() for tensor in sweep.needs}
+        self.current: dict[Tensor, Piece] = {}
+        self.halos: dict[Tensor, Piece] = {}
+        self.partial: SSAValue | None = None
+
+    def run(self) -> None:
+        last = self.sweep.last
+        for index, domain_box in enumerate(self.sweep.tiles.tolist()):
+            assert domain_box is not None
+            folded = list(zip(domain_box[last.output.spec.rank :], last.reduction, strict=True))
+            phase = Phase(all(lo == 0 for (lo, _), _ in folded), all(hi == extent for (_, hi), extent in folded))
+            for tiles in self.nodes:
+                if (box := tiles.results[index]) is not None:
+                    self._step(tiles, index, box, phase if tiles.node is last else Phase())
+
+    def _step(self, tiles: _NodeTiles, index: int, box: Box, phase: Phase) -> None:
+        node = tiles.node
+        if node.unit is Unit.JOIN:
+            piece = self._concatenate(tiles, index, box)
+        elif node.unit is Unit.GATHER:
+            piece = self._gather(tiles, index, box)
+        else:
+            piece = self._apply(tiles, index, box, phase)
+        if not phase.last:
+            self.partial = piece.value
+            return
+        self.outer.publish(node.output, piece)
+        if node is not self.sweep.last:
+            self._arrive(node.output, index, piece)
+
+    def _arrive(self, tensor: Tensor, index: int, piece: Piece) -> None:
+        """Complete a tile with the halo kept for it, and set aside the halo that the next tile will want."""
+        needs, fresh = self.needs[tensor], self.fresh[tensor]
+        need, new = needs[index], fresh[index]
+        assert need is not None
+        if new is not None and not contains(piece.box, need):
+            halo = self.halos.pop(tensor, None) or self.current[tensor]
+            piece = pieces.with_halo(self.block, tensor, halo, piece, new, need)
+        self.current[tensor] = piece
+        self.halos.pop(tensor, None)
+        if index + 1 < len(needs) and (need := needs[index + 1]) and (new := fresh[index + 1]) and new != need:
+            self.halos[tensor] = pieces.copy(self.block, tensor, piece, subtract(need, new)[0], FLAT)
+
+    def _view(self, tensor: Tensor, index: int, box: Box | None) -> View:
+        assert box is not None
+        need, new, held = self.needs[tensor][index], self.fresh[tensor][index], self.current.get(tensor)
+        assert need is not None
+        if tensor not in self.made and not (held and contains(held.box, need)):
+            halo = self.halos.get(tensor) or held
+            if not (new and halo and all(contains(halo.box, rest) for rest in subtract(need, new))):
+                new = self.fresh[tensor][index] = need
+            self._arrive(tensor, index, self.outer.fetch(tensor, new))
+        return self.current[tensor].view(box)
+
+    def _concatenate(self, tiles: _NodeTiles, index: int, box: Box) -> Piece:
+        output, parts = tiles.node.output, []
+        for operand, (wants, needs) in zip(output.operands, tiles.trace.reads[output], strict=True):
+            if needs.used[index]:
+                part = tuple(zip(needs.lo[index].tolist(), needs.hi[index].tolist(), strict=True))
+                wanted = tuple(zip(wants.lo[index].tolist(), wants.hi[index].tolist(), strict=True))
+                parts.append((self._view(operand, index, part), within(relative(part, wanted), box)))
+        return pieces.join(self.block, output, parts, box)
+
+    def _gather(self, tiles: _NodeTiles, index: int, box: Box) -> Piece:
+        output = tiles.node.output
+        (table, indices), (rows, picks) = output.operands, (boxes[index] for boxes in tiles.inputs)
+        assert isinstance(output.operator, nn.Gather) and rows is not None
+        result = pieces.tile_type(output, box)
+        (view,) = self._fitted([indices], [self._view(indices, index, picks)], result.data.footprint, [indices])
+        op = tile.GatherOp.of(
+            [View(self.outer.sources[table], rows), view],
+            result=result,
+            location=output.location,
+            axis=output.operator.axis,
+        )
+        return Piece(self.outer.add(op), box)
+
+    def _apply(self, tiles: _NodeTiles, index: int, box: Box, phase: Phase) -> Piece:
+        node = tiles.node
+        call = self.outer.kernels.call(node, tiles.trace, index, tiles.geometries[index], phase)
+        result = Tile(call.result, node.output.layout if phase.last else node.partial.layout)
+        tensors = [node.output if at is None else node.inputs[at] for at in call.arguments]
+        views = []
+        for at in call.arguments:
+            if at is None:
+                assert self.partial is not None
+                views.append(View.of(self.partial))
+            else:
+                views.append(self._view(node.inputs[at], index, tiles.inputs[at][index]))
+        accumulates = not phase.first and self.partial is not None and tile_of(self.partial) == result
+        views = self._fitted(tensors, views, node.scratch + (0 if accumulates else result.footprint), tiles.factors)
+        overwrites = call.arguments.index(None) if accumulates else None
+        op = tile.ApplyOp.of(
+            views, result=tile.TileType(result), kernel=call.symbol, location=node.location, overwrites=overwrites
+        )
+        return Piece(self.outer.add(op), box)
+
+    def _fitted(self, tensors: list[Tensor], views: list[View], besides: int, aligned: list[Tensor]) -> list[View]:
+        """Copy out the views that would cut through a factor's croutons, or whose tiles are too large to hold."""
+
+        def copied(at: int) -> View:
+            view = views[at]
+            return View.of(pieces.join(self.block, tensors[at], [(view, view.box)], view.box).value)
+
+        def excess(at: int) -> int:
+            return tile_of(views[at].value).footprint - Tile(views[at].spec, tensors[at].layout).footprint
+
+        for at, view in enumerate(views):
+            if tensors[at] in aligned and not tile_of(view.value).starts_crouton(view.box):
+                views[at] = copied(at)
+        while besides + sum(tile_of(value).footprint for value in {view.value for view in views}) > self.outer.capacity:
+            at = max(range(len(views)), key=excess)
+            if excess(at) <= 0:
+                break  # Only loops written by hand get here; placement names the step and its size.
+            views[at] = copied(at)
+        return views
