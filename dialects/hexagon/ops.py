@@ -17,6 +17,7 @@ from xdsl.irdl import irdl_attr_definition
 
 from npu.dialects import vtcm
 from npu.dialects.hexagon.descriptors import Descriptor, DescriptorsAttr
+from npu.dialects.hexagon.packing import packed_spec
 from npu.dialects.nn import ConstantOp
 from npu.dialects.syntax import require
 from npu.dialects.tile import FLAT, MATRIX, VECTOR, Clause, NumbersAttr, ViewOp, tile_of
@@ -141,13 +142,12 @@ class LoadOp(DmaOp, vtcm.LoadOp):
         source, target = self.views
         tile = tile_of(target.value)
         if tile.layout == FLAT:
-            return super().verify_views()
+            super().verify_views()
+            return
+        packed = packed_spec(tile.nbytes, tile.spec.dtype)
         require(target.is_whole, "moves whole buffers")
-        return require(
-            isinstance(source.value.owner, ConstantOp)
-            and (source.spec.nbytes, source.spec.dtype) == (tile.nbytes, tile.spec.dtype),
-            lambda: f"must fill <{tile}> from {tile.nbytes} bytes of a packed constant, not from {source.spec}",
-        )
+        require(isinstance(source.value.owner, ConstantOp), "can load only a packed constant as croutons")
+        require(source.spec == packed, lambda: f"must fill <{tile}> from {packed} packed, not from {source.spec}")
 
 
 class GatherOp(DmaOp, vtcm.GatherOp):

@@ -12,9 +12,13 @@ from npu.dialects.nn import Kind, Operator
 from npu.dialects.nn.data_syntax import RECIPE_OPERATORS
 from npu.dialects.nn.space import Space, any_index
 from npu.dialects.syntax import require
-from npu.dialects.tensors import Array, Box, Shape, Spec, extents, slices, whole
+from npu.dialects.tensors import Array, Box, DType, Shape, Spec, extents, slices, whole
 from npu.dialects.tile import CROUTON_BYTES, Layout, Tile
 from npu.dialects.tile.views import verify_box
+
+
+def packed_spec(nbytes: int, dtype: DType) -> Spec:
+    return Spec((nbytes // CROUTON_BYTES, CROUTON_BYTES // dtype.itemsize), dtype)
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Pack(Operator):
         layouts, rank = list(_decode(self.layouts)), source.rank
         count = len(self.boxes) // (2 * rank) if rank else len(layouts)
         require(count and len(self.boxes) == 2 * rank * count, f"boxes must hold {2 * rank} numbers for each tile")
-        require(len(layouts) in (1, count), f"layouts must hold 1 or {count} layouts, not {len(layouts)}")
+        require(len(layouts) in (1, count), f"layouts holds {len(layouts)} layouts for {count} tile(s)")
         ranges = list(zip(self.boxes[::2], self.boxes[1::2], strict=True))
         boxes = [tuple(ranges[index * rank : (index + 1) * rank]) for index in range(count)]
         return [
@@ -57,8 +61,7 @@ class Pack(Operator):
             verify_box(box, whole(source.shape))
         for tile in dict.fromkeys(tile for _, tile in tiles):
             tile.verify()
-        croutons = sum(tile.nbytes for _, tile in tiles) // CROUTON_BYTES
-        return Spec((croutons, CROUTON_BYTES // source.dtype.itemsize), source.dtype)
+        return packed_spec(sum(tile.nbytes for _, tile in tiles), source.dtype)
 
     def space(self, *operands: Spec) -> Space:
         shape = self.infer(*operands).shape

@@ -50,7 +50,11 @@ def _check_picks(step: Step, descriptors: Sequence[Descriptor]) -> None:
 def _check_end(program: Program, op: hexagon.DmaOp, descriptor: Descriptor, end: str, view: View) -> None:
     first = getattr(descriptor, end)
     loops = [(loop.turns, getattr(loop, end)) for loop in descriptor.loops if loop.turns > 1]
-    stop = first + sum([(turns - 1) * stride for turns, stride in loops]) + descriptor.length
+    stop = first + descriptor.length
+    for turns, stride in sorted(loops, key=lambda loop: loop[1]):
+        if end == "target" and stride < stop - first:
+            raise fault(op, "has a descriptor that visits bytes of its target twice, or out of order")
+        stop += (turns - 1) * stride
     buffer = program.buffers.get(view.value)
     scattered = buffer is not None and len(buffer.runs) > 1
     lo, hi = (0, buffer.runs[-1][1] - buffer.runs[0][0]) if buffer and scattered else _bounds(view)
