@@ -5,6 +5,8 @@ import json
 import sys
 from pathlib import Path
 
+from npu.dialects.errors import NpuError
+
 HELP = "run a compiled program, or IR at any level, in the simulator"
 
 
@@ -29,6 +31,8 @@ def run(args: argparse.Namespace) -> None:
         print(f"npu: note: {note}", file=sys.stderr)
     files: dict[Path, Contents] = {args.output: serialize_arrays(result.outputs)}
     if args.counters:
+        if not result.counters:
+            raise NpuError("IR above the vtcm level moves no bytes; leave out --counters", str(args.program))
         files[args.counters] = json.dumps(result.counters, indent=2) + "\n"
     write_together({path: data for path, data in files.items() if not is_stream(path)})
     for path in filter(is_stream, files):
