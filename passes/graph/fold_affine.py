@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import nn
 from npu.dialects.ir import functions
+from npu.dialects.nn.movement import reshape_groups
 from npu.dialects.nn.operator import broadcast_shapes
 from npu.dialects.nn.simplify.matching import padded, producer, shape_of
 from npu.dialects.tensors import Shape
@@ -23,7 +24,7 @@ _Plan: TypeAlias = Callable[[nn.Builder], SSAValue]
 """Builds a value once the whole rewrite is known to be possible."""
 
 _MAX_DEPTH = 8
-"""How many ops a scale is carried back through in search of a constant that can take it."""
+"""How many ops a scale or an offset is carried back through in search of a constant that can take it."""
 _MAX_USERS = 8
 """How many products may share a scaled operand and still take the scale into their weights."""
 _COPYING_VIEWS = (nn.Reshape, nn.Transpose, nn.Slice, nn.Repeat, nn.Broadcast)
@@ -47,7 +48,8 @@ def _fold(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
         plan = _scaled(step.x, step.constant, _MAX_DEPTH)
         return plan(build) if plan else None
     if step := shifting(op.result):
-        return _into_bias(step, build) or _merge_offsets(step, build)
+        plan = _biased(step.x, step.constant, _MAX_DEPTH)
+        return plan(build) if plan else _merge_offsets(step, build)
     return _absorb_input_scale(op, build) if producer(op.result, nn.Conv, nn.MatMul) else None
 
 
@@ -77,7 +79,8 @@ def _scaled(value: SSAValue, scale: nn.Constant, depth: int) -> _Plan | None:
     if producer(value, nn.Conv, nn.MatMul):
         return _scaled_product(op, scale, depth)
     if producer(value, *_COPYING_VIEWS):
-        source = _scaled(op.operands[0], reshape(scale, ()), depth - 1) if scale.spec.size == 1 else None
+        moved = _before_view(op, scale)
+        source = _scaled(op.operands[0], moved, depth - 1) if moved else None
         return _rebuilt(op, {0: source}) if source else None
     factor = scaling(value)
     step = factor or shifting(value)
@@ -91,6 +94,22 @@ def _scaled(value: SSAValue, scale: nn.Constant, depth: int) -> _Plan | None:
         return lambda build: build(nn.Mul(), factor.x, build.constant(merged))
     source = _scaled(step.x, scale, depth - 1)
     return (lambda build: build(nn.Add(), source(build), build.constant(merged))) if source else None
+
+
+def _before_view(view: nn.ComputeOp, constant: nn.Constant) -> nn.Constant | None:
+    """A constant that meets a view's result, as it meets its operand: uniform, or along an axis that the view keeps."""
+    if constant.spec.size == 1:
+        return reshape(constant, ())
+    shape, source, operator = padded(constant.spec.shape, view.spec.rank), shape_of(view.operands[0]), view.operator
+    origins: dict[int, int] = {}
+    if isinstance(operator, nn.Transpose):
+        origins = dict(enumerate(operator.permutation))
+    elif isinstance(operator, nn.Reshape):
+        origins = {new[0]: old[0] for old, new in reshape_groups(source, operator.shape) if len(old) == len(new) == 1}
+    for axis, origin in origins.items():
+        if shape[axis] == constant.spec.size:
+            return reshape(constant, (shape[axis], *(1,) * (len(source) - origin - 1)))
+    return None
 
 
 def _scaled_product(op: nn.ComputeOp, scale: nn.Constant, depth: int) -> _Plan | None:
@@ -124,20 +143,25 @@ def _along_outputs(op: nn.ComputeOp, side: int, shape: Shape) -> Shape | None:
     return shape[-2:] if shape[side - 2] == prod(shape) else None
 
 
-def _into_bias(step: Step, build: nn.Builder) -> SSAValue | None:
-    op = producer(step.x, nn.Conv, nn.MatMul)
-    if op is None or not step.x.has_one_use():
+def _biased(value: SSAValue, offset: nn.Constant, depth: int) -> _Plan | None:
+    """How to get `value + offset` by changing only the bias of a product."""
+    op = producer(value, nn.Conv, nn.MatMul, *_COPYING_VIEWS)
+    if op is None or depth == 0 or not value.has_one_use():
         return None
+    if isinstance(op.operator, _COPYING_VIEWS):
+        moved = _before_view(op, offset)
+        source = _biased(op.operands[0], moved, depth - 1) if moved else None
+        return _rebuilt(op, {0: source}) if source else None
     # The channels of a matrix product are its columns, unless the weights are on the left.
     side = 0 if nn.constant_value(op.operands[0]) and not nn.constant_value(op.operands[1]) else 1
-    if _along_outputs(op, side, step.constant.spec.shape) is None:
+    if _along_outputs(op, side, offset.spec.shape) is None:
         return None
     if len(op.operands) == 2:
-        return _rebuilt(op, {2: cast(step.constant, op.spec.dtype)})(build)
+        return _rebuilt(op, {2: cast(offset, op.spec.dtype)})
     bias = nn.constant_value(op.operands[2])
-    if bias is None or not may_replace(op.operands[2]) or not _no_larger(bias, step.constant):
+    if bias is None or not may_replace(op.operands[2]) or not _no_larger(bias, offset):
         return None
-    return _rebuilt(op, {2: combine(nn.Add(), bias, step.constant)})(build)
+    return _rebuilt(op, {2: combine(nn.Add(), bias, offset)})
 
 
 def _merge_offsets(last: Step, build: nn.Builder) -> SSAValue | None:

@@ -99,7 +99,7 @@ def _shortest(source: Shape, chain: tuple[nn.Operator, ...]) -> tuple[nn.Operato
         sizes = list(in_source_order([run for axis in axes for run in axis]))
         for place in (axis for axis, size in enumerate(result) if size == 1):
             sizes.insert(place, 1)
-        starts.insert(1, tuple(sizes))
+        starts.insert(0, tuple(sizes))  # first, so that a tie splits heads before it moves them
     forms: list[tuple[nn.Operator, ...]] = []
     for start in starts:
         if transpose := _transpose_from(start, runs, result):
