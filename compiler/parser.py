@@ -1,25 +1,32 @@
 """xDSL's parser, made to remember where each op stood and to read everything that MLIR and we print."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.parser import Parser, UnresolvedOperand
-from xdsl.utils.lexer import Span
+from xdsl.ir import Attribute, Operation, SSAValue, TypeAttribute
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
+from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
+from npu.compiler.lexer import QuickLexer
 from npu.dialects.errors import suggest
 
+T = TypeVar("T")
 AttributeT = TypeVar("AttributeT", bound=Attribute)
+_TYPE = re.compile(r"(?:tensor|![\w.]+)<(?:[^<>\n\"]|<[^<>\n\"]*>)*+>")
+_NODE_LOCATION = re.compile(r'loc\("[^"\\\n]*"\)')
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\b)", re.MULTILINE)
 
 
 class SourceParser(Parser):
     def __init__(self, context: Context, text: str, name: str) -> None:
-        super().__init__(context, text, name)
+        super().__init__(context, "", name)
+        self._resume_from(ParserState(QuickLexer(Input(text, name))))
+        self._known: dict[str, Any] = {}
         self.positions: dict[Operation, int] = {}
         self._first_uses: dict[str, Span[str]] = {}
 
@@ -35,6 +42,24 @@ class SourceParser(Parser):
         if type(op.location) is UnknownLoc:
             op.location = UnknownLoc()  # its own, so that the ops that replace it can be traced back to here
         return op
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        return self._parse_once(_TYPE, super().parse_optional_type)
+
+    def parse_optional_location(self) -> LocationAttr | None:
+        return self._parse_once(_NODE_LOCATION, super().parse_optional_location)
+
+    def _parse_once(self, pattern: re.Pattern[str], parse: Callable[[], T]) -> T:
+        """A program repeats a few hundred types and node names thousands of times; each is parsed only once."""
+        match = pattern.match(self.lexer.input.content, self.pos)
+        if match is None:
+            return parse()
+        if match[0] not in self._known:
+            self._known[match[0]] = parse()
+        else:
+            self._resume_from(match.end())
+        known: T = self._known[match[0]]
+        return known
 
     def resolve_operand(self, operand: UnresolvedOperand, type: AttributeT) -> SSAValue[AttributeT]:
         if operand.operand_name not in self.ssa_values:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, FunctionType, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
@@ -19,6 +20,8 @@ class SymbolUser(PlainOp):
 
 def verify(module: ModuleOp) -> None:
     """Raise an `OpError` for the first op that breaks a rule."""
+    if [len(region.blocks) for region in module.regions] != [1]:
+        raise OpError(module, "'builtin.module' op must have one region of one block")
     symbols: dict[str, Operation] = {}
     for op in module.ops:
         if (
@@ -39,15 +42,34 @@ def _verify_op(op: Operation, defined: set[SSAValue], users: list[SymbolUser]) -
     for index, operand in enumerate(op.operands):
         if operand not in defined:
             raise OpError(op, f"'{op.name}' op operand #{index} does not dominate this use")
-    for region in op.regions:
-        for block in region.blocks:
-            _verify_block(block, set() if op.has_trait(IsolatedFromAbove) else set(defined), users)
     try:
+        if op.regions:
+            _verify_regions(op, defined, users)
         op.verify_()
     except VerifyException as error:
         raise OpError(op, f"'{op.name}' op {error}") from None
     if isinstance(op, SymbolUser):
         users.append(op)
+
+
+def _verify_regions(op: Operation, defined: set[SSAValue], users: list[SymbolUser]) -> None:
+    if isinstance(op, FuncOp):
+        _verify_signature(op)
+    isolated = op.has_trait(IsolatedFromAbove, value_if_unregistered=False)
+    for region in op.regions:
+        for block in region.blocks:
+            _verify_block(block, set() if isolated else set(defined), users)
+
+
+def _verify_signature(function: FuncOp) -> None:
+    """This comes before the body, since `func.return` takes the function's type on trust."""
+    signature = function.properties.get("function_type")
+    if not isinstance(signature, FunctionType):
+        raise VerifyException("needs the property 'function_type' to be a function type")
+    for name, types, what in (("arg_attrs", signature.inputs, "argument"), ("res_attrs", signature.outputs, "result")):
+        attributes = function.properties.get(name)
+        if isinstance(attributes, ArrayAttr) and len(attributes) != len(types):
+            raise VerifyException(f"has {len(types)} {what}(s) but attributes for {len(attributes)}")
 
 
 def _verify_block(block: Block, defined: set[SSAValue], users: list[SymbolUser]) -> None:
