@@ -1,0 +1,171 @@
+"""`npu-opt` as a user calls it. Most calls stay in this process, which saves starting Python for each."""
+
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from npu.passes.registry import PASSES
+from npu.tools.opt import main
+
+GOOD = "func.func @main(%x: tensor<2xf32>) {\n  %y = nn.relu %x : tensor<2xf32>\n  return\n}\n"
+BAD = GOOD.replace("%x : tensor<2", "%x : tensor<3")
+
+
+@pytest.fixture
+def opt(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, text=GOOD):
+        Path("in.mlir").write_bytes(text.encode() if isinstance(text, str) else text)
+        status = main(["in.mlir", *arguments])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--pass-pipeline=builtin.module(set-target{name=sm8350 vtcm=1M})"],
+        ["-pass-pipeline", "builtin.module( set-target , func.func(set-target{ name=sm8350  vtcm='1 MB' }) )"],
+        ["-p", "set-target,set-target{name=sm8350 vtcm=1048576}"],
+        ["--set-target", "--set-target=name=sm8350 vtcm=1MiB"],
+        ["-set-target=name=SM8350 vtcm=1024k", "--mlir-print-op-generic=false"],
+    ],
+)
+def test_spellings_of_a_pipeline(opt, arguments):
+    status, out, err = opt(*arguments)
+    assert (status, err) == (0, "")
+    assert 'name = "sm8350"' in out and "capacity_bytes = 1048576" in out and "nn.relu %x" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--set-targte"], "did you mean '--set-target'?"),
+        (["--mlir-timming"], "did you mean '--mlir-timing'?"),
+        (["-p", "set-targte"], "unknown pass 'set-targte'; did you mean 'set-target'?"),
+        (["--set-target=nme=sm8650"], "did you mean 'name'?"),
+        (["--set-target", "-p", "set-target"], "either in one --pass-pipeline or as separate flags"),
+        (["--mlir-timing=maybe"], "takes true or false"),
+        (["-o"], "expected one argument"),
+        (["second.mlir"], "second.mlir"),
+    ],
+)
+def test_wrong_call(opt, arguments, message):
+    status, out, err = opt(*arguments)
+    assert (status, out) == (2, "")
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (BAD, "in.mlir:2:3: error: 'nn.relu' op gives 2xf32, not 3xf32"),
+        (b"\x08\x07\x12\xff\xfe", "in.mlir: error: not MLIR text"),
+        (b"ML\xefR\x0d", "this is MLIR bytecode"),
+        ("\x00\x1b[2J", "in.mlir:1:1: error:"),
+        ("module {" * 2000, "nested too deeply"),
+        ("module attributes {a = " + "[" * 5000, "nested too deeply"),
+        ('module attributes {a = "' + "never closed " * 20, "before closing string literal"),
+        ("module attributes {a = 1" + "0" * 5000 + "} {}", "in.mlir:1:"),
+        ("module attributes {a = 300 : i8} {}", "in.mlir:1:"),
+        ("module {} loc(#a)\n#a = loc(#a)", "nested too deeply"),
+        (GOOD[:-4], "in.mlir:3:"),
+        ('"other.op"() : () -> ()', "--allow-unregistered-dialect"),
+        ("module attributes {npu.format_version = 2} {}", "format version 2"),
+        ("module attributes {npu.format_version = 2} { nn.invented }", "format version 2"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_rejected_input(opt, text, message):
+    status, out, err = opt("-o", "out.mlir", text=text)
+    assert (status, out) == (1, "")
+    assert message in err and "internal error" not in err and "\x1b" not in err
+    assert len(err) < 1000 and os.listdir() == ["in.mlir"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (BAD, "in.mlir:2:3: error: unexpected error: 'nn.relu' op gives"),
+        ("// expected-error @+2 {{gives}}\n" + GOOD, 'in.mlir:1:4: error: expected error "gives" was not produced'),
+        ("// expected-error @+2 {{takes}}\n" + BAD, "unexpected error"),
+        ("// expected-error @+1 {{gives}}\n" + BAD, "unexpected error"),
+        ("// expected-warning @+2 {{gives}}\n" + BAD, "unexpected error"),
+        ("// expected-error @+3 {{gives}}\n// expected-error @+2 {{gives}}\n" + BAD, "in.mlir:2:4: error: expected"),
+        ("// expected-error @next {{gives}}\n" + BAD, "malformed expected-error"),
+        ("// expected-error-re @+2 {{{{(}}}}\n" + BAD, "invalid regular expression"),
+    ],
+    ids=range(8),
+)
+def test_diagnostics_that_do_not_match(opt, text, message):
+    status, _, err = opt("--verify-diagnostics", text=text)
+    assert status == 1 and message in err
+
+
+def test_error_of_a_pass_that_names_no_op_is_on_the_module(opt):
+    text = "// expected-error @below {{m1 is the Apple Neural Engine}}\nmodule {}"
+    assert opt("--verify-diagnostics", "--set-target=name=m1", text=text) == (0, "", "")
+
+
+def test_byte_order_mark_and_windows_line_ends(opt):
+    text = f"{GOOD}// -----\n// expected-error @+2 {{{{gives}}}}\n{BAD}"
+    flags = "--split-input-file", "--verify-diagnostics"
+    plain = opt(*flags, text=text)
+    assert plain[0] == 0 and opt(*flags, text="\ufeff" + text.replace("\n", "\r\n")) == plain
+
+
+def test_empty_input_is_an_empty_module(opt):
+    assert opt(text="// nothing\n") == (0, "builtin.module {\n}\n", "")
+
+
+def test_unregistered_dialect(opt):
+    text = '%0 = "other.op"() {a = #other.attr<1>} : () -> !other.type'
+    status, out, _ = opt("--allow-unregistered-dialect", text=text)
+    assert status == 0 and text in out
+
+
+def test_standard_input(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(BAD.encode())))
+    assert main([]) == 1
+    assert capsys.readouterr().err.startswith("<stdin>:2:3: error:")
+
+
+def test_missing_files(opt, capsys):
+    assert opt("--weights", "absent") == (1, "", "absent: error: there is no such weights file\n")
+    assert "the folder absent does not exist" in opt("-o", "absent/out.mlir")[2]
+    assert main(["absent.mlir"]) == 1
+    assert capsys.readouterr().err.startswith("absent.mlir: error: cannot read")
+
+
+def test_list_passes(opt):
+    status, out, _ = opt("--list-passes")
+    assert status == 0 and "name=<text> (default sm8650)" in out
+    for name in (*PASSES, "hexagon-pipeline"):
+        assert f"\n  {name}  " in out
+
+
+def test_interruption_leaves_nothing(opt, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", interrupt)
+    assert opt("-o", "out.mlir") == (130, "", "")
+    assert os.listdir() == ["in.mlir"]
+
+
+def test_closed_pipe_and_lazy_loading():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-X", "importtime", "-m", "npu.tools.opt"]
+    result = subprocess.run(command, input=GOOD, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert result.returncode == 141
+    assert all(line.startswith("import time:") for line in result.stderr.splitlines())
+    loaded = {line.split()[-1] for line in result.stderr.splitlines()}
+    assert "numpy" in loaded and not loaded & {"onnx", "highspy", "rich", "npu.passes.graph"}
