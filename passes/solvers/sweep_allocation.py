@@ -3,7 +3,8 @@
 Everything here is in granules.
 """
 
-from bisect import insort
+import heapq
+from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -61,12 +62,19 @@ class _Memory:
         self.capacity = capacity
         self.time = 0
         self.tenants: list[_Tenant] = []  # by offset
+        self.free = [(capacity, 0)]  # the length and start of each hole, empty or not, in order
+        self.departures: list[tuple[int, int, _Tenant]] = []  # a heap, by time
         self.first_offsets = [0] * blocks
         self.relocations: list[Relocation] = []
 
     def advance(self, time: int) -> None:
         self.time = time
-        self.tenants = [tenant for tenant in self.tenants if tenant.upper > time]
+        while self.departures and self.departures[0][0] <= time:
+            *_, tenant = heapq.heappop(self.departures)
+            index = self._count_below(tenant.offset)
+            old = [self._hole(index), self._hole(index + 1)]
+            del self.tenants[index]
+            self._replace_holes(old, [self._hole(index)])
 
     def admit(self, tenant: _Tenant) -> None:
         offset = self._best_fit(tenant)
@@ -75,7 +83,26 @@ class _Memory:
             offset = self._best_fit(tenant)
             assert offset is not None
         self._settle(tenant, offset)
-        insort(self.tenants, tenant, key=attrgetter("offset"))
+        index = self._count_below(offset)
+        old = self._hole(index)
+        self.tenants.insert(index, tenant)
+        self._replace_holes([old], [self._hole(index), self._hole(index + 1)])
+        heapq.heappush(self.departures, (tenant.upper, tenant.block, tenant))
+
+    def _count_below(self, offset: int) -> int:
+        return bisect_left(self.tenants, offset, key=attrgetter("offset"))
+
+    def _hole(self, index: int) -> tuple[int, int]:
+        """The length and start of the space below tenant `index`, or above the last."""
+        start = self.tenants[index - 1].end if index else 0
+        end = self.tenants[index].offset if index < len(self.tenants) else self.capacity
+        return end - start, start
+
+    def _replace_holes(self, old: list[tuple[int, int]], new: list[tuple[int, int]]) -> None:
+        for hole in old:
+            del self.free[bisect_left(self.free, hole)]
+        for hole in new:
+            insort(self.free, hole)
 
     def _settle(self, tenant: _Tenant, offset: int) -> None:
         tenant.offset = offset
@@ -96,14 +123,10 @@ class _Memory:
 
     def _best_fit(self, tenant: _Tenant) -> int | None:
         """The tightest hole, on the side whose neighbour stays longer: the rest then joins the next hole to open."""
-        fitting = [
-            (end - start, index, start)
-            for index, (start, end) in enumerate(self._holes())
-            if end - start >= tenant.size
-        ]
-        if not fitting:
+        if self.free[-1][0] < tenant.size:
             return None
-        length, index, start = min(fitting)
+        length, start = self.free[bisect_left(self.free, (tenant.size, 0))]
+        index = self._count_below(start)
         if index == 0 or (index < len(self.tenants) and self.tenants[index - 1].upper >= self.tenants[index].upper):
             return start
         return start + length - tenant.size
@@ -115,6 +138,7 @@ class _Memory:
         for tenant, offset in opening.shifts:
             self._settle(tenant, offset)
         self.tenants.sort(key=attrgetter("offset"))
+        self.free = sorted((end - start, start) for start, end in self._holes())
 
     def _slide(self, size: int, holes: list[tuple[int, int]]) -> _Opening:
         """Join a run of holes by sliding the tenants between them down. This is always possible."""
