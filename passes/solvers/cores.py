@@ -34,7 +34,7 @@ class Partitioning:
             for job in jobs:
                 self.nets_of_job[job].append(net)
         # Jobs are indivisible, so the limit gives way to what a plain balancing of them reaches.
-        share = math.floor(sum(self.work) * (1 + problem.balance) / self.cores)
+        share = math.floor(sum(self.work) * min(1 + problem.balance, self.cores) / self.cores)
         self.limit = max(share, *self._loads(self._heaviest_first()))
 
     def step_cores(self, assignment: Sequence[int]) -> list[int]:
