@@ -9,18 +9,21 @@ A queue runs its ops in order. Nothing orders two queues but a wait.
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self, cast
 
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Attribute, Operation, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import Attribute, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 
 from npu.dialects import vtcm
 from npu.dialects.hexagon.descriptors import Descriptor, DescriptorsAttr
 from npu.dialects.hexagon.packing import packed_spec
+from npu.dialects.ir import PlainOp
 from npu.dialects.nn import ConstantOp
-from npu.dialects.syntax import require
-from npu.dialects.tile import FLAT, MATRIX, VECTOR, Clause, NumbersAttr, ViewOp, tile_of
+from npu.dialects.syntax import parse_operand, require
+from npu.dialects.tile import FLAT, MATRIX, VECTOR, Clause, KernelOp, NumbersAttr, ViewOp, tile_of
 
 
 @irdl_attr_definition
@@ -59,16 +62,28 @@ class AsyncOp(ViewOp):
         return Queue(next(cores, None) or 0, self.engine)
 
 
-class WaitOp(ViewOp):
+class WaitOp(PlainOp):
     """Holds back every later op until the named one is complete, and with it all earlier ones on its queue."""
 
     name = "hexagon.wait"
 
-    def verify_views(self) -> None:
-        require(
-            len(self.operands) == 1 and not self.writes and isinstance(self.operands[0].owner, AsyncOp),
-            "must name the result of one asynchronous op",
-        )
+    @classmethod
+    def on(cls, token: SSAValue) -> Self:
+        assert isinstance(token.owner, AsyncOp)
+        return cls.create(operands=(token,), location=token.owner.location)
+
+    def verify_(self) -> None:
+        self.verify_shape(operands=(1,), results=0, properties=())
+        require(isinstance(self.operands[0].owner, AsyncOp), "must name the result of one asynchronous op")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create(operands=(parse_operand(parser),), attributes=parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.operands[0])
+        printer.print_op_attributes(self.attributes)
 
 
 class _KernelOp(AsyncOp, vtcm.KernelStep):
@@ -76,7 +91,7 @@ class _KernelOp(AsyncOp, vtcm.KernelStep):
 
     def verify_symbols(self, symbols: Mapping[str, Operation]) -> None:
         super().verify_symbols(symbols)
-        engine = self.callee(symbols).engine
+        engine = cast(KernelOp, symbols[self.kernel]).engine
         require(engine == self.runs, lambda: f"runs {self.runs} kernels, but @{self.kernel} is a {engine} kernel")
 
 

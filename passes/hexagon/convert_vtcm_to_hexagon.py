@@ -73,7 +73,7 @@ class _Lowering:
         for step in steps:
             self._replace(step, packed.get(step) if isinstance(step, vtcm.LoadOp) else None)
         assert self.block.last_op is not None
-        self.block.insert_ops_before(list(map(_wait, self.scoreboard.outstanding())), self.block.last_op)
+        self.block.insert_ops_before(list(map(hexagon.WaitOp.on, self.scoreboard.outstanding())), self.block.last_op)
         for weight in weights:
             if isinstance(weight, nn.ConstantOp) and weight.result.first_use is None:
                 self.block.erase_op(weight)
@@ -109,7 +109,7 @@ class _Lowering:
             op.cuts = _cuts(places, self.chip.instruction_boundary_bytes) or None
         core = next(place.core for place in places if place)
         for token in self.scoreboard.issue(Queue(core, op.engine), self._access(op, places)):
-            self.block.insert_op_before(_wait(token), step)
+            self.block.insert_op_before(hexagon.WaitOp.on(token), step)
         self.block.insert_op_before(op, step)
         if step.results:
             step.result.replace_all_uses_with(op.result)
@@ -163,8 +163,3 @@ def _changing(views: list[View]) -> list[View]:
 def _cuts(places: list[_Place | None], boundary: int) -> tuple[int, ...]:
     runs = [run for place in places if place for run in place.runs]
     return tuple(sorted({cut for lo, hi in runs for cut in range(lo - lo % boundary + boundary, hi, boundary)}))
-
-
-def _wait(token: SSAValue) -> hexagon.WaitOp:
-    assert isinstance(token.owner, hexagon.AsyncOp)
-    return hexagon.WaitOp.of([View.of(token)], location=token.owner.location)

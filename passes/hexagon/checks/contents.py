@@ -29,7 +29,7 @@ def check_contents(program: Program) -> None:
     for op, sources, targets, _, _ in program.steps:
         if isinstance(op, vtcm.SpillOp | vtcm.FillOp | vtcm.MoveOp | vtcm.SendOp):
             gaps.carry(op, sources[0], targets[0].value if targets else op.result)
-        elif not isinstance(op, hexagon.WaitOp):
+        else:
             for view in sources:
                 gaps.read(op, view, "reads")
             gaps.write(targets[0])

@@ -40,24 +40,30 @@ class _Queue:
 def check_hazards(program: Program) -> None:
     queues: dict[hexagon.Queue, _Queue] = {}
     issued: dict[SSAValue, tuple[_Queue, int]] = {}
+
+    def wait_before(index: int) -> None:
+        for token in program.waits.get(index, ()):
+            queue, awaited = issued[token]
+            queue.completed = max(queue.completed, awaited)
+
     for index, step in enumerate(program.steps):
         op = step.op
-        if isinstance(op, hexagon.WaitOp):
-            queue, awaited = issued[op.operands[0]]
-            queue.completed = max(queue.completed, awaited)
-        elif isinstance(op, hexagon.AsyncOp):
-            name = op.queue
-            own = queues.get(name) or queues.setdefault(name, _Queue(name, program.croutons))
-            for queue in queues.values():
-                if queue is not own and queue.issued > queue.completed:
-                    _check_buffers(program, step, queue)
-                    _check_outputs(program, step, queue)
-            if isinstance(op, hexagon.FillOp) and op.operands[0] in issued:
-                queue, spill = issued[op.operands[0]]
-                if queue is not own and spill > queue.completed:
-                    raise _hazard(program, step, "reads a spill slot", queue, spill)
-            own.issue(index, step)
-            issued[op.result] = own, index
+        if not isinstance(op, hexagon.AsyncOp):
+            return  # vtcm steps run one at a time
+        wait_before(index)
+        name = op.queue
+        own = queues.get(name) or queues.setdefault(name, _Queue(name, program.croutons))
+        for queue in queues.values():
+            if queue is not own and queue.issued > queue.completed:
+                _check_buffers(program, step, queue)
+                _check_outputs(program, step, queue)
+        if op.operands[0] in issued:
+            queue, spill = issued[op.operands[0]]
+            if queue is not own and spill > queue.completed:
+                raise _hazard(program, step, "reads a spill slot", queue, spill)
+        own.issue(index, step)
+        issued[op.result] = own, index
+    wait_before(len(program.steps))
     for queue in queues.values():
         if queue.issued > queue.completed:
             last = mention(program.steps[queue.issued].op)

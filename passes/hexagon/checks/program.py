@@ -1,5 +1,6 @@
 """A function read once into plain records, with the rules that concern one buffer alone."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from npu.dialects.ir import OpError, place_of
 from npu.dialects.nn import ConstantOp
 from npu.dialects.target import Chip
 from npu.dialects.tile import CROUTON_BYTES, OutputOp, View, ViewOp
+
+_DECLARATIONS = vtcm.AllocOp, ConstantOp, OutputOp
 
 
 @dataclass(eq=False, slots=True)
@@ -54,11 +57,15 @@ class Program:
         self.croutons = chip.cores * chip.capacity_bytes // CROUTON_BYTES
         self.buffers: dict[SSAValue, Buffer] = {}
         self.steps: list[Step] = []
+        self.waits: defaultdict[int, list[SSAValue]] = defaultdict(list)
+        """The tokens waited for before each step, where the return counts as one step more."""
         *ops, self.terminator = function.body.block.ops
-        self.lowered = any(isinstance(op, hexagon.AsyncOp) for op in ops)
-        prefix = "hexagon." if self.lowered else "vtcm."
+        prefix = "hexagon." if any(op.name.startswith("hexagon.") for op in ops) else "vtcm."
         for op in ops:
-            if isinstance(op, vtcm.AllocOp | ConstantOp | OutputOp):
+            if type(op) in _DECLARATIONS:
+                continue
+            if isinstance(op, hexagon.WaitOp):
+                self.waits[len(self.steps)].append(op.operands[0])
                 continue
             if not (isinstance(op, ViewOp) and op.name.startswith(prefix)):
                 raise fault(op, f"is not a {prefix[:-1]} step; lower the whole function before verifying it")
