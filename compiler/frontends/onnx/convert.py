@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 from xdsl.utils.exceptions import VerifyException
 
@@ -13,11 +14,13 @@ from npu.compiler.frontends.onnx.table import CONVERTERS
 from npu.compiler.frontends.onnx.tensor import Tensor, constant, credit
 from npu.dialects.errors import NpuError
 
+Results: TypeAlias = dict[str, Tensor]
+
 OLDEST_OPSET = 7
 """Before this, broadcasting followed other rules than NumPy's."""
 _MAX_NESTING = 64
 # What Python itself raises in a converter when a node has, say, too few pads or a word in place of a number.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
 
 
 class _Blocked(Exception):
@@ -61,12 +64,13 @@ class _Scope:
         return replace(node, name=self.prefix + node.name, inputs=inputs, attributes=attributes)
 
     def inputs(self, node: Node) -> list[Tensor | None]:
-        return [self[name] if name else None for name in node.inputs[: _listed(node.inputs)]]
+        """None for an input that is left out, unless it is at the end."""
+        listed = max((i + 1 for i, name in enumerate(node.inputs) if name), default=0)
+        return [self[name] if name else None for name in node.inputs[:listed]]
 
 
-def _listed(names: Sequence[str]) -> int:
-    """How many names there are, less the empty ones at the end."""
-    return max((i + 1 for i, name in enumerate(names) if name), default=0)
+def _named(node: Node, results: Sequence[Tensor]) -> Results:
+    return dict(zip(node.outputs, results, strict=False))
 
 
 class _Conversion:
@@ -80,11 +84,12 @@ class _Conversion:
         nodes = graph.live_nodes()
         needed = {*graph.outputs, *(name for node in nodes for name in node.reads())}
         for node in map(scope.resolved, nodes):
-            results: Sequence[Tensor] = ()
+            results: Results = {}
             try:
                 results = self.node(node, scope)
-                if extra := [name for name in node.outputs[len(results) :] if name in needed]:
-                    raise NpuError(f"result {node.outputs.index(extra[0]) + 1} of this operator is not supported")
+                for number, name in enumerate(node.outputs, 1):
+                    if name in needed and name not in results:
+                        raise NpuError(f"result {number} of this operator is not supported")
             except MissingWeights:
                 raise
             except _Blocked:
@@ -93,35 +98,41 @@ class _Conversion:
                 reason = error.message if isinstance(error, NpuError) else str(error)
                 self.refused.setdefault((node.kind, reason), []).append(node.name)
             scope.values.update(dict.fromkeys(node.outputs))
-            scope.values.update((name, credit(x, node.name)) for name, x in zip(node.outputs, results, strict=False))
+            scope.values.update((name, credit(x, node.name)) for name, x in results.items())
         return [scope[name] for name in graph.outputs]
 
-    def node(self, node: Node, scope: _Scope) -> Sequence[Tensor]:
+    def node(self, node: Node, scope: _Scope) -> Results:
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self.call(function, node, scope)
         if node.kind == "If":
             return self.branch(node, scope)
         if node.kind not in CONVERTERS:
-            return self.expand(node, scope)
+            return self.by_definition(node, scope)
         converter = CONVERTERS[node.kind]
         converter.check(node.attributes)
         inputs = scope.inputs(node)
         try:
-            return converter(inputs, node.attributes, scope.opsets.get("", 0), len(node.outputs))
+            return _named(node, converter(inputs, node.attributes, scope.opsets.get("", 0), len(node.outputs)))
         except _MALFORMED as error:
             given = ", ".join(str(x.spec) for x in inputs if x)
             raise NpuError(f"the node's attributes and inputs ({given}) do not fit together: {error}") from None
 
-    def expand(self, node: Node, scope: _Scope) -> Sequence[Tensor]:
-        """Convert an operator by way of the function that the standard defines it with."""
-        from npu.compiler.frontends.onnx.schemas import has_function, schema_function
+    def by_definition(self, node: Node, scope: _Scope) -> Results:
+        """An operator without a converter can still be expanded if it is a function, or folded if it is constant."""
+        from npu.compiler.frontends.onnx import standard
 
-        if not has_function(node, scope.opsets):
-            raise NpuError("this operator is not supported")
-        specs = [x.spec if x else None for x in scope.inputs(node)]
-        return self.call(schema_function(node, scope.opsets, specs), node, scope)
+        if standard.has_function(node, scope.opsets):
+            specs = [x.spec if x else None for x in scope.inputs(node)]
+            return self.call(standard.function_of(node, scope.opsets, specs), node, scope)
+        with suppress(_Blocked):
+            inputs = scope.inputs(node)
+            if all(x.known for x in inputs if x):
+                arrays = [x.array() if x else None for x in inputs]
+                if results := standard.evaluate(node, scope.opsets, arrays):
+                    return _named(node, list(map(constant, results)))
+        raise NpuError("this operator is not supported")
 
-    def call(self, function: Function, node: Node, scope: _Scope) -> Sequence[Tensor]:
+    def call(self, function: Function, node: Node, scope: _Scope) -> Results:
         """The body is walked even if an argument is blocked, to find what else in it is unsupported."""
         formals = [port.name for port in function.body.inputs]
         given = {formal: actual for formal, actual in zip(formals, node.inputs, strict=False) if actual}
@@ -137,16 +148,19 @@ class _Conversion:
             prefix=f"{node.name}/",
             depth=scope.depth + 1,
         )
-        return self.graph(replace(function.body, outputs=function.body.outputs[: _listed(node.outputs)]), inner)
+        wanted = {actual: formal for actual, formal in zip(node.outputs, function.body.outputs, strict=False) if actual}
+        results = self.graph(replace(function.body, outputs=tuple(wanted.values())), inner)
+        return dict(zip(wanted, results, strict=True))
 
-    def branch(self, node: Node, scope: _Scope) -> Sequence[Tensor]:
+    def branch(self, node: Node, scope: _Scope) -> Results:
         conditions = [x.array("the condition") for x in scope.inputs(node) if x]
         if [condition.size for condition in conditions] != [1]:
             raise NpuError("the node is malformed: it needs one condition, of one element")
         taken = node.attributes.get("then_branch" if conditions[0].item() else "else_branch")
         if not isinstance(taken, Graph):
             raise NpuError("the node is malformed: it lacks a branch")
-        return self.graph(taken, replace(scope, values=dict(taken.initializers), parent=scope, depth=scope.depth + 1))
+        inner = replace(scope, values=dict(taken.initializers), parent=scope, depth=scope.depth + 1)
+        return _named(node, self.graph(taken, inner))
 
     def refusal(self) -> NpuError:
         count = sum(map(len, self.refused.values()))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
@@ -9,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from npu.compiler.frontends.onnx.convert import convert
 from npu.compiler.frontends.onnx.emit import emit_module
 from npu.compiler.frontends.onnx.inputs import input_specs
+from npu.compiler.frontends.onnx.reader import read_file, read_model
 from npu.compiler.frontends.onnx.tensor import Tensor
 from npu.dialects.errors import NpuError
 from npu.dialects.tensors import Shape
@@ -23,12 +25,11 @@ def import_onnx(
     dims: Mapping[str, int] | None = None,
 ) -> ModuleOp:
     """The model as one function. `shapes` (by input) and `dims` (by symbol) fix the sizes that it leaves open."""
-    from npu.compiler.frontends.onnx.reader import read_model
-
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
     try:
-        model = read_model(source)
+        data = read_file(Path(source)) if isinstance(source, str | os.PathLike) else source.SerializeToString()
+        model = read_model(data, path)
         inputs = {name: Tensor(spec) for name, spec in input_specs(model.graph, shapes or {}, dims or {}).items()}
         return emit_module(inputs, list(zip(model.graph.outputs, convert(model, inputs), strict=True)))
     except NpuError as error:
-        file = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-        raise NpuError(error.message, error.place or file) from None
+        raise NpuError(error.message, str(path) if path else None) from None

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, constant, credit, scaled
 from npu.dialects import nn
 from npu.dialects.tensors import F32, F64, I32, Array
@@ -56,7 +57,8 @@ def _quantized(x: Tensor, scale: Tensor, zero_point: Tensor, reach: int) -> Tens
         return level(x)
     if (real := _dequantized(x) or _arithmetic(x)) is not None:
         return credit(_requantize(real, scale.array().astype(F64), zero_point), x.node)
-    operator, picked, kept = x.operator, x.operands, ()
+    operator, picked = x.operator, x.operands
+    kept: tuple[Tensor, ...] = ()
     match operator:
         case nn.Relu():
             operator, picked = nn.Maximum(), (*picked, x.like(0))
@@ -105,9 +107,9 @@ def _dequantized(x: Tensor, reach: int = _MAX_LOOK_BACK) -> Affine | None:
     if not (reach and isinstance(x.operator, nn.Reshape | nn.Transpose)):
         return None
     source = _dequantized(x.operands[0], reach - 1)
-    if source is None or (scales := _moved_scale(source.scale, x)) is None:
+    if source is None or (moved := _moved_scale(source.scale, x)) is None:
         return None
-    return Affine(credit(apply(x.operator, source.integers), x.node), scales, source.zero)
+    return Affine(credit(apply(x.operator, source.integers), x.node), moved, source.zero)
 
 
 def _moved_scale(scale: Array, view: Tensor) -> Array | None:
@@ -150,17 +152,26 @@ def _contraction(x: Tensor, bias: Tensor | None = None) -> Affine | None:
     if a is None or b is None or a.scale.ndim or (bias and not bias.known):
         return None
     # A scale may vary only over the result's channels: one that varies along the sum cannot be taken out of it.
-    channel = 0 if isinstance(x.operator, nn.Conv) else b.integers.rank - 1
+    channel, result_shape = (0, (-1, 1, 1)) if isinstance(x.operator, nn.Conv) else (b.integers.rank - 1, (-1,))
     varying = [axis for axis, n in enumerate(b.scale.shape, b.integers.rank - b.scale.ndim) if n > 1]
     if varying not in ([], [channel]):
         return None
-    scale = a.scale * (b.scale.reshape((-1, 1, 1) if channel == 0 else -1) if varying else b.scale)
-    start = np.rint(bias.array().astype(F64) / scale) if bias else np.zeros(())
-    terms = x.operator.macs(a.integers.spec, b.integers.spec) // x.spec.size
-    if not np.abs(start).max() + terms * _largest(a) * _largest(b) <= _I32_MAX:
+    room = _I32_MAX - x.operator.macs(a.integers.spec, b.integers.spec) // x.spec.size * _largest(a) * _largest(b)
+    scale = a.scale * (b.scale.reshape(result_shape) if varying else b.scale)
+    start = bias.array().astype(F64) / scale if bias else np.zeros(())
+    if room < _I32_MAX // 4 or not np.isfinite(start).all():
         return None
+    weights = b.integers
+    if np.abs(start).max() >= room:
+        # Quantizers give a channel of almost zero weights a scale so fine that its bias fills 32 bits. The bias then
+        # dwarfs the products, so coarser weights lose nothing, and they leave room for the sum.
+        peaks = np.abs(np.broadcast_to(start, x.shape)).swapaxes(-len(result_shape), -1)
+        divisors = peaks.max(axis=tuple(range(x.rank - 1))) // room + 1
+        factors = views.along(constant(1 / divisors, F32), channel, weights.rank)
+        weights = apply(nn.Requantize(), b.centred(), factors, weights.like(b.zero))
+        scale, start = scale * divisors.reshape(result_shape), start / divisors.reshape(result_shape)
     operator = replace(x.operator, zero_points=(a.zero, b.zero))
-    total = apply(operator, a.integers, b.integers, *([constant(start, I32)] if bias else []))
+    total = apply(operator, a.integers, weights, *([constant(np.rint(start), I32)] if bias else []))
     return Affine(credit(total, x.node), scale)
 
 

@@ -3,7 +3,7 @@
 IR is built once from the finished graph, so shape arithmetic and whatever else no output needs never become ops.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import TypeAlias
@@ -12,7 +12,7 @@ import numpy as np
 
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
-from npu.dialects.tensors import I64, Array, DType, Shape, Spec, is_integer
+from npu.dialects.tensors import I64, Array, DType, Shape, Spec, is_integer, wide
 
 Operand: TypeAlias = "Tensor | Array | float"
 """A number or an array takes the element type of the tensor that it meets."""
@@ -110,7 +110,7 @@ def credit(result: Tensor, node: str | None) -> Tensor:
     return result
 
 
-def computed(results: Sequence[Tensor]) -> Iterator[Tensor]:
+def computed(results: Sequence[Tensor]) -> list[Tensor]:
     """The tensors that must be computed at run time to give `results`, in the order they were made."""
     found: set[Tensor] = set()
     stack = list(results)
@@ -119,7 +119,7 @@ def computed(results: Sequence[Tensor]) -> Iterator[Tensor]:
         if tensor not in found and tensor.operator is not None and tensor.constant is None:
             found.add(tensor)
             stack += tensor.operands
-    return iter(sorted(found, key=lambda tensor: tensor.serial))
+    return sorted(found, key=lambda tensor: tensor.serial)
 
 
 def checked_axis(axis: int, rank: int) -> int:
@@ -138,6 +138,11 @@ def ints(value: Ints, role: str) -> Shape:
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
     return x if x.dtype == dtype else apply(nn.Cast(dtype), x)
+
+
+def widened(x: Tensor) -> Tensor:
+    """Narrow floats as fp32, for work of several steps that they would overflow or round away."""
+    return cast(x, wide(x.dtype))
 
 
 def compare(a: Tensor, predicate: str, b: Operand) -> Tensor:

@@ -6,9 +6,9 @@ import numpy as np
 
 from npu.compiler.frontends.onnx.elements import dtype_of
 from npu.compiler.frontends.onnx.table import converts
-from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, compare, select
+from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, compare, select, widened
 from npu.dialects import nn
-from npu.dialects.tensors import F64, is_float, wide
+from npu.dialects.tensors import F64, is_float
 
 _SAME_NAME = (
     *(nn.Add, nn.Sub, nn.Mul, nn.Div, nn.Neg, nn.Abs, nn.Sign, nn.Exp, nn.Log, nn.Sqrt, nn.Sin, nn.Cos, nn.Erf),
@@ -58,22 +58,44 @@ def power(x: Tensor, exponent: Tensor) -> Tensor:
 @converts("Mod")
 def modulo(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     """The result has the sign of `a` with `fmod`, else that of `b`."""
-    if is_float(a.dtype):
-        return _float_modulo(a, b, fmod)
-    rest = a - a / b * b
+    rest = cast(_float_remainder(widened(a), widened(b)), a.dtype) if is_float(a.dtype) else a - a / b * b
     if fmod:
         return rest
     opposed = compare(compare(rest, "lt", 0), "ne", compare(b, "lt", 0))
     return select(apply(nn.And(), opposed, compare(rest, "ne", 0)), rest + b, rest)
 
 
-def _float_modulo(a: Tensor, b: Tensor, fmod: int) -> Tensor:
-    x, y = cast(a, wide(a.dtype)), cast(b, wide(b.dtype))
-    quotient = x / y
-    whole = apply(nn.Floor(), quotient)
-    if fmod:
-        whole = select(compare(quotient, "lt", 0), apply(nn.Ceil(), quotient), whole)
-    return cast(select(compare(whole, "eq", 0), x, x - whole * y), a.dtype)
+def _float_remainder(a: Tensor, b: Tensor) -> Tensor:
+    whole = apply(nn.Sign(), a / b) * apply(nn.Floor(), apply(nn.Abs(), a / b))
+    return select(compare(whole, "eq", 0), a, a - whole * b)
+
+
+@converts("Expm1")
+def expm1(x: Tensor) -> Tensor:
+    """Near zero, where `exp(x) - 1` cancels, by way of tanh."""
+    y = widened(x)
+    half = apply(nn.Tanh(), y * 0.5)
+    near = compare(apply(nn.Abs(), y), "lt", 1)
+    return cast(select(near, half * 2 / (y.like(1) - half), apply(nn.Exp(), y) - 1), x.dtype)
+
+
+@converts("Log1p")
+def log1p(x: Tensor) -> Tensor:
+    """The logarithm of the rounded sum, corrected to first order for what the rounding lost."""
+    y = widened(x)
+    rounded = y + 1
+    lost = (y - (rounded - 1)) / rounded
+    return cast(apply(nn.Log(), rounded) + select(is_nan(lost), y.like(0), lost), x.dtype)
+
+
+@converts("Sinh")
+def sinh(x: Tensor) -> Tensor:
+    return cast((expm1(widened(x)) - expm1(-widened(x))) * 0.5, x.dtype)
+
+
+@converts("Cosh")
+def cosh(x: Tensor) -> Tensor:
+    return cast((apply(nn.Exp(), widened(x)) + apply(nn.Exp(), -widened(x))) * 0.5, x.dtype)
 
 
 @converts("Tan")

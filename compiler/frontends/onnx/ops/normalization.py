@@ -7,7 +7,7 @@ from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.elements import dtype_of
 from npu.compiler.frontends.onnx.ops import reductions
 from npu.compiler.frontends.onnx.table import converts
-from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, compare, select
+from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, compare, select, widened
 from npu.dialects import nn
 from npu.dialects.tensors import Shape, wide
 
@@ -37,8 +37,8 @@ def softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
 @converts("LogSoftmax")
 def log_softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
     axes = _softmax_axes(x, axis, opset)
-    shifted = x - reductions.fold("max", x, axes)
-    return shifted - apply(nn.Log(), reductions.total(apply(nn.Exp(), shifted), axes))
+    shifted = widened(x) - widened(reductions.fold("max", x, axes))
+    return cast(shifted - apply(nn.Log(), reductions.total(apply(nn.Exp(), shifted), axes)), x.dtype)
 
 
 @converts("Hardmax")
@@ -122,5 +122,6 @@ def lp_norm(x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2) -> Tensor:
 def local_response_norm(x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
     ones, zeros = (1,) * (x.rank - 1), (0,) * (x.rank - 2)
     pads = ((size - 1) // 2, *zeros, size // 2, *zeros)
-    energy = apply(nn.Pool("sum", (size, *ones[1:]), ones, ones, pads, scale=alpha / size), x * x)
-    return x * apply(nn.Pow(), energy + bias, x.like(-beta))
+    y = widened(x)
+    energy = apply(nn.Pool("sum", (size, *ones[1:]), ones, ones, pads, scale=alpha / size), y * y)
+    return cast(y * apply(nn.Pow(), energy + bias, y.like(-beta)), x.dtype)

@@ -33,7 +33,7 @@ def _term_counts(window: Window, image: Shape, counted_pads: Shape) -> Array:
         starts = np.arange(positions)[:, None] * window.strides[i] - window.pads[i]
         taps = starts + np.arange(window.size[i]) * window.dilations[i]
         counts.append(((taps >= -counted_pads[i]) & (taps < image[i] + counted_pads[rank + i])).sum(axis=1))
-    return reduce(np.multiply.outer, counts)
+    return np.asarray(reduce(np.multiply.outer, counts))
 
 
 @converts("MaxPool")

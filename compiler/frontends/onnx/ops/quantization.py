@@ -3,9 +3,15 @@
 from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.elements import dtype_of
 from npu.compiler.frontends.onnx.integers import quantize
+from npu.compiler.frontends.onnx.ops.convolution import conv
+from npu.compiler.frontends.onnx.ops.products import matmul
+from npu.compiler.frontends.onnx.ops.reductions import total
+from npu.compiler.frontends.onnx.ops.sliding import AutoPad
 from npu.compiler.frontends.onnx.table import converts
 from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, constant
 from npu.dialects import nn
+from npu.dialects.errors import NpuError
+from npu.dialects.tensors import F32, I32, Shape
 
 _UINT8 = 2
 
@@ -49,3 +55,53 @@ def dequantize_linear(
 ) -> Tensor:
     y = apply(nn.Dequantize(), x, *(_spread(p, x, axis, block_size) for p in (scale, zero_point or x.like(0))))
     return cast(y, dtype_of(output_dtype)) if output_dtype else y
+
+
+@converts("QLinearMatMul")
+def quantized_matmul(
+    a: Tensor, a_scale: Tensor, a_zero: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor, scale: Tensor, zero: Tensor
+) -> Tensor:
+    left = dequantize_linear(a, cast(a_scale, F32), a_zero, axis=-2)
+    right = dequantize_linear(b, cast(b_scale, F32), b_zero, axis=-1)
+    return quantize_linear(matmul(left, right), cast(scale, F32), zero)
+
+
+@converts("QLinearConv")
+def quantized_conv(
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Shape = (),
+    group: int = 1,
+    kernel_shape: Shape = (),
+    pads: Shape = (),
+    strides: Shape = (),
+) -> Tensor:
+    image, filters = dequantize_linear(x, x_scale, x_zero), dequantize_linear(w, w_scale, w_zero, axis=0)
+    bias = dequantize_linear(bias, x_scale * w_scale, axis=0) if bias else None
+    y = conv(image, filters, bias, auto_pad=auto_pad, dilations=dilations, group=group, pads=pads, strides=strides)
+    return quantize_linear(y, scale, zero)
+
+
+@converts("MatMulInteger")
+def integer_matmul(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None) -> Tensor:
+    """Zero points may be computed at run time, so they come off the product: the operands stay narrow."""
+    if min(a.rank, b.rank) < 2:
+        raise NpuError(f"the operands must be matrices, not {a.spec} and {b.spec}")
+    y, row_sums = matmul(a, b), total(a, (a.rank - 1,))
+    if a_zero and not _is_zero(a_zero):
+        offset = cast(_spread(a_zero, a, -2, 0) if a_zero.rank < 2 else a_zero, I32)
+        y, row_sums = y - offset * total(b, (b.rank - 2,)), row_sums - offset * a.shape[-1]
+    return y - row_sums * cast(b_zero, I32) if b_zero and not _is_zero(b_zero) else y
+
+
+def _is_zero(x: Tensor) -> bool:
+    return x.known and not x.array().any()

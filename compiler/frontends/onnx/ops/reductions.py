@@ -9,10 +9,10 @@ import numpy as np
 
 from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.table import converts
-from npu.compiler.frontends.onnx.tensor import Ints, Tensor, apply, cast, compare, constant, ints, select
+from npu.compiler.frontends.onnx.tensor import Ints, Tensor, apply, cast, compare, constant, ints, select, widened
 from npu.dialects import nn
 from npu.dialects.nn.reductions import identity
-from npu.dialects.tensors import F64, I32, I64, Shape, is_float, wide
+from npu.dialects.tensors import F64, I32, I64, Shape, is_float
 
 Fold: TypeAlias = Callable[[Tensor, Shape], Tensor]
 """Reduces some axes to size 1."""
@@ -36,7 +36,7 @@ def mean(x: Tensor, axes: Shape) -> Tensor:
 
 
 def _floats(x: Tensor) -> Tensor:
-    return cast(x, wide(x.dtype) if is_float(x.dtype) else F64)
+    return widened(x) if is_float(x.dtype) else cast(x, F64)
 
 
 def sum_of_squares(x: Tensor, axes: Shape) -> Tensor:
@@ -118,7 +118,7 @@ def _scan(
         distance = -distance if reverse else distance
         return views.pad_axis(y, along, distance, -distance, neutral)
 
-    result = cast(shifted(x, 1) if exclusive else x, wide(x.dtype))
+    result = widened(shifted(x, 1) if exclusive else x)
     for step in range((x.shape[along] - 1).bit_length()):
         result = apply(operator, result, shifted(result, 1 << step))
     return cast(result, x.dtype)

@@ -118,7 +118,8 @@ def _nearest(x: Tensor, axis: int, sources: Array, rounding: Rounding) -> Tensor
 def _cubic(distance: Array, a: float) -> Array:
     """Keys' convolution kernel."""
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
-    return np.where(distance <= 1, near, a * (((distance - 5) * distance + 8) * distance - 4))
+    far = a * (((distance - 5) * distance + 8) * distance - 4)
+    return np.asarray(np.where(distance <= 1, near, far))
 
 
 def _interpolate(
