@@ -7,15 +7,16 @@ from xdsl.ir import Block
 
 from npu.dialects import facts, nn
 from npu.dialects.context import NpuContext
-from npu.dialects.ir import entry, new_module
+from npu.dialects.ir import entry, input_names, new_module
 from npu.dialects.nn.operator import array_spec
 from npu.dialects.nn.sample import attach_sample
-from npu.dialects.tensors import F16, F32, I64, tensor_type
+from npu.dialects.tensors import BF16, F16, F32, F64, I64, tensor_type
 from npu.dialects.verify import verify
 from npu.passes.graph.calibrate import Calibrate
 from npu.passes.graph.precision.ranges import constant_peak
 from npu.passes.graph.relaxed_precision_cast import RelaxedPrecisionCast
 from npu.passes.set_target import SetTarget
+from support.random_graphs import random_graph
 
 LOWEST = np.finfo(F32).min
 X = np.random.default_rng(0).normal(size=(8, 16)).astype(F32)
@@ -38,9 +39,12 @@ def is_data(operand):
 
 def lowered(body, *inputs, sample=False):
     """The output after the pass, and the module."""
-    module = build(body, inputs)
+    return lowered_module(build(body, inputs), inputs, sample)
+
+
+def lowered_module(module, inputs, sample):
     if sample:
-        attach_sample(entry(module), {f"in{i}": array for i, array in enumerate(inputs)})
+        attach_sample(entry(module), dict(zip(input_names(entry(module)), inputs, strict=True)))
     for step in (SetTarget(), Calibrate(), RelaxedPrecisionCast()):
         step.apply(NpuContext(), module)
         verify(module)
@@ -128,6 +132,26 @@ def test_hazard_is_avoided(name, sample):
     assert error(actual, reference(x.astype(np.float64))) < 5e-3
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(F32, 0.01), (F64, 0.01), (F16, 0.01), (BF16, 0.08)])
+@pytest.mark.parametrize("seed", range(6))
+def test_random_graphs_keep_their_ports_and_their_values(seed, dtype, tolerance):
+    module, inputs = random_graph(seed, dtype)
+    arguments = [inputs[name] for name in input_names(entry(module))]
+    expected = nn.run_block(entry(module).body.block, arguments)[0]
+    actual, _ = lowered_module(module, arguments, sample=seed % 2)
+    assert actual.dtype == expected.dtype
+    assert error(actual.astype(F64), expected.astype(F64)) < tolerance
+    assert set(types_of(module, nn.Contraction)) <= {F16}
+
+
+def test_a_residual_stream_between_two_averages_is_no_statistic():
+    def body(emit, x):
+        pooled = emit(nn.Pool("sum", (3,), (1,), (1,), (1, 1), scale=1 / 3), x)
+        return emit(nn.Reduce("sum", (1,), scale=1 / 16), emit(nn.Add(), pooled, x))
+
+    assert types_of(lowered(body, X)[1], nn.Add) == [F16]
+
+
 def masked_softmax(count):
     def body(emit, x, keep):
         mask = emit(nn.Mul(), emit(nn.Sub(), 1.0, emit(nn.Cast(F32), keep)), -1e9)
@@ -151,6 +175,12 @@ def test_a_mask_does_not_shrink_below_scores_that_the_sample_shows_to_be_large()
     keep = (X < 0).astype(I64)
     actual, _ = lowered(masked_softmax(1), X * 20000, keep, sample=True)
     assert not actual[keep == 0].any()
+
+
+def test_a_penalty_that_the_sample_shows_to_be_graded_is_no_mask():
+    keep = np.broadcast_to(-np.arange(8, 24), X.shape)
+    actual, _ = lowered(masked_softmax(1), X, keep, sample=True)
+    assert (actual == np.eye(16)[0]).all()
 
 
 def test_a_causal_mask_keeps_its_pattern():

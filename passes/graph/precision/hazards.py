@@ -23,17 +23,17 @@ from npu.passes.graph.precision.ranges import F16_MAX, F16_MIN_NORMAL, elements,
 
 _LONG_SUM_TERMS = 256
 """From here on, a sum of ordinary activations (up to 256 each) can overflow."""
-_BOUNDED = (nn.Normalization, nn.Sigmoid, nn.Tanh, nn.Erf, nn.Sin, nn.Cos, nn.Sign, nn.Log)
-"""Operators whose result is of modest size whatever they are given."""
+_MEAN_GAIN = 1.001
+"""A mean is no larger than its terms, up to the rounding of its scale."""
 
 
 def statistics(ops: Ops) -> set[SSAValue]:
     """Squares, exponentials and sums on their way to a sum, root, logarithm or divisor, and their reciprocals."""
-    sources = [op.result for op in ops if _grows(op) or _is_sum(op)]
-    grown = downstream(ops, sources, lambda op: is_local(op) and not _is_ratio(op))
+    sources = [op.result for op in ops if _grows(op) or _gain(op) > _MEAN_GAIN]
+    grown = downstream(ops, sources, lambda op: is_local(op) and not _is_ratio(op) and not _is_bounded(op))
     sinks = [x for op in ops for x in _statistic_operands(op)]
     found = grown & upstream(ops, sinks, lambda op: is_local(op) and not _grows(op) and not _is_ratio(op))
-    found |= {op.result for op in ops if _is_long_sum(op)}
+    found |= {op.result for op in ops if _gain(op) >= _LONG_SUM_TERMS}
     return downstream(ops, found, lambda op: is_view(op) or _is_reciprocal(op))
 
 
@@ -45,7 +45,7 @@ def whole_numbers(ops: Ops) -> set[SSAValue]:
 
     def stays_exact(op: nn.ComputeOp) -> bool:
         outer_product = isinstance(op.operator, nn.MatMul) and op.operand_specs[0].shape[-1] == 1
-        return (is_local(op) or outer_product) and not isinstance(op.operator, _BOUNDED)
+        return (is_local(op) or outer_product) and not _is_bounded(op)
 
     counted = downstream(ops, sources, lambda op: True, all) & upstream(ops, sinks, lambda op: True)
     return downstream(ops, sources, stays_exact, all) | upstream(ops, sinks, is_local) | counted
@@ -83,9 +83,14 @@ def out_of_range(ops: Ops, misfits: Mapping[Operand, float], sampled: Mapping[SS
         elif _feeds_statistic(op):
             guarded.append(op.result)
     scaled += [op.result for op in ops if F16_MAX < abs(getattr(op.operator, "fill", 0)) < float("inf")]
-    inherited = downstream(ops, scaled, lambda op: not isinstance(op.operator, _BOUNDED) and op.result not in sampled)
+    inherited = downstream(ops, scaled, lambda op: not _is_bounded(op) and op.result not in sampled)
     roots = downstream(ops, guarded, lambda op: is_view(op) or isinstance(op.operator, nn.Sqrt) or _is_reciprocal(op))
     return {value for value in inherited | roots if holds_floats(value)}
+
+
+def _is_bounded(op: nn.ComputeOp) -> bool:
+    """Whether the result is of modest size whatever the op is given."""
+    return isinstance(op.operator, (nn.Normalization, nn.Sigmoid, nn.Tanh, nn.Erf, nn.Sin, nn.Cos, nn.Sign, nn.Log))
 
 
 def _exponents(op: nn.ComputeOp) -> tuple[float, float] | None:
@@ -105,11 +110,12 @@ def _is_sum(op: nn.ComputeOp) -> bool:
     return isinstance(op.operator, Aggregate) and op.operator.combine in ("sum", "product") and holds_floats(op.result)
 
 
-def _is_long_sum(op: nn.ComputeOp) -> bool:
+def _gain(op: nn.ComputeOp) -> float:
+    """How many times larger than its terms a sum can be; 0 for any other op."""
     if not isinstance(op.operator, Aggregate) or not _is_sum(op):
-        return False
+        return 0
     terms = prod(nn.space_of(op.operator, *op.operand_specs).extents) // op.spec.size
-    return terms * op.operator.scale >= _LONG_SUM_TERMS
+    return terms * abs(op.operator.scale)
 
 
 def _is_ratio(op: nn.ComputeOp) -> bool:

@@ -34,7 +34,7 @@ def find_masks(ops: Ops, constant_peaks: Mapping[SSAValue, float], sampled: Mapp
     levels = {value for value, peak in constant_peaks.items() if peak >= -_WEAKEST_MASK and _is_level(value)}
     if not levels:
         return Masks()
-    indicators = _indicators(ops)
+    indicators = {value for value in _indicators(ops) if sampled.get(value, 1) <= 1}
     stacked: dict[SSAValue, int] = dict.fromkeys(levels, 1)
     for op in ops:
         if counts := [stacked[x] for x in op.operands if x in stacked and not isinstance(op.operator, nn.Softmax)]:
