@@ -70,6 +70,13 @@ def load(path: str | os.PathLike[str]) -> Program:
     return Program(read_ir(path / PROGRAM_FILE).module, _saved_pipeline(path / REPORT_FILE))
 
 
+def files_of(path: Path) -> list[Path]:
+    """The files that make up the program at this path."""
+    if not os.path.isdir(path):
+        return [path, sibling_of(path)]
+    return [path / PROGRAM_FILE, sibling_of(path / PROGRAM_FILE), path / REPORT_FILE, path / PAGE_FILE]
+
+
 def _saved_pipeline(report: Path) -> str | None:
     """The one entry of a report that the IR does not hold. A program runs without it."""
     try:

@@ -19,6 +19,13 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     sizes.add_argument("--inputs", metavar="SAMPLE.npz", help="a sample, which also shows overflow and precision loss")
 
 
+def output_path(text: str) -> Path:
+    """`Path("")` is the current folder, which an unset shell variable should not fill."""
+    if not text:
+        raise argparse.ArgumentTypeError("the name is empty")
+    return Path(text)
+
+
 def size(text: str) -> int:
     try:
         return parse_size(text)

@@ -1,9 +1,8 @@
 """`npu compile`: a model to a compile folder."""
 
 import argparse
-from pathlib import Path
 
-from npu.tools.arguments import add_model_arguments, ratio, size
+from npu.tools.arguments import add_model_arguments, output_path, ratio, size
 from npu.tools.progress import progress_bar
 
 HELP = "compile a model for a chip, and say what it costs"
@@ -14,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument
     add("--target", required=True, metavar="CHIP", help="a name from `npu targets`, or a TOML file")
-    add("-o", "--output", type=Path, required=True, metavar="DIR", help="the compile folder")
+    add("-o", "--output", type=output_path, required=True, metavar="DIR", help="the compile folder")
     add("--vtcm", type=size, metavar="SIZE", help="the on-chip budget, such as 2MiB (default: all of it)")
     add("--precision", choices=("native", "keep"), help="use the chip's matrix type (default), or change no type")
     add("-O", dest="effort", type=int, choices=(0, 1, 2), help="0: heuristics only; 1: default; 2: search longer")

@@ -1,9 +1,8 @@
 """`npu import`: a model as IR."""
 
 import argparse
-from pathlib import Path
 
-from npu.tools.arguments import add_model_arguments
+from npu.tools.arguments import add_model_arguments, output_path
 
 HELP = "turn a model into IR, for npu-opt"
 
@@ -11,7 +10,7 @@ HELP = "turn a model into IR, for npu-opt"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="OUT.mlir", help="the weights go to OUT.safetensors"
+        "-o", "--output", type=output_path, required=True, metavar="OUT.mlir", help="the weights go to OUT.safetensors"
     )
 
 

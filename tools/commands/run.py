@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from npu.dialects.errors import NpuError
+from npu.tools.arguments import output_path
 
 HELP = "run a compiled program, or IR at any level, in the simulator"
 
@@ -14,18 +15,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("program", type=Path, metavar="PROGRAM", help="a compile folder or an .mlir file")
     add("--inputs", required=True, metavar="IN.npz", help="an array for each input, by the model's names")
-    add("-o", "--output", type=Path, required=True, metavar="OUT.npz", help="where to write the outputs")
-    add("--counters", type=Path, metavar="FILE.json", help="where to write the traffic that the simulator counted")
+    add("-o", "--output", type=output_path, required=True, metavar="OUT.npz", help="where to write the outputs")
+    add(
+        "--counters",
+        type=output_path,
+        metavar="FILE.json",
+        help="where to write the traffic that the simulator counted",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    from npu.compiler import load
     from npu.compiler.arrays import serialize_arrays
     from npu.compiler.files import Contents, is_stream, require_distinct, write_together, write_whole
+    from npu.compiler.program import files_of, load
 
-    require_distinct(args.output, [args.program, args.inputs])
+    sources = [*files_of(args.program), args.inputs]
+    require_distinct(args.output, sources)
     if args.counters:
-        require_distinct(args.counters, [args.program, args.inputs, args.output])
+        require_distinct(args.counters, [*sources, args.output])
     result = load(args.program).simulate(args.inputs)
     for note in result.notes:
         print(f"npu: note: {note}", file=sys.stderr)
