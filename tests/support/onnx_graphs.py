@@ -15,7 +15,9 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from npu.compiler.frontends.onnx import import_onnx
 from npu.dialects import ir, nn
+from npu.dialects.verify import verify
 
 IR_VERSION = 10
 
@@ -94,3 +96,19 @@ def snr_db(actual, expected):
     error = np.sum((actual.astype(np.float64) - expected) ** 2)
     with np.errstate(divide="ignore"):
         return np.inf if error == 0 else float(10 * np.log10(np.sum(expected**2) / error))
+
+
+def op_names(module):
+    """The names of the `nn` ops that compute something, in order and without the dialect's prefix."""
+    return [op.operator.name for op in ir.entry(module).body.block.ops if isinstance(op, nn.ComputeOp)]
+
+
+def assert_imports_right(model, inputs, least_db=100, **sizes):
+    """Import a model or its path, and hold each output to onnxruntime's. Gives the module."""
+    module = import_onnx(model, **sizes)
+    verify(module)
+    actual = run_nn(module, inputs)
+    for name, expected in reference(model, inputs).items():
+        assert actual[name].dtype == expected.dtype
+        assert snr_db(actual[name], expected) >= least_db, name
+    return module

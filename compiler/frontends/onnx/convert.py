@@ -37,7 +37,7 @@ class _Scope:
     attributes: Mapping[str, object] = field(default_factory=dict)
     omitted: frozenset[str] = frozenset()
     prefix: str = ""
-    depth: int = 0
+    callers: tuple[Graph, ...] = ()
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self.values:
@@ -79,8 +79,6 @@ class _Conversion:
         self.refused: dict[tuple[str, str], list[str]] = {}
 
     def graph(self, graph: Graph, scope: _Scope) -> list[Tensor]:
-        if scope.depth > _MAX_NESTING:
-            raise NpuError(f"functions and branches nest more than {_MAX_NESTING} deep, or a function calls itself")
         nodes = graph.live_nodes()
         needed = {*graph.outputs, *(name for node in nodes for name in node.reads())}
         for node in map(scope.resolved, nodes):
@@ -134,6 +132,8 @@ class _Conversion:
 
     def call(self, function: Function, node: Node, scope: _Scope) -> Results:
         """The body is walked even if an argument is blocked, to find what else in it is unsupported."""
+        if function.body in scope.callers or len(scope.callers) >= _MAX_NESTING:
+            raise NpuError(f"this function calls itself, or calls nest more than {_MAX_NESTING} deep")
         formals = [port.name for port in function.body.inputs]
         given = {formal: actual for formal, actual in zip(formals, node.inputs, strict=False) if actual}
         values: dict[str, Tensor | LazyArray | None] = dict.fromkeys(given)
@@ -146,7 +146,7 @@ class _Conversion:
             attributes={**function.defaults, **node.attributes},
             omitted=frozenset(formals) - set(given),
             prefix=f"{node.name}/",
-            depth=scope.depth + 1,
+            callers=(*scope.callers, function.body),
         )
         wanted = {actual: formal for actual, formal in zip(node.outputs, function.body.outputs, strict=False) if actual}
         results = self.graph(replace(function.body, outputs=tuple(wanted.values())), inner)
@@ -159,7 +159,7 @@ class _Conversion:
         taken = node.attributes.get("then_branch" if conditions[0].item() else "else_branch")
         if not isinstance(taken, Graph):
             raise NpuError("the node is malformed: it lacks a branch")
-        inner = replace(scope, values=dict(taken.initializers), parent=scope, depth=scope.depth + 1)
+        inner = replace(scope, values=dict(taken.initializers), parent=scope)
         return _named(node, self.graph(taken, inner))
 
     def refusal(self) -> NpuError:

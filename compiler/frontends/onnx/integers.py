@@ -139,6 +139,10 @@ def _arithmetic(x: Tensor) -> Affine | None:
             return _contraction(x, *x.operands[2:])
         case nn.Add() if isinstance(x.operands[0].operator, nn.MatMul) and len(x.operands[0].operands) == 2:
             return _contraction(*x.operands) if x.operands[0].shape == x.shape else None
+        case nn.Mul() if x.operands[1].known and isinstance(x.operands[0].operator, nn.Pool):
+            # An average pool's correction for the windows that overhang the image.
+            real, factors = _arithmetic(x.operands[0]), x.operands[1].array().astype(F64)
+            return real._replace(scale=real.scale * factors) if real and x.shape == real.integers.shape else None
         case nn.Add() | nn.Sub() | nn.Mul():
             return _binary(x.operator, *x.operands)
         case nn.Pool(combine="sum") | nn.Reduce(combine="sum"):

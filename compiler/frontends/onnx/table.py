@@ -7,8 +7,10 @@ version of the standard operators and the number of results that the node lists.
 """
 
 import inspect
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from types import UnionType
 from typing import Literal, TypeAlias, TypeVar, get_args, get_origin
 
 from npu.compiler.frontends.onnx.tensor import Tensor
@@ -16,6 +18,16 @@ from npu.dialects.errors import NpuError
 
 Function: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 FunctionT = TypeVar("FunctionT", bound=Function)
+
+
+def _fits(value: object, annotation: object) -> bool:
+    """Whether an attribute's value is of the kind that a parameter is declared with."""
+    origin, members = get_origin(annotation), get_args(annotation)
+    if origin is UnionType:
+        return any(_fits(value, member) for member in members)
+    if origin is tuple:
+        return isinstance(value, tuple) and all(_fits(item, members[0]) for item in value)
+    return origin is Literal or isinstance(value, origin or annotation)  # type: ignore[arg-type]
 
 
 class Converter:
@@ -33,6 +45,8 @@ class Converter:
             annotation = self.signature.parameters[name].annotation
             if get_origin(annotation) is Literal and value not in (modes := get_args(annotation)):
                 raise NpuError(f"{name} = {value!r} is not supported, only {', '.join(map(repr, modes))}")
+            if not _fits(value, annotation):
+                raise NpuError(f"the node is malformed: the attribute {name!r} cannot be {reprlib.repr(value)}")
 
     def __call__(
         self, inputs: Sequence[Tensor | None], attributes: Mapping[str, object], opset: int, outputs: int

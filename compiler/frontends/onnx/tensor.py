@@ -16,8 +16,6 @@ from npu.dialects.tensors import I64, Array, DType, Shape, Spec, is_integer, wid
 
 Operand: TypeAlias = "Tensor | Array | float"
 """A number or an array takes the element type of the tensor that it meets."""
-Ints: TypeAlias = "Tensor | Shape"
-"""Newer opsets take as inputs many lists that older ones take as attributes."""
 
 _serials = count()
 
@@ -81,6 +79,10 @@ class Tensor:
 
     def __neg__(self) -> "Tensor":
         return apply(nn.Neg(), self)
+
+
+Ints: TypeAlias = Tensor | Shape
+"""Newer opsets take as inputs many lists that older ones take as attributes."""
 
 
 def constant(value: Array | float | Sequence[float], dtype: DType | None = None) -> Tensor:

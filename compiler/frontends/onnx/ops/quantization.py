@@ -26,7 +26,7 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     return views.along(parameter, axis, x.rank)
 
 
-@converts("QuantizeLinear")
+@converts("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def quantize_linear(
     x: Tensor,
     scale: Tensor,
@@ -43,7 +43,7 @@ def quantize_linear(
     return quantize(cast(x, dtype), *(_spread(p, x, axis, block_size) for p in (cast(scale, dtype), zero_point)))
 
 
-@converts("DequantizeLinear")
+@converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
 def dequantize_linear(
     x: Tensor,
     scale: Tensor,

@@ -63,7 +63,7 @@ def _log_sum_exp(x: Tensor, axes: Shape) -> Tensor:
 
 
 def _reduce(
-    how: Fold, x: Tensor, axes: "Ints | None" = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+    how: Fold, x: Tensor, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Tensor:
     chosen = tuple(sorted({x.axis(axis) for axis in ints(axes or (), "the axes")}))
     if not chosen and not noop_with_empty_axes:

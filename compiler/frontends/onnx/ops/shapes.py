@@ -28,7 +28,7 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 
 
 @converts("Squeeze")
-def squeeze(x: Tensor, axes: "Ints | None" = None) -> Tensor:
+def squeeze(x: Tensor, axes: Ints | None = None) -> Tensor:
     units = [axis for axis, size in enumerate(x.shape) if size == 1]
     return views.drop_axes(x, units if axes is None else [x.axis(axis) for axis in ints(axes, "the axes")])
 
@@ -70,7 +70,7 @@ def concat(first: Tensor, *rest: Tensor, axis: int) -> Tensor:
 
 @converts("Split")
 def split(
-    x: Tensor, split: "Ints | None" = None, *, axis: int = 0, num_outputs: int | None = None, outputs: int
+    x: Tensor, split: Ints | None = None, *, axis: int = 0, num_outputs: int | None = None, outputs: int
 ) -> list[Tensor]:
     axis, count = x.axis(axis), num_outputs or outputs
     length = x.shape[axis]
@@ -82,7 +82,7 @@ def split(
 
 
 @converts("Slice")
-def slice_axes(x: Tensor, starts: Ints, ends: Ints, axes: "Ints | None" = None, steps: Tensor | None = None) -> Tensor:
+def slice_axes(x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Tensor | None = None) -> Tensor:
     firsts, stops = ints(starts, "the starts"), ints(ends, "the ends")
     chosen = map(x.axis, ints(axes, "the axes")) if axes else range(len(firsts))
     strides = ints(steps, "the steps") if steps else (1,) * len(firsts)
