@@ -4,14 +4,20 @@ from collections.abc import Mapping
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
+from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects.errors import NpuError, suggest
-from npu.dialects.ir import input_names
+from npu.dialects.ir import OpError, input_names
 from npu.dialects.tensors import BF16, BOOL, F64, Array, Spec, is_float, is_integer, spec_of
 
 
 def bind_inputs(function: FuncOp, arrays: Mapping[str, Array]) -> tuple[list[Array], list[str]]:
     """The function's arguments in order, and a note for each array that was converted or ignored."""
+    for port in (*function.function_type.inputs, *function.function_type.outputs):
+        try:
+            spec_of(port)
+        except VerifyException as error:
+            raise OpError(function, f"only a function of static tensors can run: {error}") from None
     specs = dict(zip(input_names(function), map(spec_of, function.function_type.inputs), strict=True))
     unknown = [name for name in arrays if name not in specs]
     if missing := [name for name in specs if name not in arrays]:

@@ -49,3 +49,9 @@ def test_safe_conversions_are_made_and_noted():
 def test_rejections(arrays, message):
     with pytest.raises(NpuError, match=message):
         bind_inputs(FUNCTION, arrays)
+
+
+def test_a_function_of_buffers_cannot_run():
+    function = entry(parse_module("func.func @main(%a: !vtcm.buffer<2xf32>) {\n  func.return\n}"))
+    with pytest.raises(NpuError, match="only a function of static tensors can run"):
+        bind_inputs(function, {"input0": GOOD["pixels"]})
