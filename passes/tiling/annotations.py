@@ -38,7 +38,7 @@ def is_annotated(graph: Graph) -> bool:
 
 def read_groups(nodes: list[Node], graph: Graph) -> list[Group]:
     """Neighbouring nodes with one number form a group. A node without a number stands alone."""
-    runs = groupby(nodes, key=lambda node: node.output.attributes.get(GROUP) or node)
+    runs = groupby(nodes, key=lambda node: node.output.attributes.get(GROUP, node))
     groups = [Group(members := list(run), _read_tiling(members[-1])) for _, run in runs]
     line = Timeline(nodes, graph.outputs)
     for members, _ in groups:

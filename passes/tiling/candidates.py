@@ -56,6 +56,8 @@ class Figures(NamedTuple):
     """The same, counting the padding of its croutons."""
     parts: Floats
     """How many steps make it."""
+    crosscuts: Floats
+    """How many of those lie side by side across its grain."""
     held: Flags
     """Whether the same tile serves throughout the innermost loop."""
 
@@ -153,8 +155,20 @@ class Candidates:
         # A tile is reused through the loops inside the innermost one that moves it.
         repeats = np.logical_or.accumulate(varies[loops][::-1])[::-1]
         passes, padded_passes, parts = np.where(repeats[..., None], totals[loops], 1).prod(0).T
+        crosscuts = np.delete(np.ceil(whole / np.maximum(largest, 1)), _grain(tile), 1).prod(1)
         held = ~repeats[-1] & (self.counts > 1)
-        return Figures(_footprints(tile, largest), halo, passes, padded_passes, parts, held)
+        return Figures(_footprints(tile, largest), halo, passes, padded_passes, parts, crosscuts, held)
+
+
+def _grain(tile: Tile) -> list[int]:
+    """The axis along which a tensor is best cut between groups, so that writer and reader cut it alike.
+
+    An image is cut into columns, since croutons are narrower than they are high, and a matrix into rows.
+    """
+    roles, shape = tile.layout.roles, tile.spec.shape
+    if roles:
+        return list(roles[-2][:1])
+    return [max(range(len(shape)), key=lambda axis: (shape[axis], axis))] if shape else []
 
 
 def _granular(nbytes: Floats) -> Floats:

@@ -102,6 +102,8 @@ def fuse(graph: Graph, chip: Chip) -> list[Node]:
     nodes = {}
     for draft in dict.fromkeys(drafts.values()):
         node = Node(draft.unit, sorted(draft.members, key=position.__getitem__), draft.fold)
+        read = {x for member in node.members for x in member.operands if not x.in_dram and x not in outputs}
+        node.private = frozenset(x for x in read if all(drafts[user] is draft for user in users[x]))
         if draft.unit is Unit.MATRIX and draft.fold and draft.fold.operator:
             node.scratch = matrix_unit.scratch_bytes(draft.fold.operator, draft.fold.operand_specs, chip)
         nodes[node.output] = node

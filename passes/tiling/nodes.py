@@ -36,6 +36,8 @@ class Node:
     fold: Tensor | None = None
     """The one member that is neither elementwise nor a view. Only elementwise members follow it."""
     scratch: int = 0
+    private: frozenset[Tensor] = frozenset()
+    """The inputs that nothing else reads."""
 
     @property
     def output(self) -> Tensor:
@@ -107,14 +109,16 @@ class Node:
         """The inputs whose memory could take the result."""
         if self.unit is not Unit.VECTOR or not all(works_in_place(member.operator) for member in self.members):
             return []
-        return [x for x in self.inputs if (x.spec, x.layout) == (self.output.spec, self.output.layout)]
+        alike = [x for x in self.inputs if x in self.private and x.tile == self.output.tile]
+        return [x for x in alike if not isinstance(x.operator, nn.Gather)]
 
     @cached_property
     def signature(self) -> int:
         """Equal for nodes that differ only in which tensors they touch, such as those of repeated layers."""
         slots = [*self._sources, *self.members]
         sources = tuple(
-            (x.spec, x.layout, x.in_dram, x.constant if x in self.immediates else None) for x in self._sources
+            (x.spec, x.layout, x.in_dram, x in self.overwritable, x.constant if x in self.immediates else None)
+            for x in self._sources
         )
         steps = tuple((member.operator, *map(slots.index, member.operands)) for member in self.members)
         key = self.unit, self.scratch, self.output.layout, sources, steps

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from npu.passes.tiling.candidates import Breadth
+import numpy as np
+
+from npu.passes.tiling.candidates import Breadth, Floats
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node
-from npu.passes.tiling.pricing import MAC_PRICES, Offer, Pricer, largest_tile
+from npu.passes.tiling.offers import RATES, UNTILED, Cost, Offers
+from npu.passes.tiling.pricing import Pricer, largest_tile
+from npu.passes.tiling.regions import Ints
 from npu.passes.tiling.sweep import Tiling
 from npu.passes.tiling.timeline import Timeline
 
@@ -16,7 +20,11 @@ MOST_TILES = 1 << 14
 
 _LONGEST_GROUP = (1, 24, 48)
 _GROWTH = (1.6, 1.4, 1.2)
-"""By effort: the most nodes in a group, and the ratio between the counts of tiles that are tried."""
+_STEP_SQUARED = (2.0, 2.0, 0.1)
+"""By effort: the most nodes in a group, the ratio between the counts of tiles tried, and the price of many steps."""
+_FREE_STEPS = 4
+_SMALL_GRAPH = 32
+"""In nodes. A larger graph is allowed steps in proportion."""
 _LEAD = 2
 """How many untroubled nodes a group may take in at either end, to reach a place where less crosses."""
 _TILES_PER_CAPACITY = 12
@@ -31,10 +39,9 @@ class Group(NamedTuple):
 @dataclass
 class Plan:
     groups: list[Group]
-    traffic: float
-    """Estimated bytes beyond the compulsory ones."""
+    cost: Cost
     price: float
-    recomputed: float
+    """Its traffic, plus what its steps are thought to be worth in bytes."""
 
 
 class NoFitError(Exception):
@@ -44,39 +51,50 @@ class NoFitError(Exception):
         self.nodes = nodes
 
 
-_UNTILED = [Offer(Tiling(), 0.0, 1.0, 0.0)] * len(MAC_PRICES)
-
-
 class Partitioner:
     """Remembers its offers by the structure of each group, so that repeated layers are priced once."""
 
     def __init__(self, capacity: int, effort: int) -> None:
         self.capacity, self.effort = capacity, effort
         self._walks: dict[object, int] = {}
-        self._offers: dict[object, list[Offer] | None] = {}
+        self._offers: dict[object, Offers | None] = {}
 
     def plan(self, line: Timeline, most_recomputed: float) -> Plan:
         alone = [self.alone(line, at) for at in range(len(line.nodes))]
         if stuck := [node for node, offers in zip(line.nodes, alone, strict=True) if offers is None]:
             raise NoFitError(stuck)
         choices = [{at: offers} for at, offers in enumerate(alone) if offers]
-        troubled = [choices[at][at][0].traffic > 0 for at in range(len(choices))]
+        troubled = [not self._is_roomy(line, at) or choices[at][at].costs[0, 0] > 0 for at in range(len(choices))]
         for last, its_choices in enumerate(choices):
             if any(troubled[max(0, last - _LEAD) : last + 1]):
                 its_choices.update(self._longer(line, last, troubled, choices))
-        plans = [_cheapest(line, choices, level) for level in range(len(MAC_PRICES))]
-        return min(
-            (plan for plan in plans if plan.recomputed <= most_recomputed), key=lambda p: p.price, default=plans[-1]
-        )
+        costs, starts = _cheapest(choices)
+        prices = costs[:, 0] + self._price_of_steps(costs[:, 1], len(choices))
+        allowed = costs[:, 2] <= max(most_recomputed, costs[:, 2].min())
+        rate = int(np.where(allowed, prices, np.inf).argmin())
+        groups, stop = [], len(choices)
+        while stop:
+            start = int(starts[stop - 1][rate])
+            groups.append(Group(line.nodes[start:stop], choices[stop - 1][start].tiling(rate)))
+            stop = start
+        return Plan(groups[::-1], Cost(*costs[rate].tolist()), float(prices[rate]))
 
-    def alone(self, line: Timeline, at: int) -> list[Offer] | None:
+    def _price_of_steps(self, steps: Floats, nodes: int) -> Floats:
+        """A few steps for each node are nearly free; beyond that each costs more than the last."""
+        excess = np.maximum(steps - _FREE_STEPS * nodes, 0)
+        return RATES[0, 1] * steps + _STEP_SQUARED[self.effort] * excess**2 / max(1, nodes / _SMALL_GRAPH)
+
+    def _is_roomy(self, line: Timeline, at: int, besides: int = 0) -> bool:
+        """Whether a node can run on whole tensors with everything that is live on the chip."""
+        largest = max(line.sizes[i] for i in (at, *line.operands[at]))
+        made = 0 if line.nodes[at].overwritable else line.sizes[at]
+        return line.crossing[at] + made + besides <= self.capacity and largest <= largest_tile(self.capacity)
+
+    def alone(self, line: Timeline, at: int) -> Offers | None:
         node = line.nodes[at]
         loads = sum(x.tile.footprint for x in node.resident if x.in_dram)
-        largest = max(line.sizes[i] for i in (at, *line.operands[at]))
-        if line.crossing[at] + line.sizes[at] + loads + node.scratch <= self.capacity and largest <= largest_tile(
-            self.capacity
-        ):
-            return _UNTILED
+        if self._is_roomy(line, at, loads + node.scratch):
+            return UNTILED
         for breadth in (self._breadth(line, at, at), *_LAST_RESORTS):
             if offers := next(self._walk(line, at, breadth)):
                 return offers
@@ -90,21 +108,21 @@ class Partitioner:
         return Breadth(min(tiles, 64), min(2 * tiles, MOST_TILES), 2, _GROWTH[self.effort])
 
     def _longer(
-        self, line: Timeline, last: int, troubled: list[bool], choices: list[dict[int, list[Offer]]]
-    ) -> Iterator[tuple[int, list[Offer]]]:
+        self, line: Timeline, last: int, troubled: list[bool], choices: list[dict[int, Offers]]
+    ) -> Iterator[tuple[int, Offers]]:
         """The offers for groups of several nodes that end at `last`, by where they start."""
         earliest = max(0, last + 1 - _LONGEST_GROUP[self.effort])
-        apart = choices[last][last][0].price
+        apart = choices[last][last].prices
         walk = self._walk(line, last, self._breadth(line, earliest, last), skip=1)
         for start in range(last - 1, earliest - 1, -1):
             if not any(troubled[start : start + _LEAD + 1]) or not (offers := next(walk, None)):
                 return
             yield start, offers
-            apart += choices[start][start][0].price
-            if offers[0].price > apart + 2 * line.crossing[start]:
+            apart = apart + choices[start][start].prices
+            if (offers.prices > apart + 2 * line.crossing[start]).all():
                 return
 
-    def _walk(self, line: Timeline, last: int, breadth: Breadth, skip: int = 0) -> Iterator[list[Offer] | None]:
+    def _walk(self, line: Timeline, last: int, breadth: Breadth, skip: int = 0) -> Iterator[Offers | None]:
         """The offers for ever longer groups. Nothing is traced until one is found that has not been priced."""
         pricer: Pricer | None = None
         seen: dict[Tensor, int] = {line.nodes[last].output: 0}
@@ -128,23 +146,14 @@ class Partitioner:
             yield self._offers[key]
 
 
-def _cheapest(line: Timeline, choices: list[dict[int, list[Offer]]], level: int) -> Plan:
-    totals, starts = [0.0], []
+def _cheapest(choices: list[dict[int, Offers]]) -> tuple[Floats, list[Ints]]:
+    """At each rate: the cost of the best partition, and where the group that ends at each node starts."""
+    rates = np.arange(len(RATES))
+    costs, prices, starts = [np.zeros((len(RATES), 3))], [np.zeros(len(RATES))], []
     for its_choices in choices:
-        total, start = min(
-            (totals[start] + offers[level].price + MAC_PRICES[level] * offers[level].recomputed, start)
-            for start, offers in its_choices.items()
-        )
-        totals.append(total)
-        starts.append(start)
-    plan, stop = Plan([], 0.0, 0.0, 0.0), len(choices)
-    while stop:
-        start = starts[stop - 1]
-        offer = choices[stop - 1][start][level]
-        plan.groups.append(Group(line.nodes[start:stop], offer.tiling))
-        plan.traffic += offer.traffic
-        plan.price += offer.price
-        plan.recomputed += offer.recomputed
-        stop = start
-    plan.groups.reverse()
-    return plan
+        totals = np.array([prices[start] + offers.prices for start, offers in its_choices.items()])
+        best = totals.argmin(0)
+        prices.append(totals[best, rates])
+        costs.append(np.array([costs[start] + offers.costs for start, offers in its_choices.items()])[best, rates])
+        starts.append(np.array(list(its_choices))[best])
+    return costs[-1], starts

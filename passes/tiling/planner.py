@@ -37,13 +37,13 @@ def plan_graph(graph: Graph, chip: Chip, partitioner: Partitioner, max_recompute
     allowance = max_recompute * sum(t.operator.macs(*t.operand_specs) for t in graph.computed if t.operator)
     best, rejected = _plan(graph, chip, partitioner, allowance), 0
     for _ in range(_REPEATS_TRIED[partitioner.effort]):
-        options = repeats(best.line, chip.capacity_bytes, allowance)[rejected:] if best.plan.traffic else []
+        options = repeats(best.line, chip.capacity_bytes, allowance)[rejected:] if best.plan.cost.traffic else []
         if not options:
             break
         repeat = options[0]
         trial = _plan(repeated(best.graph, repeat), chip, partitioner, allowance - repeat.macs)
         # The cost model takes every first load for compulsory, those of the repeated chain too.
-        if trial.plan.price + repeat.loads < best.plan.price and trial.plan.recomputed <= allowance - repeat.macs:
+        if trial.plan.price + repeat.loads < best.plan.price and trial.plan.cost.recomputed <= allowance - repeat.macs:
             best, allowance = trial, allowance - repeat.macs
         else:
             rejected += 1

@@ -12,24 +12,14 @@ import numpy as np
 from npu.passes.tiling.candidates import Breadth, Figures, Floats, candidates, units
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.offers import Offers
 from npu.passes.tiling.regions import Flags
-from npu.passes.tiling.sweep import Sweep, Tiling
+from npu.passes.tiling.sweep import Sweep
 
-STEP_PRICE = 256
-"""In bytes. It only keeps the planner from buying a few bytes with many steps."""
-MAC_PRICES = np.array([1 / 20_000, 1 / 2_000, 1 / 400, 1 / 80, 1 / 16, 1e6])
-"""In bytes for each repeated MAC. A plan is made at each, and the cheapest within the cap on recomputation wins."""
-
-
-class Offer(NamedTuple):
-    tiling: Tiling
-    traffic: float
-    steps: float
-    recomputed: float
-
-    @property
-    def price(self) -> float:
-        return self.traffic + STEP_PRICE * self.steps
+_CELLS_ACROSS = 12
+"""A guess at how many strips the group on the other side of a boundary cuts a tensor into."""
+_STEPS_PER_CELL = 3
+"""A cell is copied out of its tile, perhaps spilled and filled, and copied into another."""
 
 
 class Surroundings(NamedTuple):
@@ -76,15 +66,15 @@ class Pricer:
             self.figures[tensor] = self.candidates.figures(tensor.tile, needs, fresh)
         return self.figures[tensor]
 
-    def offers(self, around: Surroundings) -> list[Offer] | None:
-        """The best tiling at each of `MAC_PRICES`, or None if none fits."""
-        tensors = list(self.sweep.needs)
+    def offers(self, around: Surroundings) -> Offers | None:
+        """The best tiling at each rate, or None if none fits."""
+        tensors, candidates = list(self.sweep.needs), self.candidates
         made = {node.output for node in self.nodes}
         if not all(map(self.sweep.covers, made & (around.needed_later | around.results))):
             return None
         table = Figures(*map(np.array, zip(*map(self._figures, tensors), strict=True)))
         entering = np.array([tensor not in made for tensor in tensors])
-        fits, roomy = self._memory(tensors, table, entering, around)
+        fits, roomy = self._memory(tensors, table, entering)
         if not fits.any():
             return None
         traffic, tight = self._traffic(tensors, table, entering, roomy, around)
@@ -92,19 +82,16 @@ class Pricer:
         padded_macs = np.array([node.padded_macs for node in self.nodes])
         # The rounding drops floating-point dust, which the highest price would make much of.
         recomputed = np.round(padded_macs @ np.maximum(table.padded_passes[rows] - 1, 0))
-        steps = (table.parts * (1 + 2 * (table.halo > 0))).sum(
-            0
-        ) + self.candidates.counts * self.candidates.splits_reduction
-        prices = np.where(fits, traffic + STEP_PRICE * steps, np.inf) + MAC_PRICES[:, None] * recomputed
-        offers = {
-            best: Offer(self.candidates.tiling(best, bool(tight[best])), traffic[best], steps[best], recomputed[best])
-            for best in set(prices.argmin(1).tolist())
-        }
-        return [offers[best] for best in prices.argmin(1).tolist()]
+        steps = (table.parts * (1 + 2 * (table.halo > 0))).sum(0) + candidates.counts * candidates.splits_reduction
+        boundary = [not x.in_dram and (x not in made or x in around.needed_later) for x in tensors]
+        parts, crosscuts = table.parts[boundary], table.crosscuts[boundary]
+        cells = np.where(crosscuts > 1, parts + _CELLS_ACROSS * crosscuts, 2 * (parts - 1)).sum(0)
+        steps += cells * np.where(tight, _STEPS_PER_CELL, 1 / _CELLS_ACROSS)
+        feasible = np.flatnonzero(fits)
+        costs, tight = np.stack([traffic, steps, recomputed], 1)[feasible], tight[feasible]
+        return Offers.best_of(costs, lambda row: candidates.tiling(feasible[row], bool(tight[row])))
 
-    def _memory(
-        self, tensors: list[Tensor], table: Figures, entering: Flags, around: Surroundings
-    ) -> tuple[Flags, Floats]:
+    def _memory(self, tensors: list[Tensor], table: Figures, entering: Flags) -> tuple[Flags, Floats]:
         """Whether each candidate can run, and the memory that spares every reload."""
         row = {tensor: at for at, tensor in enumerate(tensors)}
         touches = np.zeros((len(self.nodes), len(tensors)), np.bool_)
@@ -115,12 +102,14 @@ class Pricer:
         alone = touches @ table.footprint + extra
         alone[-1] += self.partial
         for step, node in enumerate(self.nodes):
-            for tensor in node.overwritable:
-                dies = not live[step + 1 :, row[tensor]].any() and tensor not in around.needed_later | around.results
-                if dies and not entering[row[tensor]]:
-                    same = table.footprint[row[tensor]] == table.footprint[row[node.output]]
-                    extra[step] -= table.footprint[row[tensor]] * (same & ~table.held[row[tensor]])
-                    break
+            for tensor in node.overwritable[:1]:
+                size = table.footprint[row[tensor]]
+                if not entering[row[tensor]]:
+                    extra[step] -= size * ((size == table.footprint[row[node.output]]) & ~table.held[row[tensor]])
+                elif len(self.nodes) == 1:
+                    # Only this case is certain, so only it may make a step fit that otherwise would not.
+                    extra[step, 0] -= size[0]
+                    alone[step, 0] -= size[0]
         held = table.held.copy()
         held[row[self.nodes[-1].output]] = False
         shared = table.footprint * held
@@ -144,7 +133,8 @@ class Pricer:
             if node.unit is Unit.GATHER:
                 traffic += node.output.spec.nbytes * np.maximum(self.figures[node.output].passes - 1, 0)
 
-        waiting = np.maximum(sizes - table.footprint, 0)
+        # A tensor that is used whole is in the working set already; tiles of one are copies of its parts.
+        waiting = sizes * (table.footprint < sizes)
         inputs = entering & ~loaded
         incoming, outgoing = waiting[inputs].sum(0), waiting[~entering & later].sum(0)
         room = np.maximum(self.capacity - roomy, 0)
@@ -156,4 +146,4 @@ class Pricer:
         traffic += (incoming - kept_in) * rereads + outgoing - kept_out
         left = room - np.maximum(kept_in, kept_out + lingering)
         traffic += 2 * around.blame * np.maximum(around.bystanders - left, 0)
-        return traffic, kept_in < incoming
+        return traffic, incoming + outgoing + around.bystanders > room

@@ -185,9 +185,12 @@ class _GroupUnroller:
                 views.append(View.of(self.partial))
             else:
                 views.append(self._view(node.inputs[at], index, tiles.inputs[at][index]))
-        accumulates = not phase.first and self.partial is not None and tile_of(self.partial) == result
-        views = self._fitted(tensors, views, node.scratch + (0 if accumulates else result.footprint), tiles.factors)
-        overwrites = call.arguments.index(None) if accumulates else None
+        # A partial result is updated in place. So is a whole tensor that dies here, which the plan counts on.
+        spent = node.overwritable if len(self.nodes) == len(tiles.results) == 1 else []
+        reusable = (at for at, x in enumerate(tensors) if x is node.output or x in spent)
+        overwrites = next((at for at in reusable if tile_of(views[at].value) == result), None)
+        besides = node.scratch + (result.footprint if overwrites is None else 0)
+        views = self._fitted(tensors, views, besides, tiles.factors)
         op = tile.ApplyOp.of(
             views, result=tile.TileType(result), kernel=call.symbol, location=node.location, overwrites=overwrites
         )

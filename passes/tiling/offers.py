@@ -1,0 +1,44 @@
+"""The three things that a tiling costs, and the exchange rates between them.
+
+Traffic is the objective. Repeated work has a cap, and steps cost compile time and code. Neither limit belongs to
+any one group, so a plan is made at each of several rates and the best one overall is kept.
+"""
+
+from collections.abc import Callable
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from npu.passes.tiling.candidates import Floats
+from npu.passes.tiling.sweep import Tiling
+
+_BYTES_PER_STEP = (64, 512, 2048, 8192, 32768)
+_BYTES_PER_MAC = (1 / 20_000, 1 / 2_000, 1 / 400, 1 / 80, 1 / 16, 1e6)
+RATES = np.array([(1, step, mac) for step, mac in product(_BYTES_PER_STEP, _BYTES_PER_MAC)])
+"""Each row weighs a `Cost`. The last is the most frugal: it repeats no work if it can help it."""
+
+
+class Cost(NamedTuple):
+    traffic: float
+    """Estimated bytes beyond the compulsory ones."""
+    steps: float
+    recomputed: float
+
+
+class Offers(NamedTuple):
+    """The best way to run one group at each of the rates."""
+
+    costs: Floats
+    prices: Floats
+    tiling: Callable[[int], Tiling]
+
+    @staticmethod
+    def best_of(costs: Floats, tiling: Callable[[int], Tiling]) -> "Offers":
+        """`costs` has a row for each candidate, and `tiling` gives the candidate of a row."""
+        prices = RATES @ costs.T
+        best = prices.argmin(1)
+        return Offers(costs[best], prices.min(1), lambda rate: tiling(int(best[rate])))
+
+
+UNTILED = Offers.best_of(np.array([Cost(0, 1, 0)], float), lambda row: Tiling())
