@@ -8,13 +8,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from npu.compiler.frontends.onnx import import_onnx
+from npu.compiler.pipelines import HexagonPipeline
 from npu.compiler.simulate import run
-from npu.dialects import hexagon
+from npu.dialects import hexagon, vtcm
+from npu.dialects.context import NpuContext
 from npu.dialects.errors import NpuError
 from npu.dialects.syntax import format_box
 from npu.dialects.target import Dma
 from npu.dialects.tensors import F32, Spec, extents, slices
 from npu.passes.analysis.traffic import traffic
+from npu.passes.pipeline import parse_pipeline
+from support.onnx_graphs import Net, reference, snr_db
 from support.programs import check, lower, on_chip, ops_of
 
 examples = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -115,3 +120,15 @@ def test_16_mib_do_not_fit_a_24_bit_length():
     assert str(descriptor) == "<0 -> 0, 8388608 bytes, 2 times by [8388608, 8388608]>"
     x = np.arange(spec.size, dtype=F32)
     np.testing.assert_array_equal(run(module, {"input0": x}).outputs["output0"], x)
+
+
+def test_a_compiled_model_placed_as_boxes():
+    net = Net()
+    y = net.conv(net.op("Relu", net.conv(net.input("x", (1, 3, 24, 24)), 3, 40)), 40, 8)
+    model = net.model(y)
+    module = import_onnx(model)
+    *steps, _, _, lowering, verifier = HexagonPipeline().passes()
+    for step in (*steps, *parse_pipeline("milp-place{addresses=false},pack-vtcm{space=16,16,16}"), lowering, verifier):
+        step.apply(NpuContext(), module)
+    assert any(len(alloc.runs()) > 1 for alloc in ops_of(module, vtcm.AllocOp))
+    assert snr_db(run(module, net.sample).outputs[y], reference(model, net.sample)[y]) > 55
