@@ -17,7 +17,7 @@ from npu.dialects.errors import suggest
 
 T = TypeVar("T")
 AttributeT = TypeVar("AttributeT", bound=Attribute)
-_TYPE = re.compile(r"(?:tensor|![\w.]+)<(?:[^<>\n\"]|<[^<>\n\"]*>)*+>")
+_TYPE = re.compile(r"(?:tensor|![\w.]+)<(?:[\w ,=\[\]]|<[\w ,=\[\]]*>)*+>")
 _NODE_LOCATION = re.compile(r'loc\("[^"\\\n]*"\)')
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\b)", re.MULTILINE)
 
@@ -28,6 +28,7 @@ class SourceParser(Parser):
         self._resume_from(ParserState(QuickLexer(Input(text, name))))
         self._known: dict[str, Any] = {}
         self.positions: dict[Operation, int] = {}
+        self._op_start = 0
         self._first_uses: dict[str, Span[str]] = {}
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
@@ -36,7 +37,7 @@ class SourceParser(Parser):
         return super().parse_module(allow_implicit_module)
 
     def parse_operation(self) -> Operation:
-        start = self.pos
+        start = self._op_start = self.pos
         op = super().parse_operation()
         self.positions[op] = start
         if type(op.location) is UnknownLoc:
@@ -90,8 +91,7 @@ class SourceParser(Parser):
             hint = "ops of other dialects need generic form and --allow-unregistered-dialect"
             if dialect := self.ctx.get_optional_dialect(name.partition(".")[0]):
                 hint = suggest(name, [op.name for op in dialect.operations])
-            position = self.lexer.input.content.rfind(name, 0, self.pos)
-            self.raise_error(f"unknown op {name!r}; {hint}", position if position >= 0 else None)
+            self.raise_error(f"unknown op {name!r}; {hint}", self._op_start)
         return found
 
     @cached_property

@@ -125,7 +125,7 @@ def test_empty_input_is_an_empty_module(opt):
 
 
 def test_unregistered_dialect(opt):
-    text = '%0 = "other.op"() {a = #other.attr<1>} : () -> !other.type'
+    text = '%0 = "other.op"() {a = #other.attr<1>, b = !other.fn<i1 -> i1>} : () -> !other.fn<i1 -> i1>'
     status, out, _ = opt("--allow-unregistered-dialect", text=text)
     assert status == 0 and text in out
 

@@ -155,7 +155,21 @@ tile.kernel @relu(%x: tensor<8x64xf16>) on vector {
 }
 func.func @main(%t: !tile.tile<8x64xf16>) {
   %p = tile.apply @relu %t : !tile.tile<8x64xf16>
+  %q = tile.apply @relu %p : !tile.tile<8x64xf16>
   // expected-error @+1 {{cannot overwrite a tile that has other readers}}
+  %u = tile.apply @relu %p overwrites 0 : !tile.tile<8x64xf16>
+  return
+}
+
+// -----
+
+tile.kernel @relu(%x: tensor<8x64xf16>) on vector {
+  %y = nn.relu %x : tensor<8x64xf16>
+  tile.yield %y
+}
+func.func @main(%x: tensor<8x64xf16>) {
+  %t = tile.load %x : !tile.tile<8x64xf16>
+  // expected-error @+1 {{cannot overwrite a loaded tile}}
   %u = tile.apply @relu %t overwrites 0 : !tile.tile<8x64xf16>
   return
 }

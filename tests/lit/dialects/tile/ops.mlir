@@ -37,8 +37,10 @@ func.func @main(%x: tensor<16x64xf16>, %ids: tensor<8xi32>, %image: tensor<1x40x
   // CHECK: %blocked = tile.join %top : !tile.tile<8x64xf16, crouton<rows = [0], cols = [1]>>
   %sums = tile.apply @product %blocked, %weights : !tile.tile<8x64xf16, crouton<rows = [0], cols = [1]>>
   // CHECK: %sums = tile.apply @product %blocked, %weights : !tile.tile<8x64xf16, crouton<rows = [0], cols = [1]>>
-  %positive = tile.apply @relu %rows overwrites 0 : !tile.tile<8x64xf16> loc("relu")
-  // CHECK: %positive = tile.apply @relu %rows overwrites 0 : !tile.tile<8x64xf16> loc("relu")
+  %copied = tile.join %rows : !tile.tile<8x64xf16>
+  // CHECK: %copied = tile.join %rows : !tile.tile<8x64xf16>
+  %positive = tile.apply @relu %copied overwrites 0 : !tile.tile<8x64xf16> loc("relu")
+  // CHECK: %positive = tile.apply @relu %copied overwrites 0 : !tile.tile<8x64xf16> loc("relu")
   %all = tile.join %positive, %sums into [0:8, 0:64], [8:16, 0:64] in_place [0] : !tile.tile<16x64xf16>
   // CHECK: %all = tile.join %positive, %sums into [0:8, 0:64], [8:16, 0:64] in_place [0] : !tile.tile<16x64xf16>
   tile.store %all[4:12, 0:64] -> %out[0:8, 0:64]
