@@ -19,7 +19,7 @@ Results: TypeAlias = dict[str, Tensor]
 OLDEST_OPSET = 7
 """Before this, broadcasting followed other rules than NumPy's."""
 _MAX_NESTING = 64
-# What Python itself raises in a converter when a node has, say, too few pads or a word in place of a number.
+# What Python itself raises in a converter when a node has, say, fewer ends than starts, or an input of the wrong rank.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
 
 

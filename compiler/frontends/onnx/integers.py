@@ -32,8 +32,8 @@ class Affine(NamedTuple):
     zero: int = 0
 
     def centred(self) -> Tensor:
-        widened = cast(self.integers, I32)
-        return widened - self.zero if self.zero else widened
+        values = cast(self.integers, I32)
+        return values - self.zero if self.zero else values
 
 
 def quantize(x: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
@@ -98,12 +98,8 @@ def _dequantized(x: Tensor, reach: int = _MAX_LOOK_BACK) -> Affine | None:
         if integers.dtype.itemsize > 2 or not (scale.known and zero_point.known and _positive(scale.array())):
             return None
         scales, zeros = scale.array().astype(F64), np.unique(zero_point.array())
-        uniform = (scales == scales.flat[0]).all()
-        return (
-            Affine(integers, np.array(scales.flat[0]) if uniform else scales, int(zeros[0]))
-            if zeros.size == 1
-            else None
-        )
+        scales = np.array(scales.flat[0]) if (scales == scales.flat[0]).all() else scales
+        return Affine(integers, scales, int(zeros[0])) if zeros.size == 1 else None
     if not (reach and isinstance(x.operator, nn.Reshape | nn.Transpose)):
         return None
     source = _dequantized(x.operands[0], reach - 1)
@@ -168,9 +164,12 @@ def _contraction(x: Tensor, bias: Tensor | None = None) -> Affine | None:
     weights = b.integers
     if np.abs(start).max() >= room:
         # Quantizers give a channel of almost zero weights a scale so fine that its bias fills 32 bits. The bias then
-        # dwarfs the products, so coarser weights lose nothing, and they leave room for the sum.
-        peaks = np.abs(np.broadcast_to(start, x.shape)).swapaxes(-len(result_shape), -1)
-        divisors = peaks.max(axis=tuple(range(x.rank - 1))) // room + 1
+        # dwarfs the products, so coarser weights hardly matter, and they leave room for the sum.
+        by_channel = np.broadcast_to(start, x.shape).swapaxes(-len(result_shape), -1)
+        first = by_channel[(0,) * (x.rank - 1)]
+        if (by_channel != first).any():
+            return None
+        divisors = np.abs(first) // room + 1
         factors = views.along(constant(1 / divisors, F32), channel, weights.rank)
         weights = apply(nn.Requantize(), b.centred(), factors, weights.like(b.zero))
         scale, start = scale * divisors.reshape(result_shape), start / divisors.reshape(result_shape)

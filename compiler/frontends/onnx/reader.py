@@ -12,7 +12,7 @@ from npu.compiler.frontends.onnx.external import ExternalData
 from npu.compiler.frontends.onnx.model import Function, Graph, Input, Model, Node, Opsets, Reference
 from npu.compiler.frontends.onnx.wire import Message, WireError
 from npu.dialects.errors import NpuError
-from npu.dialects.tensors import F32, F64, I64, Array, DType
+from npu.dialects.tensors import F32, F64, Array, DType
 
 
 class _Model(IntEnum):
@@ -190,5 +190,5 @@ class Reader:
         if dtype in (F32, F64):
             return tensor.floats(_Tensor.FLOATS if dtype == F32 else _Tensor.DOUBLES, dtype)
         # Every other type, the narrow floats included, is stored as its bits in one of the lists of integers.
-        numbers = [n for field in (_Tensor.INT32S, _Tensor.INT64S, _Tensor.UINT64S) for n in tensor.integers(field)]
-        return np.array(numbers, I64).astype(f"u{dtype.itemsize}").view(dtype)
+        lists = [tensor.integer_array(field) for field in (_Tensor.INT32S, _Tensor.INT64S, _Tensor.UINT64S)]
+        return np.concatenate(lists).astype(f"u{dtype.itemsize}").view(dtype)

@@ -4,17 +4,17 @@ The protobuf library copies a model's weights twice on their way to an array, an
 takes longer than reading most models does. Here a weight stays a view of the file's bytes.
 """
 
-from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 
-from npu.dialects.tensors import Array, DType
+from npu.dialects.tensors import I64, Array, DType
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _FIXED_BYTES = {_FIXED64: 8, _FIXED32: 4}
 _MORE = 0x80
 """The bit of a varint's byte that says another follows."""
+_SHIFTS = range(0, 64, 7)
 _SIGN = 1 << 63
 
 
@@ -25,7 +25,7 @@ class WireError(Exception):
 def _varint(data: memoryview, position: int) -> tuple[int, int]:
     """The signed 64-bit number at `position`, and the position after it."""
     value = 0
-    for shift in range(0, 64, 7):
+    for shift in _SHIFTS:
         if position >= len(data):
             break
         byte = data[position]
@@ -36,11 +36,18 @@ def _varint(data: memoryview, position: int) -> tuple[int, int]:
     raise WireError
 
 
-def _varints(data: memoryview) -> Iterator[int]:
-    position = 0
-    while position < len(data):
-        value, position = _varint(data, position)
-        yield value
+def _packed_varints(data: memoryview) -> Array:
+    """Decoded with one array operation for each byte of the longest, since whole weights can be written this way."""
+    octets = np.frombuffer(data, np.uint8)
+    bounds = np.concatenate([[0], np.flatnonzero(octets < _MORE) + 1])
+    starts, lengths = bounds[:-1], np.diff(bounds)
+    if bounds[-1] != len(octets) or lengths.max(initial=0) > len(_SHIFTS):
+        raise WireError
+    values = np.zeros(len(starts), I64)
+    for i, shift in enumerate(_SHIFTS[: lengths.max(initial=0)]):
+        longer = lengths > i
+        values[longer] |= (octets[starts[longer] + i] & _MORE - 1).astype(I64) << shift
+    return values
 
 
 class Message:
@@ -95,7 +102,13 @@ class Message:
     def integers(self, number: int) -> tuple[int, ...]:
         """Whether written one by one or packed together."""
         values = self.fields.get(number, ())
-        return tuple([n for value in values for n in ((value,) if isinstance(value, int) else _varints(value))])
+        return tuple([n for x in values for n in ([x] if isinstance(x, int) else _packed_varints(x).tolist())])
+
+    def integer_array(self, number: int) -> Array:
+        match self.fields.get(number):
+            case [memoryview() as packed]:
+                return _packed_varints(packed)
+        return np.array(self.integers(number), I64)
 
     def floats(self, number: int, dtype: DType) -> Array:
         data = b"".join(self._chunks(number))

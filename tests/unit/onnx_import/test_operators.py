@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from npu.compiler.frontends.onnx import import_onnx
+from npu.compiler.frontends.onnx.table import CONVERTERS
 from npu.dialects.errors import NpuError
+from support.needs import ROOT
 from support.onnx_graphs import Net, assert_imports_right, op_names, run_nn
 
 
@@ -124,3 +126,8 @@ def test_an_index_outside_its_axis_does_not_read_a_neighbour(op_type, indices):
     y = net.op(op_type, net.input("x", (3, 4)), net.input("i", np.array(indices)), **axis)
     with pytest.raises(NpuError, match="outside a table"):
         run_nn(import_onnx(net.model(y)), net.sample)
+
+
+def test_the_manual_lists_exactly_the_converters():
+    table = (ROOT / "docs" / "onnx.md").read_text().split("| Family | Operators |\n|---|---|\n")[1].split("\n\n")[0]
+    assert sorted(name for row in table.splitlines() for name in row.split("|")[2].split()) == sorted(CONVERTERS)

@@ -1,5 +1,7 @@
 """QuantizeLinear and DequantizeLinear, and the operators that have them built in."""
 
+import numpy as np
+
 from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.elements import dtype_of
 from npu.compiler.frontends.onnx.integers import quantize
@@ -13,7 +15,7 @@ from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.tensors import F32, I32, Shape
 
-_UINT8 = 2
+_U8, _I16 = np.dtype(np.uint8), np.dtype(np.int16)
 
 
 def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
@@ -38,7 +40,7 @@ def quantize_linear(
     precision: int = 0,
     saturate: int = 1,
 ) -> Tensor:
-    zero_point = zero_point or constant(0, dtype_of(output_dtype or _UINT8))
+    zero_point = zero_point or constant(0, dtype_of(output_dtype) if output_dtype else _U8)
     dtype = dtype_of(precision) if precision else scale.dtype
     return quantize(cast(x, dtype), *(_spread(p, x, axis, block_size) for p in (cast(scale, dtype), zero_point)))
 
@@ -101,6 +103,28 @@ def integer_matmul(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: T
         offset = cast(_spread(a_zero, a, -2, 0) if a_zero.rank < 2 else a_zero, I32)
         y, row_sums = y - offset * total(b, (b.rank - 2,)), row_sums - offset * a.shape[-1]
     return y - row_sums * cast(b_zero, I32) if b_zero and not _is_zero(b_zero) else y
+
+
+@converts("ConvInteger")
+def integer_conv(
+    x: Tensor,
+    w: Tensor,
+    x_zero: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Shape = (),
+    group: int = 1,
+    kernel_shape: Shape = (),
+    pads: Shape = (),
+    strides: Shape = (),
+) -> Tensor:
+    """Padding stands for the zero point, which may be computed at run time, so here it comes off the operands."""
+    image, filters = (
+        cast(y, _I16) - cast(_spread(zero, y, 0, 0), _I16) if zero and not _is_zero(zero) else y
+        for y, zero in ((x, x_zero), (w, w_zero))
+    )
+    return conv(image, filters, auto_pad=auto_pad, dilations=dilations, group=group, pads=pads, strides=strides)
 
 
 def _is_zero(x: Tensor) -> bool:
