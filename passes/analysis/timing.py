@@ -1,0 +1,111 @@
+"""How long tasks take on engines that each run theirs in order. It knows no chip and no IR.
+
+A back end turns its program into `Task`s, in program order, and `schedule` gives three times: with perfect overlap,
+with none, and with the overlap that the program's own order and waits allow.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+CALL = "call overhead"
+
+
+class Task(NamedTuple):
+    engine: str
+    seconds: float
+    """How long it takes if no shared resource holds it up."""
+    after: Sequence[int] = ()
+    """The earlier tasks, by position, that must end before it starts. Those of its own engine are implied."""
+    shares: Sequence[tuple[str, float]] = ()
+    """The seconds that it needs of each shared resource, such as DRAM. An engine's name stands for that engine."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """All times are in seconds, and include the overhead of the call."""
+
+    overlapped: float
+    """The busiest engine or resource never idles."""
+    expected: float
+    serial: float
+    """One task runs at a time."""
+    busy: dict[str, float]
+    """The time that each engine and resource is in use, busiest first."""
+    starts: list[float]
+    ends: list[float]
+
+    @property
+    def bound(self) -> str:
+        """What takes longest."""
+        return next(iter(self.busy))
+
+    def latency(self) -> dict[str, float]:
+        """The report's `latency_s`."""
+        return {key: rounded(getattr(self, key)) for key in ("overlapped", "expected", "serial")}
+
+    def blame(self) -> list[float]:
+        """For each task, how long it runs past all earlier ones. With the overhead, these sum to `expected`."""
+        delays, reached = [], self.busy[CALL]
+        for end in self.ends:
+            delays.append(max(end - reached, 0))
+            reached = max(reached, end)
+        return delays
+
+
+def rounded(seconds: float) -> float:
+    """To the nanosecond, so that reports do not show the last bits of a sum."""
+    return round(seconds, 9)
+
+
+def memory_seconds(nbytes: float, channels: int, width_bytes: int, efficiency: float, frequency_hz: float) -> float:
+    """`frequency_hz` counts transfers, of which DDR makes two in each clock cycle."""
+    return nbytes / (channels * width_bytes * efficiency * frequency_hz)
+
+
+def schedule(tasks: Sequence[Task], overhead: float = 0.0) -> Schedule:
+    """`overhead` is the fixed cost of a call, which nothing overlaps."""
+    busy: defaultdict[str, float] = defaultdict(float)
+    serial = overhead
+    for task in tasks:
+        busy[task.engine] += task.seconds
+        longest = task.seconds
+        for resource, seconds in task.shares:
+            busy[resource] += seconds
+            longest = max(longest, seconds)
+        serial += longest
+    overlapped = overhead + max(busy.values(), default=0.0)
+    busy[CALL] = overhead
+    starts, ends = _list_schedule(tasks, overhead)
+    busiest_first = dict(sorted(busy.items(), key=lambda entry: -entry[1]))
+    return Schedule(overlapped, max(ends, default=overhead), serial, busiest_first, starts, ends)
+
+
+def _list_schedule(tasks: Sequence[Task], begin: float) -> tuple[list[float], list[float]]:
+    """Always start the task that can start soonest, so that shared resources serve requests in order of time."""
+    queues: defaultdict[str, deque[int]] = defaultdict(deque)
+    for index, task in enumerate(tasks):
+        queues[task.engine].append(index)
+    never = float("inf")
+    starts, ends = [never] * len(tasks), [never] * len(tasks)
+    free: defaultdict[str, float] = defaultdict(lambda: begin)
+    for _ in tasks:
+        start, chosen = never, -1
+        for engine, queue in queues.items():
+            if queue:
+                ready = free[engine]
+                for earlier in tasks[queue[0]].after:
+                    if ends[earlier] > ready:
+                        ready = ends[earlier]
+                if ready < start:
+                    start, chosen = ready, queue[0]
+        if chosen < 0:
+            raise ValueError("tasks wait for each other in a cycle")
+        task = tasks[queues[tasks[chosen].engine].popleft()]
+        end = start + task.seconds
+        for resource, seconds in task.shares:
+            served = free[resource] = max(free[resource], start) + seconds
+            end = max(end, served)
+        starts[chosen], ends[chosen], free[task.engine] = start, end, end
+    return starts, ends
