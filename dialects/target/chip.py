@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.sizes import GIB, format_size, parse_size
+from npu.dialects.target.speeds import SPEED_RANGES, Speeds
 from npu.dialects.tensors import DTYPE_NAMES, DTYPES_BY_NAME, DType
 
 BLOCK_BYTES = 2048
@@ -24,6 +25,7 @@ _RANGES = {
     "dma.max_rows": (1, 4 * GIB),
     "dma.max_row_bytes": (BLOCK_BYTES, 4 * GIB),
     "dma.max_stride": (1, 4 * GIB),
+    **SPEED_RANGES,
 }
 KEYS = ("name", "family", *_RANGES, "matrix_types", "vector_types")
 
@@ -55,6 +57,7 @@ class Chip:
     matrix_types: frozenset[DType]
     vector_types: frozenset[DType]
     dma: Dma
+    speeds: Speeds
 
     @property
     def usable_bytes(self) -> int:
@@ -78,6 +81,7 @@ class Chip:
     def figures(self) -> dict[str, str | int | list[str]]:
         """The inverse of `chip_from`, in the order of `KEYS`."""
         table = vars(self) | {f"dma.{key}": limit for key, limit in asdict(self.dma).items()}
+        table |= {f"speeds.{key}": speed for key, speed in vars(self.speeds).items()}
         for key in ("matrix_types", "vector_types"):
             table[key] = [name for dtype, name in DTYPE_NAMES.items() if dtype in table[key]]
         return {key: table[key] for key in KEYS}
@@ -103,6 +107,7 @@ def chip_from(figures: Mapping[str, object]) -> Chip:
         raise NpuError(f"there is no back end for the family {family!r}; {suggest(str(family), FAMILIES)}")
     budget = numbers.pop("capacity_bytes", usable)
     dma = Dma(**{key.removeprefix("dma."): numbers.pop(key) for key in _RANGES if key.startswith("dma.")})
+    speeds = Speeds(**{key.removeprefix("speeds."): numbers.pop(key) for key in SPEED_RANGES})
     return Chip(
         name=name,
         family=str(family),
@@ -110,6 +115,7 @@ def chip_from(figures: Mapping[str, object]) -> Chip:
         matrix_types=_types("matrix_types", figures["matrix_types"]),
         vector_types=_types("vector_types", figures["vector_types"]),
         dma=dma,
+        speeds=speeds,
         **numbers,
     ).with_budget(budget)
 

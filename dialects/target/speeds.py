@@ -1,0 +1,41 @@
+"""How fast a Hexagon chip is: the `[speeds]` table of its file. Units are chosen so that whole numbers will do."""
+
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True)
+class Speeds:
+    call_ns: int
+    """What one inference costs besides its ops: the round trip from the host."""
+    step_ns: int
+    """What starting a kernel or a copy costs."""
+    descriptor_ns: int
+    """What issuing one DMA descriptor costs."""
+    clock_mhz: int
+    matrix_float_gmacs: int
+    """Billions of 16-bit multiply-accumulates in a second."""
+    matrix_integer_gmacs: int
+    """The same for 8-bit integers. Each 16-bit factor halves it."""
+    vector_units: int
+    vector_float_percent: int
+    """The share of cycles in which a vector unit finishes a useful instruction."""
+    vector_integer_percent: int
+    vtcm_bytes_per_cycle: int
+    """What all the engines of a core can read and write together."""
+    dram_channels: int
+    dram_width_bits: int
+    dram_megatransfers: int
+    dram_percent: int
+    """The share of the peak rate that DMA reaches."""
+    dram_weight_percent: int
+    """The rate for weights, relative to that for other data."""
+    dram_cache_percent: int
+    """The same for key/value caches."""
+    single_write_bytes_per_cycle: int
+    """From one core to another."""
+    multicast_bytes_per_cycle: int
+    """To each further core that is sent the same buffer."""
+
+
+SPEED_RANGES = {f"speeds.{field.name}": (int(not field.name.endswith("_ns")), 10**9) for field in fields(Speeds)}
+"""The least and the most of each figure. Only an overhead may be 0, since the others divide."""
