@@ -106,6 +106,7 @@ def spec_of(tensor: Attribute) -> Spec:
     return spec
 
 
+@lru_cache(maxsize=1 << 12)
 def whole(shape: Shape) -> Box:
     return tuple([(0, size) for size in shape])
 

@@ -1,6 +1,7 @@
 """How a tile's elements lie in on-chip memory."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -84,10 +85,7 @@ class Tile(NamedTuple):
     @property
     def nbytes(self) -> int:
         """The bytes that a transfer of the whole tile moves, padding included."""
-        if not self.layout.roles:
-            return self.spec.nbytes
-        outer = prod([self.spec.shape[axis] for axis in self.layout.outer_axes(self.spec.rank)])
-        return outer * prod(self.layout.grid(self.spec)) * CROUTON_BYTES
+        return _crouton_bytes(self) if self.layout.roles else self.spec.nbytes
 
     @property
     def footprint(self) -> int:
@@ -123,6 +121,12 @@ class Tile(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.spec}, {self.layout}" if self.layout.roles else str(self.spec)
+
+
+@lru_cache(maxsize=1 << 14)
+def _crouton_bytes(tile: Tile) -> int:
+    spec, layout = tile
+    return prod([spec.shape[axis] for axis in layout.outer_axes(spec.rank)]) * prod(layout.grid(spec)) * CROUTON_BYTES
 
 
 def parse_layout(parser: AttrParser) -> Layout:

@@ -29,6 +29,10 @@ from npu.dialects.tile.clauses import BoxesAttr, Clause, ClauseAttr, NumberAttr
 from npu.dialects.tile.types import TiledType, contents
 
 
+def _bounds(kind: Attribute) -> Box:
+    return whole(contents(kind).shape) if isinstance(kind, (TiledType, TensorType)) else ()
+
+
 class View(NamedTuple):
     value: SSAValue
     box: Box
@@ -36,7 +40,7 @@ class View(NamedTuple):
     @staticmethod
     def of(value: SSAValue) -> "View":
         """All of a value. One that holds no elements, such as a token, has an empty box."""
-        return View(value, whole(contents(value.type).shape) if isinstance(value.type, TiledType | TensorType) else ())
+        return View(value, _bounds(value.type))
 
     @property
     def spec(self) -> Spec:
@@ -44,7 +48,7 @@ class View(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        return self == View.of(self.value)
+        return self.box == _bounds(self.value.type)
 
 
 @cache
@@ -95,7 +99,8 @@ class ViewOp(PlainOp):
 
     @property
     def views(self) -> list[View]:
-        return list(map(View, self.operands, self.required("boxes", BoxesAttr).data)) if self.operands else []
+        operands = tuple(self.operands)
+        return list(map(View, operands, self.required("boxes", BoxesAttr).data)) if operands else []
 
     @property
     def sources(self) -> list[View]:
@@ -118,11 +123,13 @@ class ViewOp(PlainOp):
 
     def expect(self, sources: Sequence[type[Attribute]], targets: Sequence[type[Attribute]] = ()) -> None:
         """Require the views to have exactly these types."""
-        for views, kinds, role in ((self.sources, sources, "read"), (self.targets, targets, "write")):
-            require(len(views) == len(kinds), f"must {role} {len(kinds)} operand(s), not {len(views)}")
-            for view, kind in zip(views, kinds, strict=True):
-                if not isinstance(view.value.type, kind):
-                    raise VerifyException(f"expected a {kind.name}, found {view.value.type}")
+        operands, written = tuple(self.operands), self.writes or 0
+        for count, kinds, role in ((len(operands) - written, sources, "read"), (written, targets, "write")):
+            if count != len(kinds):
+                raise VerifyException(f"must {role} {len(kinds)} operand(s), not {count}")
+        for operand, kind in zip(operands, (*sources, *targets), strict=True):
+            if not isinstance(operand.type, kind):
+                raise VerifyException(f"expected a {kind.name}, found {operand.type}")
 
     def verify_(self) -> None:
         clauses = self.clauses.values()
@@ -139,7 +146,7 @@ class ViewOp(PlainOp):
         if self.operands:
             require(len(self.required("boxes", BoxesAttr).data) == len(self.operands), "needs one box an operand")
         for value, box in self.views:
-            verify_box(box, View.of(value).box)
+            verify_box(box, _bounds(value.type))
         self.verify_views()
 
     @classmethod

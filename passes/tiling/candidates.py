@@ -5,6 +5,7 @@ along different axes, so its figures are minima and products of its probes' figu
 """
 
 from collections.abc import Iterator
+from copy import copy
 from functools import lru_cache
 from itertools import combinations, permutations, product
 from math import lcm, prod
@@ -34,6 +35,8 @@ class Breadth(NamedTuple):
     """The most loops over the result; a reduction may add its own."""
     growth: float
     """The ratio between one count of tiles and the next."""
+    aligned: bool = True
+    """Whether tiles are whole croutons. Smaller ones waste work, but need less of their other operands."""
 
 
 class Probe(NamedTuple):
@@ -50,6 +53,8 @@ class Figures(NamedTuple):
     """Of its largest tile."""
     halo: Floats
     """The bytes carried from one tile to the next."""
+    aligned: bool = True
+    """Whether tiles are whole croutons. Smaller ones waste work, but need less of their other operands."""
     passes: Floats
     """How many times over it is loaded or computed."""
     padded_passes: Floats
@@ -129,6 +134,12 @@ class Candidates:
                 corners + probe.size, domain[probe.axis]
             )
             self.keeps[start + 1 : start + probe.tiles] = probe.keep
+
+    def subset(self, kept: Ints) -> "Candidates":
+        fewer = copy(self)
+        fewer.loops, fewer.counts = self.loops[:, kept], self.counts[kept]
+        fewer.splits_reduction = self.splits_reduction[kept]
+        return fewer
 
     def tiling(self, index: int, tight: bool) -> Tiling:
         probes = [self.probes[probe] for probe in self.loops[:, index] if probe]

@@ -108,6 +108,6 @@ def lay_out(graph: Graph, chip: Chip) -> tuple[Graph, list[Node]]:
         # The parts of a concatenation follow it, so that they can be produced in place.
         if node.unit is Unit.JOIN and len(node.output.operands) > 1:
             for part in node.output.operands:
-                if not part.in_dram and part not in settled:
+                if not part.in_dram and part not in settled and not isinstance(part.operator, nn.Reshape):
                     part.layout = Layout.of(part.spec.shape, *node.output.layout.roles)
     return graph, nodes

@@ -7,9 +7,8 @@ from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import place_at
 from npu.dialects.tensors import Shape
-from npu.dialects.tile import Tile
+from npu.dialects.tile import FLAT, Tile
 from npu.dialects.tile.layout import CROUTON_DEPTH
-from npu.passes.tiling.candidates import units
 from npu.passes.tiling.graph import Emit, Graph, Tensor, copy_of
 from npu.passes.tiling.nodes import Node
 from npu.passes.tiling.partition import MOST_TILES
@@ -71,6 +70,10 @@ def break_up(graph: Graph, stuck: list[Node], capacity: int) -> Graph:
             composites.add(node.fold)
         elif len(node.members) > 1:
             separate.update(node.members[:-1])
+        elif isinstance(node.output.operator, nn.Reshape) and node.output.layout != FLAT:
+            separate.add(
+                node.output
+            )  # It is then made flat, and padded to croutons by a copy that can be cut anywhere.
         elif isinstance(node.output.operator, nn.Reshape) and _reshape_by_steps(node.output, node.output.operands[0]):
             reshapes.add(node.output)
         else:
@@ -87,7 +90,7 @@ def break_up(graph: Graph, stuck: list[Node], capacity: int) -> Graph:
 
 
 def _too_large(node: Node, capacity: int) -> NpuError:
-    smallest = Boxes.whole(tuple(map(min, units(node), node.domain)))
+    smallest = Boxes.whole(node.granules)
     boxes = trace(node, smallest).boxes
     sizes = [
         Tile(x.spec._replace(shape=tuple((boxes[x].hi - boxes[x].lo)[0].tolist())), x.layout).footprint

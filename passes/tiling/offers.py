@@ -13,8 +13,8 @@ import numpy as np
 from npu.passes.tiling.candidates import Floats
 from npu.passes.tiling.sweep import Tiling
 
-_BYTES_PER_STEP = (64, 512, 2048, 8192, 32768)
-_BYTES_PER_MAC = (1 / 20_000, 1 / 2_000, 1 / 400, 1 / 80, 1 / 16, 1e6)
+_BYTES_PER_STEP = (8, 256, 2048, 8192, 32768)
+_BYTES_PER_MAC = (1e-6, 1 / 4_000, 1 / 400, 1 / 80, 1 / 16, 1e6)
 RATES = np.array([(1, step, mac) for step, mac in product(_BYTES_PER_STEP, _BYTES_PER_MAC)])
 """Each row weighs a `Cost`. The last is the most frugal: it repeats no work if it can help it."""
 
@@ -39,6 +39,31 @@ class Offers(NamedTuple):
         prices = RATES @ costs.T
         best = prices.argmin(1)
         return Offers(costs[best], prices.min(1), lambda rate: tiling(int(best[rate])))
+
+
+_PER_STEP, _PER_STEP_SQUARED = 5e-6, (5e-8, 5e-8, 2e-9)
+"""What steps are worth, as a fraction of the traffic; the second by effort. Two thousand of them add a fifth."""
+_SMALL_GRAPH = 32
+"""In nodes. A larger graph is allowed steps in proportion."""
+_PER_RECOMPUTATION = 0.02
+"""Enough that work is not repeated for nothing."""
+
+
+class Objective(NamedTuple):
+    """Scores whole plans. Everything is relative to traffic, so a plan near the compulsory bytes stays near them."""
+
+    compulsory: int
+    macs: int
+    nodes: int
+    effort: int
+
+    def scores(self, costs: Floats) -> Floats:
+        traffic, steps, recomputed = costs.T
+        steps = steps / max(1, self.nodes / _SMALL_GRAPH)
+        effort = _PER_STEP * steps + _PER_STEP_SQUARED[self.effort] * steps**2
+        return np.asarray(
+            (self.compulsory + traffic) * (1 + effort + _PER_RECOMPUTATION * recomputed / max(1, self.macs))
+        )
 
 
 UNTILED = Offers.best_of(np.array([Cost(0, 1, 0)], float), lambda row: Tiling())

@@ -9,7 +9,7 @@ import numpy as np
 from npu.passes.tiling.candidates import Breadth, Floats
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node
-from npu.passes.tiling.offers import RATES, UNTILED, Cost, Offers
+from npu.passes.tiling.offers import RATES, UNTILED, Cost, Objective, Offers
 from npu.passes.tiling.pricing import Pricer, largest_tile
 from npu.passes.tiling.regions import Ints
 from npu.passes.tiling.sweep import Tiling
@@ -20,15 +20,16 @@ MOST_TILES = 1 << 14
 
 _LONGEST_GROUP = (1, 24, 48)
 _GROWTH = (1.6, 1.4, 1.2)
-_STEP_SQUARED = (2.0, 2.0, 0.1)
-"""By effort: the most nodes in a group, the ratio between the counts of tiles tried, and the price of many steps."""
-_FREE_STEPS = 4
-_SMALL_GRAPH = 32
-"""In nodes. A larger graph is allowed steps in proportion."""
+"""By effort: the most nodes in a group, and the ratio between the counts of tiles that are tried."""
 _LEAD = 2
 """How many untroubled nodes a group may take in at either end, to reach a place where less crosses."""
 _TILES_PER_CAPACITY = 12
-_LAST_RESORTS = (Breadth(64, 1024, 3, 2), Breadth(1024, MOST_TILES, 4, 3), Breadth(MOST_TILES, MOST_TILES, 6, 16))
+_LAST_RESORTS = (
+    Breadth(64, 1024, 3, 2),
+    Breadth(1024, MOST_TILES, 4, 3),
+    Breadth(64, MOST_TILES, 4, 4, aligned=False),
+    Breadth(MOST_TILES, MOST_TILES, 6, 16, aligned=False),
+)
 
 
 class Group(NamedTuple):
@@ -41,7 +42,7 @@ class Plan:
     groups: list[Group]
     cost: Cost
     price: float
-    """Its traffic, plus what its steps are thought to be worth in bytes."""
+    """Its score under the `Objective`."""
 
 
 class NoFitError(Exception):
@@ -67,9 +68,11 @@ class Partitioner:
         troubled = [not self._is_roomy(line, at) or choices[at][at].costs[0, 0] > 0 for at in range(len(choices))]
         for last, its_choices in enumerate(choices):
             if any(troubled[max(0, last - _LEAD) : last + 1]):
-                its_choices.update(self._longer(line, last, troubled, choices))
+                its_choices.update(self._longer(line, last, troubled, choices, most_recomputed))
         costs, starts = _cheapest(choices)
-        prices = costs[:, 0] + self._price_of_steps(costs[:, 1], len(choices))
+        loads = sum(x.tile.nbytes for node in line.nodes for x in node.resident if x.in_dram)
+        compulsory = loads + sum(output.spec.nbytes for output in line.outputs)
+        prices = Objective(compulsory, sum(node.macs for node in line.nodes), len(choices), self.effort).scores(costs)
         allowed = costs[:, 2] <= max(most_recomputed, costs[:, 2].min())
         rate = int(np.where(allowed, prices, np.inf).argmin())
         groups, stop = [], len(choices)
@@ -78,11 +81,6 @@ class Partitioner:
             groups.append(Group(line.nodes[start:stop], choices[stop - 1][start].tiling(rate)))
             stop = start
         return Plan(groups[::-1], Cost(*costs[rate].tolist()), float(prices[rate]))
-
-    def _price_of_steps(self, steps: Floats, nodes: int) -> Floats:
-        """A few steps for each node are nearly free; beyond that each costs more than the last."""
-        excess = np.maximum(steps - _FREE_STEPS * nodes, 0)
-        return RATES[0, 1] * steps + _STEP_SQUARED[self.effort] * excess**2 / max(1, nodes / _SMALL_GRAPH)
 
     def _is_roomy(self, line: Timeline, at: int, besides: int = 0) -> bool:
         """Whether a node can run on whole tensors with everything that is live on the chip."""
@@ -108,12 +106,12 @@ class Partitioner:
         return Breadth(min(tiles, 64), min(2 * tiles, MOST_TILES), 2, _GROWTH[self.effort])
 
     def _longer(
-        self, line: Timeline, last: int, troubled: list[bool], choices: list[dict[int, Offers]]
+        self, line: Timeline, last: int, troubled: list[bool], choices: list[dict[int, Offers]], allowance: float
     ) -> Iterator[tuple[int, Offers]]:
         """The offers for groups of several nodes that end at `last`, by where they start."""
         earliest = max(0, last + 1 - _LONGEST_GROUP[self.effort])
         apart = choices[last][last].prices
-        walk = self._walk(line, last, self._breadth(line, earliest, last), skip=1)
+        walk = self._walk(line, last, self._breadth(line, earliest, last), allowance, skip=1)
         for start in range(last - 1, earliest - 1, -1):
             if not any(troubled[start : start + _LEAD + 1]) or not (offers := next(walk, None)):
                 return
@@ -122,11 +120,13 @@ class Partitioner:
             if (offers.prices > apart + 2 * line.crossing[start]).all():
                 return
 
-    def _walk(self, line: Timeline, last: int, breadth: Breadth, skip: int = 0) -> Iterator[Offers | None]:
+    def _walk(
+        self, line: Timeline, last: int, breadth: Breadth, allowance: float = 0, skip: int = 0
+    ) -> Iterator[Offers | None]:
         """The offers for ever longer groups. Nothing is traced until one is found that has not been priced."""
         pricer: Pricer | None = None
         seen: dict[Tensor, int] = {line.nodes[last].output: 0}
-        walk: object = breadth
+        walk: object = breadth, allowance
         for start in range(last, -1, -1):
             node = line.nodes[start]
             if node.output not in seen:
@@ -139,7 +139,7 @@ class Partitioner:
             marked = (frozenset(map(seen.get, tensors)) for tensors in (around.needed_later, around.results))
             key = walk, *marked, around.bystanders, around.blame
             if key not in self._offers:
-                pricer = pricer or Pricer(line.nodes[last], self.capacity, breadth)
+                pricer = pricer or Pricer(line.nodes[last], self.capacity, breadth, allowance)
                 for earlier in reversed(line.nodes[start : last + 1 - len(pricer.nodes)]):
                     pricer.prepend(earlier)
                 self._offers[key] = pricer.offers(around)

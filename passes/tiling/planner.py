@@ -10,8 +10,7 @@ from npu.passes.tiling.partition import NoFitError, Partitioner, Plan
 from npu.passes.tiling.recompute import repeated, repeats
 from npu.passes.tiling.timeline import Timeline, order_for_cuts
 
-_REPEATS_TRIED = (0, 3, 12)
-"""By effort: how many times the graph is planned again with some tensor computed twice."""
+_MOST_REPEATS = 8
 
 
 @dataclass
@@ -21,30 +20,39 @@ class Outcome:
     plan: Plan
 
 
-def _plan(graph: Graph, chip: Chip, partitioner: Partitioner, most_recomputed: float) -> Outcome:
+def _timeline(graph: Graph, chip: Chip) -> tuple[Graph, Timeline]:
+    graph, nodes = lay_out(graph, chip)
+    return graph, order_for_cuts(Timeline(nodes, graph.outputs), chip.capacity_bytes)
+
+
+def _plan(graph: Graph, chip: Chip, partitioner: Partitioner, allowance: float) -> Outcome:
     while True:
-        graph, nodes = lay_out(graph, chip)
-        line = order_for_cuts(Timeline(nodes, graph.outputs), chip.capacity_bytes)
+        graph, line = _timeline(graph, chip)
         try:
-            return Outcome(graph, line, partitioner.plan(line, most_recomputed))
+            return Outcome(graph, line, partitioner.plan(line, allowance))
         except NoFitError as error:
             graph = break_up(graph, error.nodes, chip.capacity_bytes)
+
+
+def _with_repeats(graph: Graph, line: Timeline, chip: Chip, allowance: float) -> list[tuple[Graph, float]]:
+    """The graph with ever more tensors computed twice, and what each version leaves of the allowance."""
+    versions: list[tuple[Graph, float]] = []
+    while len(versions) < _MOST_REPEATS and (options := repeats(line, chip.capacity_bytes, allowance)):
+        graph, line = _timeline(repeated(graph, options[0]), chip)
+        allowance -= options[0].macs
+        versions.append((graph, allowance))
+    return versions
 
 
 def plan_graph(graph: Graph, chip: Chip, partitioner: Partitioner, max_recompute: float) -> Outcome:
     """The graph that comes back is the one planned: it may have copies, decompositions and repeated producers."""
     graph = stream_attention(graph, chip.capacity_bytes)
     allowance = max_recompute * sum(t.operator.macs(*t.operand_specs) for t in graph.computed if t.operator)
-    best, rejected = _plan(graph, chip, partitioner, allowance), 0
-    for _ in range(_REPEATS_TRIED[partitioner.effort]):
-        options = repeats(best.line, chip.capacity_bytes, allowance)[rejected:] if best.plan.cost.traffic else []
-        if not options:
-            break
-        repeat = options[0]
-        trial = _plan(repeated(best.graph, repeat), chip, partitioner, allowance - repeat.macs)
-        # The cost model takes every first load for compulsory, those of the repeated chain too.
-        if trial.plan.price + repeat.loads < best.plan.price and trial.plan.cost.recomputed <= allowance - repeat.macs:
-            best, allowance = trial, allowance - repeat.macs
-        else:
-            rejected += 1
+    best = _plan(graph, chip, partitioner, allowance)
+    if best.plan.cost.traffic and partitioner.effort:
+        versions = _with_repeats(best.graph, best.line, chip, allowance)
+        for version, left in versions if partitioner.effort > 1 else versions[-1:]:
+            trial = _plan(version, chip, partitioner, left)
+            if trial.plan.price < best.plan.price and trial.plan.cost.recomputed <= left:
+                best = trial
     return best

@@ -13,13 +13,14 @@ from npu.passes.tiling.candidates import Breadth, Figures, Floats, candidates, u
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node, Unit
 from npu.passes.tiling.offers import Offers
-from npu.passes.tiling.regions import Flags
+from npu.passes.tiling.regions import Flags, Ints
 from npu.passes.tiling.sweep import Sweep
 
 _CELLS_ACROSS = 12
 """A guess at how many strips the group on the other side of a boundary cuts a tensor into."""
 _STEPS_PER_CELL = 3
 """A cell is copied out of its tile, perhaps spilled and filled, and copied into another."""
+_WORTH_NARROWING = 0.7
 
 
 class Surroundings(NamedTuple):
@@ -43,9 +44,10 @@ def largest_tile(capacity: int) -> int:
 class Pricer:
     """Prices ever longer groups that end in one node."""
 
-    def __init__(self, last: Node, capacity: int, breadth: Breadth) -> None:
-        self.capacity, self.nodes = capacity, [last]
-        self.candidates = c = candidates(last.domain, last.output.spec.rank, units(last), breadth)
+    def __init__(self, last: Node, capacity: int, breadth: Breadth, allowance: float) -> None:
+        self.capacity, self.allowance, self.nodes = capacity, allowance, [last]
+        steps = units(last) if breadth.aligned else last.granules
+        self.candidates = c = candidates(last.domain, last.output.spec.rank, steps, breadth)
         self.sweep = Sweep(last, c.tiles, c.keeps, c.keeps)
         self.figures: dict[Tensor, Figures] = {}
         self.partial: Floats = np.zeros_like(c.counts)
@@ -87,9 +89,18 @@ class Pricer:
         parts, crosscuts = table.parts[boundary], table.crosscuts[boundary]
         cells = np.where(crosscuts > 1, parts + _CELLS_ACROSS * crosscuts, 2 * (parts - 1)).sum(0)
         steps += cells * np.where(tight, _STEPS_PER_CELL, 1 / _CELLS_ACROSS)
-        feasible = np.flatnonzero(fits)
+        feasible = np.flatnonzero(fits & ((recomputed <= self.allowance) | (len(self.nodes) == 1)))
+        if not feasible.size:
+            return None
+        if feasible.size < _WORTH_NARROWING * fits.size and len(self.nodes) > 1:
+            self._narrow(feasible)
         costs, tight = np.stack([traffic, steps, recomputed], 1)[feasible], tight[feasible]
         return Offers.best_of(costs, lambda row: candidates.tiling(feasible[row], bool(tight[row])))
+
+    def _narrow(self, kept: Ints) -> None:
+        """A tiling that fails a group fails every longer one."""
+        self.candidates, self.partial = self.candidates.subset(kept), self.partial[kept]
+        self.figures = {tensor: Figures(*(column[kept] for column in row)) for tensor, row in self.figures.items()}  # type: ignore[arg-type]
 
     def _memory(self, tensors: list[Tensor], table: Figures, entering: Flags) -> tuple[Flags, Floats]:
         """Whether each candidate can run, and the memory that spares every reload."""

@@ -17,7 +17,6 @@ class Repeat(NamedTuple):
 
     saving: int
     macs: float
-    loads: int
     chain: list[Node]
     late: list[Node]
 
@@ -44,7 +43,7 @@ def _chains(line: Timeline, at: int, late: list[Node]) -> Iterator[Repeat]:
         chain = [node, *chain]
         macs += node.padded_macs
         loads += sum(x.tile.nbytes for x in node.resident if x.in_dram)
-        yield Repeat(spill - loads - 2 * sum(line.sizes[operand] for operand in operands), macs, loads, chain, late)
+        yield Repeat(spill - loads - 2 * sum(line.sizes[operand] for operand in operands), macs, chain, late)
         if len(operands) != 1:
             return
         (at,) = operands
