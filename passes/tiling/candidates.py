@@ -53,8 +53,6 @@ class Figures(NamedTuple):
     """Of its largest tile."""
     halo: Floats
     """The bytes carried from one tile to the next."""
-    aligned: bool = True
-    """Whether tiles are whole croutons. Smaller ones waste work, but need less of their other operands."""
     passes: Floats
     """How many times over it is loaded or computed."""
     padded_passes: Floats
