@@ -17,6 +17,7 @@ _DIALECTS = {
     "tile": "npu.dialects.tile",
     "vtcm": "npu.dialects.vtcm",
     "hexagon": "npu.dialects.hexagon",
+    "ane": "npu.dialects.ane",
     "target": "npu.dialects.target",
 }
 

@@ -1,0 +1,11 @@
+"""The `ane` dialect: task descriptors of the Apple Neural Engine in the M1 (H13), field by field."""
+
+from xdsl.ir import Dialect
+
+from npu.dialects.ane.ops import ProgramOp, SurfacesAttr, TaskAttr, TaskOp
+
+__all__ = ["ProgramOp", "TaskOp", "dialect"]
+
+
+def dialect() -> Dialect:
+    return Dialect("ane", [ProgramOp, TaskOp], [TaskAttr, SurfacesAttr])

@@ -1,0 +1,284 @@
+"""The two ops of the `ane` dialect: a program that the host submits, and one task of it.
+
+%y = ane.program(%x) inputs [[4, 1, 64, 1, 1, 64, 64]] outputs [[5, 1, 64, 1, 1, 64, 64]] : tensor<1x64x1x1xf16> {
+  ane.task <Win = 1, Hin = 1, Cin = 64, ...>
+}
+
+A surface is its BAR, then N, C, H and W, then its plane and row strides. Until `emit-td` has packed them into the
+program's `kernels`, a task carries its own `weights`, `bias` and `table`.
+"""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Self
+
+import numpy as np
+from xdsl.dialects.builtin import IntegerAttr, LocationAttr, i64
+from xdsl.ir import Attribute, Block, Data, Region, SSAValue
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove, NoTerminator
+
+from npu.dialects.ane.image import BARS, DRAM_ALIGNMENT, ELEMENT_BYTES, FIRST_SURFACE_BAR, Image, Surface, assemble
+from npu.dialects.ane.registers import FIELDS
+from npu.dialects.ane.task import FULL, SHORT, Packets, Task, Value
+from npu.dialects.context import lookup_of
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import OpError, PlainOp, traits
+from npu.dialects.nn.data import Constant, raw_bytes
+from npu.dialects.nn.data_syntax import format_constant, parse_constant
+from npu.dialects.nn.ops import ConstantAttr
+from npu.dialects.syntax import format_ints, parse_int, parse_ints, parse_list, parse_operand, parse_range, require
+from npu.dialects.tensors import F16, Spec, spec_of, tensor_type
+
+TASK_CONSTANTS = ("weights", "bias", "table")
+_DECIMAL_BITS = 17
+"""Wider fields hold addresses or patterns of bits, which read better in hexadecimal. So do fp16 numbers."""
+_FP16_FIELDS = ("Bias", "Scale", "Epsilon", "PreScale", "PostScale")
+_HEXADECIMAL = {
+    name
+    for name, field in FIELDS.items()
+    if field.in_bytes or field.high - field.low >= _DECIMAL_BITS or name in _FP16_FIELDS
+}
+
+
+def _format_value(name: str, value: Value) -> str:
+    spell = hex if name in _HEXADECIMAL else str
+    return spell(value) if isinstance(value, int) else f"[{', '.join(map(spell, value))}]"
+
+
+@irdl_attr_definition
+class TaskAttr(Data[Task]):
+    """The fields that differ from their usual values, after `short` or `packets [...]` if not all are written."""
+
+    name = "ane.fields"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Task:
+        fields: dict[str, Value] = {}
+        packets: Packets = FULL
+
+        def parse_entry() -> None:
+            nonlocal packets
+            position, name = parser.pos, parser.parse_identifier()
+            if name in ("short", "packets"):
+                packets = SHORT if name == "short" else parse_list(parser, lambda: parse_range(parser))
+                return
+            if name in fields:
+                parser.raise_error(f"{name} is given twice", position)
+            parser.parse_punctuation("=")
+            values = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_int(parser))
+            fields[name] = parse_int(parser) if values is None else tuple(values)
+
+        start = parser.pos
+        parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parse_entry)
+        try:
+            task = Task.of(fields, packets)
+            task.words()
+        except NpuError as error:
+            parser.raise_error(error.message, start)
+        return task
+
+    def print_parameter(self, printer: Printer) -> None:
+        entries = [f"{name} = {_format_value(name, value)}" for name, value in self.data.unusual.items()]
+        if self.data.packets != FULL:
+            runs = ", ".join(f"{first}:{count}" for first, count in self.data.packets)
+            entries.insert(0, "short" if self.data.packets == SHORT else f"packets [{runs}]")
+        printer.print_string(f"<{', '.join(entries)}>")
+
+
+def _parse_surfaces(parser: AttrParser) -> tuple[Surface, ...]:
+    def parse_surface() -> Surface:
+        position, numbers = parser.pos, parse_ints(parser)
+        if len(numbers) != len(Surface._fields):
+            parser.raise_error(f"a surface is [{', '.join(Surface._fields)}]", position)
+        return Surface(*numbers)
+
+    return parse_list(parser, parse_surface)
+
+
+def _format_surfaces(surfaces: Sequence[Surface]) -> str:
+    return f"[{', '.join(map(format_ints, surfaces))}]"
+
+
+@irdl_attr_definition
+class SurfacesAttr(Data[tuple[Surface, ...]]):
+    name = "ane.surfaces"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Surface, ...]:
+        with parser.in_angle_brackets():
+            return _parse_surfaces(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{_format_surfaces(self.data)}>")
+
+
+class _HoldsConstants(PlainOp):
+    def constant(self, name: str) -> Constant | None:
+        return self.required(name, ConstantAttr).data if name in self.properties else None
+
+    def print_constants(self, printer: Printer, names: Sequence[str]) -> None:
+        for name in names:
+            if (constant := self.constant(name)) is not None:
+                printer.print_string(f" {name}({format_constant(constant)})")
+
+
+def _parse_constants(parser: Parser, names: Sequence[str]) -> dict[str, Constant]:
+    constants = {}
+    for name in names:
+        if parser.parse_optional_keyword(name):
+            with parser.in_parens():
+                constants[name] = parse_constant(parser, lookup_of(parser.ctx))
+    return constants
+
+
+class TaskOp(_HoldsConstants):
+    name = "ane.task"
+
+    @classmethod
+    def of(cls, task: Task, constants: Mapping[str, Constant] = {}, location: LocationAttr | None = None) -> Self:
+        properties = {name: ConstantAttr(constant) for name, constant in constants.items()}
+        return cls.create(properties={"fields": TaskAttr(task), **properties}, location=location)
+
+    @property
+    def task(self) -> Task:
+        return self.required("fields", TaskAttr).data
+
+    def verify_(self) -> None:
+        self.verify_shape(operands=(0,), results=0, properties=("fields", *TASK_CONSTANTS))
+        self.required("fields", TaskAttr)
+        require(isinstance(self.parent_op(), ProgramOp), "must be inside an ane.program")
+        for name in TASK_CONSTANTS:
+            constant = self.constant(name)
+            require(constant is None or constant.spec.dtype == F16, f"{name} must be fp16")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = cls.of(TaskAttr.parse_parameter(parser), _parse_constants(parser, TASK_CONSTANTS))
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        self.required("fields", TaskAttr).print_parameter(printer)
+        self.print_constants(printer, TASK_CONSTANTS)
+        printer.print_op_attributes(self.attributes)
+
+
+class ProgramOp(_HoldsConstants):
+    """Each operand and result has as many elements as its surface, in the same order."""
+
+    name = "ane.program"
+    traits = traits(IsolatedFromAbove(), NoTerminator())
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Sequence[tuple[SSAValue, Surface]],
+        outputs: Sequence[tuple[Spec, Surface]],
+        tasks: Sequence[TaskOp],
+        scratch_bytes: int = 0,
+        kernels: Constant | None = None,
+    ) -> Self:
+        return cls.create(
+            operands=[value for value, _ in inputs],
+            result_types=[tensor_type(spec) for spec, _ in outputs],
+            properties=_properties([x for _, x in inputs], [x for _, x in outputs], scratch_bytes, kernels),
+            regions=[Region(Block(tasks))],
+        )
+
+    @property
+    def inputs(self) -> tuple[Surface, ...]:
+        return self.required("inputs", SurfacesAttr).data
+
+    @property
+    def outputs(self) -> tuple[Surface, ...]:
+        return self.required("outputs", SurfacesAttr).data
+
+    @property
+    def scratch_bytes(self) -> int:
+        size: int = self.required("scratch", IntegerAttr).value.data
+        return size
+
+    @property
+    def task_ops(self) -> list[TaskOp]:
+        return [op for op in self.regions[0].ops if isinstance(op, TaskOp)]
+
+    def image(self) -> Image:
+        """The bytes of a program whose tasks are packed and chained."""
+        ops = self.task_ops
+        if any(name in op.properties for op in ops for name in TASK_CONSTANTS):
+            raise OpError(self, "the weights of this program are not packed yet; run emit-td first")
+        try:
+            stream = assemble([op.task for op in ops])
+        except NpuError as error:
+            raise OpError(self, f"{error.message}; emit-td chains the tasks") from None
+        kernels = self.constant("kernels")
+        data = b"" if kernels is None else raw_bytes(kernels.array()).tobytes()
+        return Image(stream, ops[0].task.nbytes, len(ops), data, self.scratch_bytes, self.inputs, self.outputs)
+
+    def verify_(self) -> None:
+        names = ("inputs", "outputs", "scratch", "kernels")
+        self.verify_shape(operands=None, results=len(self.outputs), properties=names, regions=1)
+        require(len(self.operands) == len(self.inputs), "must have one input surface for each operand")
+        require(len(self.regions[0].blocks) == 1, "must have one block of tasks")
+        require(0 < len(self.task_ops) == len(self.regions[0].ops), "must hold tasks, and nothing else")
+        require(0 <= self.scratch_bytes < 1 << 32, "scratch must be from 0 to 4 GiB")
+        kernels = self.constant("kernels")
+        require(kernels is None or kernels.spec.dtype == np.uint8, "kernels must be bytes, of type ui8")
+        surfaces = (*self.inputs, *self.outputs)
+        require(len({surface.bar for surface in surfaces}) == len(surfaces), "has two surfaces on one BAR")
+        for value, surface in zip((*self.operands, *self.results), surfaces, strict=True):
+            _verify_surface(surface, spec_of(value.type))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_operand(parser))
+        parser.parse_keyword("inputs")
+        inputs = _parse_surfaces(parser)
+        parser.parse_keyword("outputs")
+        outputs = _parse_surfaces(parser)
+        scratch = parse_int(parser) if parser.parse_optional_keyword("scratch") else 0
+        properties = _properties(inputs, outputs, scratch, _parse_constants(parser, ["kernels"]).get("kernels"))
+        types = []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        return cls.create(operands=operands, result_types=types, properties=properties, regions=[parser.parse_region()])
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_parens():
+            printer.print_list(self.operands, printer.print_ssa_value)
+        printer.print_string(f" inputs {_format_surfaces(self.inputs)} outputs {_format_surfaces(self.outputs)}")
+        if self.scratch_bytes:
+            printer.print_string(f" scratch {self.scratch_bytes}")
+        self.print_constants(printer, ["kernels"])
+        printer.print_string(f" : {', '.join(map(str, self.result_types))} " if self.results else " ")
+        printer.print_region(self.regions[0])
+
+
+def _properties(
+    inputs: Sequence[Surface], outputs: Sequence[Surface], scratch_bytes: int, kernels: Constant | None
+) -> dict[str, Attribute]:
+    return {
+        "inputs": SurfacesAttr(tuple(inputs)),
+        "outputs": SurfacesAttr(tuple(outputs)),
+        "scratch": IntegerAttr(max(-1, min(scratch_bytes, 1 << 32)), i64),
+        **({} if kernels is None else {"kernels": ConstantAttr(kernels)}),
+    }
+
+
+def _verify_surface(surface: Surface, spec: Spec) -> None:
+    where = f"the surface on BAR {surface.bar}"
+    require(FIRST_SURFACE_BAR <= surface.bar < BARS, f"{where} must be on one from {FIRST_SURFACE_BAR} to {BARS - 1}")
+    require(
+        spec.dtype == F16 and min(surface.shape) > 0 and spec.size == prod(surface.shape),
+        f"{where} holds {'x'.join(map(str, surface.shape))}xf16, not {spec}",
+    )
+    require(
+        surface.row_stride % DRAM_ALIGNMENT == surface.plane_stride % DRAM_ALIGNMENT == 0
+        and surface.row_stride >= surface.width * ELEMENT_BYTES
+        and surface.plane_stride >= surface.height * surface.row_stride,
+        f"{where} needs strides that are multiples of {DRAM_ALIGNMENT} and hold a plane and a row",
+    )
