@@ -37,9 +37,10 @@ def compile(
         model: The path of an `.onnx` or `.mlir` file, or an `onnx.ModelProto`.
         target: A chip's name, or the path of a TOML file that describes one.
         vtcm: The on-chip budget, in bytes or as in "2MiB". The default is all that the chip has.
-        precision: "native" gives float work the chip's matrix type, and "keep" changes no type.
+        precision: "native" gives float work the chip's matrix type, "keep" changes no type, and "relaxed" lowers
+            only the tensors that save traffic.
         effort: 0 uses heuristics only, and 2 searches longest.
-        max_error: The relative RMS error on the sample above which the report warns.
+        max_error: The relative RMS error on the sample that "relaxed" stays within, and "native" warns above.
         max_recompute: The share of the multiply-accumulates that may be repeated to save traffic.
         shapes: The shapes of inputs, by name.
         dims: The values of symbolic sizes, by name.

@@ -7,7 +7,7 @@ from xdsl.passes import ModulePass
 
 from npu.passes.registry import load_pass
 
-Precision: TypeAlias = Literal["native", "keep"]
+Precision: TypeAlias = Literal["native", "keep", "relaxed"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class HexagonPipeline:
     max_error: float = 0.01
 
     def passes(self) -> list[ModulePass]:
+        planning = {"max_recompute": self.max_recompute, "effort": self.effort}
         return [
             _step("set-target", name_=self.target, vtcm=self.vtcm),
             _step("canonicalize"),
@@ -32,8 +33,8 @@ class HexagonPipeline:
             _step("fold-affine"),
             _step("cse-checksum"),
             *([] if self.precision == "keep" else [_step("calibrate")]),
-            _step("relaxed-precision-cast", mode=self.precision, max_error=self.max_error),
-            _step("min-cut-spill", max_recompute=self.max_recompute, effort=self.effort),
+            _step("relaxed-precision-cast", mode=self.precision, max_error=self.max_error, **planning),
+            _step("min-cut-spill", **planning),
             _step("tile-groups"),
             _step("im2col"),
             _step("concat-in-place"),

@@ -45,7 +45,7 @@ def build_report(module: ModuleOp, pipeline: str | None) -> Report:
         "warnings": facts.recall(module, "warnings", []),
         "notes": facts.recall(module, "notes", []),
         "precision_error": facts.recall(module, "precision_error"),
-        "precision_changes": _by_node(module, "precision_changes", ("tensor", "from", "to", "reason")),
+        "precision_changes": _by_node(module, "precision_changes", ("tensor", "from", "to", "reason", "saved_bytes")),
         "kept_wide": _by_node(module, "kept_wide", ("reason",)),
     }
 
@@ -59,4 +59,4 @@ def _required(module: ModuleOp, key: str) -> Any:
 def _by_node(module: ModuleOp, fact: str, keys: tuple[str, ...]) -> list[dict[str, str]]:
     """One entry for each node, where the IR has one for each group of nodes."""
     groups = facts.recall(module, fact, [])
-    return [{"node": node, **{key: group[key] for key in keys}} for group in groups for node in group["nodes"]]
+    return [{"node": node, **{k: group[k] for k in keys if k in group}} for group in groups for node in group["nodes"]]

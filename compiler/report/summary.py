@@ -58,6 +58,8 @@ def _precision(report: Report) -> str:
     if not counts:
         return "no type changed"
     parts = [f"{_count(count, 'tensor')} to {dtype}" for dtype, count in counts.items()]
+    if saved := sum(change.get("saved_bytes", 0) for change in report["precision_changes"]):
+        parts.append(f"saving about {format_size(saved)}")
     if kept := report["kept_wide"]:
         parts.append(f"{_count(len(kept), 'node')} kept wide")
     if report["precision_error"] is not None:

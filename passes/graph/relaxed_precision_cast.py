@@ -1,9 +1,9 @@
-"""`relaxed-precision-cast`: give float work the chip's matrix type, and record every change.
+"""`relaxed-precision-cast`: give float work narrower types, and record every change.
 
 The facts `precision_changes` and `kept_wide` list the nodes that share a reason together, which keeps the IR short.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -17,44 +17,69 @@ from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import functions
 from npu.dialects.nn.sample import drop_sample
+from npu.dialects.sizes import format_size
 from npu.dialects.target import Chip, chip_of
-from npu.dialects.tensors import DTYPE_NAMES, F16, is_float
+from npu.dialects.tensors import BF16, DTYPE_NAMES, F16, DType, is_float
 from npu.passes.graph.precision.accuracy import worst_error
+from npu.passes.graph.precision.menu import Menu
 from npu.passes.graph.precision.native import plan_native
-from npu.passes.graph.precision.retype import label, retype
+from npu.passes.graph.precision.plan import Plan
+from npu.passes.graph.precision.relaxed import plan_relaxed
+from npu.passes.graph.precision.retype import Change, label, retype
+from npu.passes.graph.precision.savings import saved_bytes
+from npu.passes.graph.precision.traffic import Estimator
+from npu.passes.tiling.min_cut_spill import check_planning_options
+
+_CHANGE_KEYS = ("tensor", "from", "to", "reason")
 
 
 @dataclass(frozen=True)
 class RelaxedPrecisionCast(ModulePass):
-    """Store float tensors in fp16 where that is safe (mode=native), or change no type (mode=keep)."""
+    """Store floats in 16 bits where that is safe (mode=native), where it saves traffic (relaxed), or not (keep)."""
 
     name = "relaxed-precision-cast"
-    mode: Literal["native", "keep"] = "native"
+    mode: Literal["native", "keep", "relaxed"] = "native"
     max_error: float = 0.01
-    """A larger error on the sample is warned of."""
+    """The error on the sample that `relaxed` stays within, and above which `native` warns."""
+    max_recompute: float = 0.25
+    effort: int = 1
+    """With `max_recompute`, the options of `min-cut-spill`, whose plans `relaxed` compares."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if not self.max_error >= 0:
             raise NpuError(f"max-error must be at least 0, not {self.max_error}")
+        check_planning_options(self.name, self.effort, self.max_recompute)
         chip = chip_of(op)
         for function in functions(op):
             if self.mode == "native" and F16 in chip.matrix_types:
                 self._lower(op, function)
+            elif self.mode == "relaxed" and (types := _narrow_types(chip)):
+                self._relax(op, function, Menu(function, types))
             else:
                 facts.extend(op, "notes", _why_unchanged(function, chip))
             drop_sample(function)
 
     def _lower(self, module: ModuleOp, function: FuncOp) -> None:
         plan = plan_native(function)
-        kept = [(label(op), reason) for op, reason in plan.kept.items()]
-        changes = [
-            (node, tensor, DTYPE_NAMES[before], DTYPE_NAMES[after], reason)
-            for node, tensor, before, after, reason in retype(function, plan)
-        ]
-        facts.extend(module, "precision_changes", _grouped(changes, ("tensor", "from", "to", "reason")))
-        facts.extend(module, "kept_wide", _grouped(kept, ("reason",)))
-        facts.extend(module, "warnings", plan.warnings)
-        if changes:
+        _record_kept(module, plan)
+        if changes := retype(function, plan):
+            facts.extend(module, "precision_changes", _grouped(map(_row, changes), _CHANGE_KEYS))
+            self._measure(module, function)
+
+    def _relax(self, module: ModuleOp, function: FuncOp, menu: Menu) -> None:
+        estimator = Estimator(function, chip_of(module), self.effort, self.max_recompute)
+        decision = plan_relaxed(menu, estimator, self.max_error)
+        _record_kept(module, decision.plan)
+        if decision.forgone_bytes:
+            amount = format_size(round(decision.forgone_bytes))
+            note = f"some tensors stay wide to keep the error within {self.max_error:g}"
+            facts.extend(module, "notes", [f"{note}; a larger --max-error would save about {amount}"])
+        if changes := retype(function, decision.plan):
+            savings = Counter[tuple[str, ...]]()
+            for change, saved in zip(changes, saved_bytes(changes, decision.before, decision.after), strict=True):
+                savings[_row(change)] += saved
+            rows = [(*row, saved) for row, saved in savings.items()]
+            facts.extend(module, "precision_changes", _grouped(rows, (*_CHANGE_KEYS, "saved_bytes")))
             self._measure(module, function)
 
     def _measure(self, module: ModuleOp, function: FuncOp) -> None:
@@ -64,9 +89,23 @@ class RelaxedPrecisionCast(ModulePass):
         # Further digits would depend on the order in which the host's BLAS adds.
         output, error = worst[0], float(f"{worst[1]:.2g}")
         facts.record(module, "precision_error", max(error, facts.recall(module, "precision_error", 0.0)))
-        if error > self.max_error:
+        if error > self.max_error and self.mode == "native":
             warning = f"fp16 gives output {output!r} an error of {error:g} on the sample, above the limit of"
             facts.extend(module, "warnings", [f"{warning} {self.max_error:g}; --precision keep avoids it"])
+
+
+def _narrow_types(chip: Chip) -> list[DType]:
+    """fp16 comes first: in the same space it has three more bits."""
+    return [dtype for dtype in (F16, BF16) if dtype in chip.matrix_types | chip.vector_types]
+
+
+def _row(change: Change) -> tuple[str, ...]:
+    return change.node, change.tensor, DTYPE_NAMES[change.before], DTYPE_NAMES[change.after], change.reason
+
+
+def _record_kept(module: ModuleOp, plan: Plan) -> None:
+    facts.extend(module, "kept_wide", _grouped([(label(op), why) for op, why in plan.kept.items()], ("reason",)))
+    facts.extend(module, "warnings", plan.warnings)
 
 
 def _why_unchanged(function: FuncOp, chip: Chip) -> list[str]:
@@ -79,9 +118,9 @@ def _why_unchanged(function: FuncOp, chip: Chip) -> list[str]:
     return [f"{chip.name} has no fp16, so float work stays fp32 on HVX and takes twice the space"]
 
 
-def _grouped(rows: Iterable[tuple[str, ...]], keys: Sequence[str]) -> list[dict[str, object]]:
+def _grouped(rows: Iterable[tuple[object, ...]], keys: Sequence[str]) -> list[dict[str, object]]:
     """Rows of a node and some values, as one entry for each distinct set of values."""
-    nodes: defaultdict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
+    nodes: defaultdict[tuple[object, ...], dict[object, None]] = defaultdict(dict)
     for node, *values in rows:
         nodes[tuple(values)][node] = None
     return [{**dict(zip(keys, values, strict=True)), "nodes": list(names)} for values, names in nodes.items()]

@@ -15,9 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--target", required=True, metavar="CHIP", help="a name from `npu targets`, or a TOML file")
     add("-o", "--output", type=output_path, required=True, metavar="DIR", help="the compile folder")
     add("--vtcm", type=size, metavar="SIZE", help="the on-chip budget, such as 2MiB (default: all of it)")
-    add("--precision", choices=("native", "keep"), help="use the chip's matrix type (default), or change no type")
+    add(
+        "--precision",
+        choices=("native", "keep", "relaxed"),
+        help="use the chip's matrix type (default), change no type, or lower only what saves traffic",
+    )
     add("-O", dest="effort", type=int, choices=(0, 1, 2), help="0: heuristics only; 1: default; 2: search longer")
-    add("--max-error", type=ratio, metavar="RATIO", help="warn above this error on the sample (default: 0.01)")
+    add("--max-error", type=ratio, metavar="RATIO", help="the error allowed on the sample (default: 0.01)")
     add("--max-recompute", type=ratio, metavar="RATIO", help="the share of work that may be repeated (default: 0.25)")
 
 

@@ -1,22 +1,22 @@
-"""Decides the `native` types: fp16 for every float tensor, except where that would spoil the result."""
+"""Decides the `native` types: one narrow type for every float tensor, except where that would spoil the result."""
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from npu.dialects import nn
 from npu.dialects.ir import input_names, place_of
-from npu.dialects.tensors import F16, DType, is_float, spec_of
+from npu.dialects.tensors import DTYPE_NAMES, F16, DType, is_float, spec_of
 from npu.passes.graph.precision import hazards
 from npu.passes.graph.precision.flow import downstream, holds_floats, is_view, upstream, variables
 from npu.passes.graph.precision.masks import MASK_LEVEL, find_masks
 from npu.passes.graph.precision.plan import Plan, Typing
-from npu.passes.graph.precision.ranges import F16_MAX, F16_MIN_NORMAL, SAMPLE_LIMIT, constant_peak, sampled_peaks
+from npu.passes.graph.precision.ranges import HEADROOM, NORMAL_RANGES, constant_peak, sampled_peaks
 
 NATIVE = "the chip's matrix type"
 MASK = f"a softmax mask, kept finite at {MASK_LEVEL:g}"
-OVERFLOW = "overflows f16 on the sample, or nearly"
-UNDERFLOW = "too small for f16 on the sample"
-MISFIT = "needs a constant that f16 cannot hold"
+OVERFLOW = "overflows {} on the sample, or nearly"
+UNDERFLOW = "too small for {} on the sample"
+MISFIT = "needs a constant that {} cannot hold"
 STATISTIC = "a statistic of squares, exponentials or many terms"
 WHOLE = "integer-valued data"
 QUANTIZED = "quantization arithmetic"
@@ -26,13 +26,14 @@ SELECTED = "only selects from or compares wide values"
 _FIXED_TYPES = {nn.Quantize: QUANTIZED, nn.Dequantize: QUANTIZED, nn.Requantize: QUANTIZED, nn.OnlineSoftmax: STATISTIC}
 
 
-def plan_native(function: FuncOp) -> Plan:
-    return _Planner(function).plan()
+def plan_native(function: FuncOp, narrow: DType = F16) -> Plan:
+    return _Planner(function, narrow).plan()
 
 
 class _Planner:
-    def __init__(self, function: FuncOp) -> None:
-        self.function = function
+    def __init__(self, function: FuncOp, narrow: DType) -> None:
+        self.function, self.narrow = function, narrow
+        self.least, self.most = NORMAL_RANGES[narrow]
         self.ops = [op for op in function.body.ops if isinstance(op, nn.ComputeOp)]
         constants = [op for op in function.body.ops if isinstance(op, nn.ConstantOp) and holds_floats(op.result)]
         peaks: dict[SSAValue, float] = {op.result: constant_peak(op.value) for op in constants}
@@ -43,33 +44,36 @@ class _Planner:
             (op, i): peaks[x]
             for op in self.ops
             for i, x in enumerate(op.operands)
-            if x in peaks and (op, i) not in self.masks.constants and hazards.misfit((op, i), peaks[x])
+            if x in peaks and (op, i) not in self.masks.constants
+            if (hazards.misfit((op, i), peaks[x]) if narrow == F16 else peaks[x] > self.most)
         }
         self.fragile = self._fragile_values()
-        self.result = Plan(substitutes={use: (constant, MASK) for use, constant in self.masks.constants.items()})
+        self.result = Plan(masked=self.masks.values)
+        self.result.substitutes = {use: (constant, MASK) for use, constant in self.masks.constants.items()}
 
     def plan(self) -> Plan:
         for op in self.ops:
-            if any(_is_lowerable(spec.dtype) for spec in (op.spec, *op.operand_specs)):
+            if any(self._is_lowerable(spec.dtype) for spec in (op.spec, *op.operand_specs)):
                 self._decide(op)
+        self.result.kept = {op: why.format(DTYPE_NAMES[self.narrow]) for op, why in self.result.kept.items()}
         self.result.warnings = self._overflow_warnings()
         return self.result
 
     def _fragile_values(self) -> dict[SSAValue, str]:
-        """The values that must never be rounded to fp16. Where several reasons hold, the last one is given."""
+        """The values that must never be rounded. Where several reasons hold, the last one is given."""
         found = {
             STATISTIC: hazards.statistics(self.ops),
             # A mask made from integers holds only 0 and the mask level.
             WHOLE: hazards.whole_numbers(self.ops) - self.masks.values,
             QUANTIZED: hazards.quantized(self.ops),
             MISFIT: hazards.out_of_range(self.ops, self.misfits, self.sampled),
-            UNDERFLOW: {value for value, peak in self.sampled.items() if 0 < peak < F16_MIN_NORMAL},
-            OVERFLOW: {value for value, peak in self.sampled.items() if peak > SAMPLE_LIMIT},
+            UNDERFLOW: {value for value, peak in self.sampled.items() if 0 < peak < self.least},
+            OVERFLOW: {value for value, peak in self.sampled.items() if peak > self.most / HEADROOM},
         }
         returned = self.function.body.block.last_op
         assert returned is not None
         self.copies = downstream(self.ops, self.function.args, is_view) & upstream(self.ops, returned.operands, is_view)
-        return {x: why for why, values in found.items() for x in values if _is_lowerable(spec_of(x.type).dtype)}
+        return {x: why for why, values in found.items() for x in values if self._is_lowerable(spec_of(x.type).dtype)}
 
     def _decide(self, op: nn.ComputeOp) -> None:
         if reason := self._why_wide(op):
@@ -78,7 +82,7 @@ class _Planner:
         if reason := self.fragile.get(op.result):
             self.result.kept[op] = reason
         operands = tuple(self._operand_type(op, index) for index in range(len(op.operands)))
-        self.result.typings[op] = Typing(operands, op.spec.dtype if reason else _lowered(op.spec.dtype), NATIVE)
+        self.result.typings[op] = Typing(operands, op.spec.dtype if reason else self._lowered(op.spec.dtype), NATIVE)
 
     def _why_wide(self, op: nn.ComputeOp) -> str | None:
         """Why the op must keep the model's own types, if it must."""
@@ -107,7 +111,7 @@ class _Planner:
 
     def _is_narrow(self, value: SSAValue) -> bool:
         typing = self.result.typings.get(value.owner) if isinstance(value.owner, nn.ComputeOp) else None
-        return (typing.result if typing else spec_of(value.type).dtype) == F16
+        return (typing.result if typing else spec_of(value.type).dtype) == self.narrow
 
     def _operand_type(self, op: nn.ComputeOp, index: int) -> DType:
         operand = op.operands[index]
@@ -117,7 +121,7 @@ class _Planner:
             is_bias = nn.constant_value(operand) is not None and spec.size == max(spec.shape, default=1)
             if is_bias or operand in self.fragile or (op, index) in self.misfits:
                 return spec.dtype
-        return _lowered(spec.dtype)
+        return self._lowered(spec.dtype)
 
     def _overflow_warnings(self) -> list[str]:
         inputs = zip(self.function.args, input_names(self.function), strict=True)
@@ -128,18 +132,17 @@ class _Planner:
         worst = max(values, key=self.sampled.__getitem__)
         place = place_of(worst.owner) if isinstance(worst.owner, nn.ComputeOp) else places[worst]
         others = f", as do {len(values) - 1} more that overflow or come close" if len(values) > 1 else ""
+        name = "fp16" if self.narrow == F16 else DTYPE_NAMES[self.narrow]
         return [
-            f"{place} reaches {self.sampled[worst]:.6g} on the sample and fp16 ends at {F16_MAX:g}, "
+            f"{place} reaches {self.sampled[worst]:.6g} on the sample and {name} ends at {self.most:g}, "
             f"so it stays wide{others}"
         ]
 
+    def _is_lowerable(self, dtype: DType) -> bool:
+        return is_float(dtype) and dtype != self.narrow
 
-def _is_lowerable(dtype: DType) -> bool:
-    return is_float(dtype) and dtype != F16
-
-
-def _lowered(dtype: DType) -> DType:
-    return F16 if is_float(dtype) else dtype
+    def _lowered(self, dtype: DType) -> DType:
+        return self.narrow if is_float(dtype) else dtype
 
 
 def _term_count(op: nn.ComputeOp) -> int:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from xdsl.ir import SSAValue
+
 from npu.dialects import nn
 from npu.dialects.tensors import DType
 from npu.passes.graph.precision.flow import Operand
@@ -22,6 +24,10 @@ class Plan:
     """An op that is not listed keeps its types."""
     substitutes: dict[Operand, tuple[nn.Constant, str]] = field(default_factory=dict)
     """Constants to use in place of the model's own, each with its reason."""
+    masked: set[SSAValue] = field(default_factory=set)
+    """The values that are small enough for their types only because of the substitutes."""
+    stored: dict[Operand, DType] = field(default_factory=dict)
+    """Weights that are narrow in DRAM, and are widened on the chip for an op that keeps its types."""
     kept: dict[nn.ComputeOp, str] = field(default_factory=dict)
     """The ops whose operands or result stay wide, and why."""
     warnings: list[str] = field(default_factory=list)

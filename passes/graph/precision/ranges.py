@@ -9,12 +9,13 @@ from xdsl.ir import SSAValue
 from npu.dialects import nn
 from npu.dialects.nn.operator import widen
 from npu.dialects.nn.sample import range_of, sample_of
-from npu.dialects.tensors import Array, is_float
+from npu.dialects.tensors import BF16, F16, Array, is_float
 
 F16_MAX = 65504.0
 F16_MIN_NORMAL = 2.0**-14
 """Below this, fp16 has fewer than its 11 bits."""
-SAMPLE_LIMIT = F16_MAX / 2
+NORMAL_RANGES = {F16: (F16_MIN_NORMAL, F16_MAX), BF16: (2.0**-126, 2.0**128 - 2.0**120)}
+HEADROOM = 2
 """One sample does not show the largest value that a tensor can take, so it must leave room for twice as much."""
 
 _REARRANGEMENTS = (nn.Reshape, nn.Transpose, nn.Broadcast, nn.Repeat)
