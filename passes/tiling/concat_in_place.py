@@ -91,6 +91,8 @@ class _Memory:
             for index, part in enumerate(join.operands)
             if uses[part] == 1 and join.can_be_in_place(index) and not any(map(is_in_place, part.uses))
         ]
+        if any(isinstance(use.operation, tile.ApplyOp) and is_in_place(use) for use in join.result.uses):
+            free = [index for index in free if is_exclusive(join.operands[index])]
         free.sort(key=lambda index: self.buffers[join.operands[index]].first)
         while free and not self._merge(join.result, [join.operands[index] for index in free]):
             free = free[max(1, len(free) // 2) :]

@@ -22,6 +22,7 @@ def check_planning_options(pass_name: str, effort: int, max_recompute: float) ->
     if not max_recompute >= 0:
         raise NpuError(f"{pass_name}: max-recompute must be at least 0, not {max_recompute}")
 
+
 _OVER_THE_CAP = "only tiles smaller than a crouton fit, and their padding exceeds --max-recompute; raise --vtcm"
 
 

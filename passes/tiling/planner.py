@@ -18,6 +18,8 @@ class Outcome:
     graph: Graph
     line: Timeline
     plan: Plan
+    allowance: float
+    """The MACs that the plan may repeat. It exceeds them only when nothing else fits."""
 
 
 def _timeline(graph: Graph, chip: Chip) -> tuple[Graph, Timeline]:
@@ -29,7 +31,7 @@ def _plan(graph: Graph, chip: Chip, partitioner: Partitioner, allowance: float) 
     while True:
         graph, line = _timeline(graph, chip)
         try:
-            return Outcome(graph, line, partitioner.plan(line, allowance))
+            return Outcome(graph, line, partitioner.plan(line, allowance), allowance)
         except NoFitError as error:
             graph = break_up(graph, error.nodes, chip.capacity_bytes)
 
@@ -49,7 +51,7 @@ def plan_graph(graph: Graph, chip: Chip, partitioner: Partitioner, max_recompute
     graph = stream_attention(graph, chip.capacity_bytes)
     allowance = max_recompute * sum(t.operator.macs(*t.operand_specs) for t in graph.computed if t.operator)
     best = _plan(graph, chip, partitioner, allowance)
-    if best.plan.cost.traffic and partitioner.effort:
+    if best.plan.cost.traffic and partitioner.effort and max_recompute:
         versions = _with_repeats(best.graph, best.line, chip, allowance)
         for version, left in versions if partitioner.effort > 1 else versions[-1:]:
             trial = _plan(version, chip, partitioner, left)

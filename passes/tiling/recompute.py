@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from npu.dialects import nn
 from npu.passes.tiling.graph import Graph, Tensor
 from npu.passes.tiling.nodes import Node
 from npu.passes.tiling.pricing import largest_tile
@@ -28,9 +29,11 @@ def repeats(line: Timeline, capacity: int, most_macs: float) -> list[Repeat]:
         if line.sizes[at] <= largest_tile(capacity) or len(readers) < 2:
             continue
         wait, first_late = max((readers[i] - readers[i - 1] - 1, i) for i in range(1, len(readers)))
-        late = [line.nodes[reader] for reader in readers[first_late:]]
+        early, late = ([line.nodes[at] for at in part] for part in (readers[:first_late], readers[first_late:]))
         affordable = [repeat for repeat in _chains(line, at, late) if repeat.saving > 0 and repeat.macs <= most_macs]
-        if wait >= _LEAST_WAIT and affordable:
+        # A reduction over the tensor makes even the next reader wait for all of it.
+        reduced = any(node.fold and isinstance(node.fold.operator, nn.Reduce) for node in early)
+        if affordable and (wait >= _LEAST_WAIT or reduced):
             found.append(max(affordable, key=lambda repeat: repeat.saving))
     return sorted(found, key=lambda repeat: -repeat.saving)
 

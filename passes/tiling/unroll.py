@@ -76,6 +76,10 @@ def _drop_unread(block: Block) -> None:
             block.erase_op(op)
 
 
+def _footprint(views: list[View]) -> int:
+    return sum(tile_of(value).footprint for value in {view.value for view in views})
+
+
 class _NodeTiles:
     """A node's trace, as plain boxes for each tile."""
 
@@ -185,8 +189,9 @@ class _GroupUnroller:
                 views.append(View.of(self.partial))
             else:
                 views.append(self._view(node.inputs[at], index, tiles.inputs[at][index]))
-        # A partial result is updated in place. So is a whole tensor that dies here, which the plan counts on.
-        spent = node.overwritable if len(self.nodes) == len(tiles.results) == 1 else []
+        # A partial result is updated in place. So is a whole tensor that dies here, if the step needs that to fit.
+        crowded = node.scratch + result.footprint + _footprint(views) > self.outer.capacity
+        spent = node.overwritable if crowded and len(self.nodes) == len(tiles.results) == 1 else []
         reusable = (at for at, x in enumerate(tensors) if x is node.output or x in spent)
         overwrites = next((at for at in reusable if tile_of(views[at].value) == result), None)
         besides = node.scratch + (result.footprint if overwrites is None else 0)
@@ -209,7 +214,7 @@ class _GroupUnroller:
         for at, view in enumerate(views):
             if tensors[at] in aligned and not tile_of(view.value).starts_crouton(view.box):
                 views[at] = copied(at)
-        while besides + sum(tile_of(value).footprint for value in {view.value for view in views}) > self.outer.capacity:
+        while besides + _footprint(views) > self.outer.capacity:
             at = max(range(len(views)), key=excess)
             if excess(at) <= 0:
                 break  # Only loops written by hand get here; placement names the step and its size.

@@ -1,0 +1,131 @@
+"""What the memory planner promises, each on the smallest model that shows it."""
+
+import numpy as np
+import pytest
+
+from npu.compiler import compile
+from npu.dialects import vtcm
+from npu.dialects.errors import NpuError
+from support.compiled import MIB, checked, kernel_ops, steps, traffic
+from support.onnx_graphs import Net
+
+
+def conv_chain(layers=6, side=96, channels=32):
+    net = Net()
+    x = net.op("Relu", net.conv(net.input("x", (1, 3, side, side)), 3, channels))
+    for _ in range(layers):
+        x = net.op("Relu", net.conv(x, channels, channels))
+    return net, net.model(net.conv(x, channels, 3))
+
+
+@pytest.mark.parametrize("max_recompute", [0.08, 0.25])
+def test_chain_runs_depth_first(max_recompute):
+    """Every activation is larger than the chip. With little recomputation allowed, the halos have to be kept."""
+    net, model = conv_chain()
+    report = checked(model, net.sample, vtcm="512KiB", max_recompute=max_recompute).report
+    assert report["fits"] and traffic(report) < 1.2 * report["compulsory_bytes"]
+
+
+def test_effort_0_spills_what_effort_1_keeps():
+    net, model = conv_chain()
+    quick, default, slow = (checked(model, net.sample, vtcm="512KiB", effort=effort).report for effort in range(3))
+    assert not quick["fits"] and traffic(quick) > 4 * traffic(default)
+    assert traffic(slow) <= 1.01 * traffic(default)
+
+
+def attention(heads, queries, keys, depth):
+    net = Net()
+    q, k, v = (net.input(name, (1, heads, n, depth)) for name, n in zip("qkv", (queries, keys, keys), strict=True))
+    scores = net.op("Mul", net.op("MatMul", q, net.op("Transpose", k, perm=[0, 1, 3, 2])), depth**-0.5)
+    mask = np.where(np.arange(keys) < keys // 2, -np.inf, 0).astype(np.float32)
+    return net, net.model(net.op("MatMul", net.op("Softmax", net.op("Add", scores, mask)), v))
+
+
+def test_attention_never_stores_its_scores():
+    net, model = attention(heads=4, queries=512, keys=512, depth=32)
+    program = checked(model, net.sample, vtcm="512KiB")
+    assert traffic(program.report) < 1.05 * program.report["compulsory_bytes"]
+    assert "online_softmax" not in kernel_ops(program)
+
+
+@pytest.mark.parametrize("precision", ["keep", "native"])
+def test_attention_over_long_keys_goes_online(precision):
+    """The first half of the keys is masked, so that whole pieces have no finite score."""
+    net, model = attention(heads=2, queries=96, keys=8192, depth=32)
+    program = checked(model, net.sample, vtcm="512KiB", precision=precision)
+    assert kernel_ops(program).count("online_softmax") > 2
+    assert program.report["spill_bytes"] < 2 * 96 * 8192
+
+
+def gated():
+    net = Net()
+    x = net.conv(net.op("Relu", net.conv(net.input("x", (1, 3, 128, 128)), 3, 32)), 32, 32)
+    return net, net.model(net.conv(net.op("Mul", x, net.op("Sigmoid", net.op("GlobalAveragePool", x))), 32, 3))
+
+
+def test_part_of_a_tensor_spills():
+    net, model = gated()
+    report = checked(model, net.sample, vtcm="768KiB").report
+    assert 0 < report["spill_bytes"] < 0.7 * MIB
+
+
+def test_cheap_producer_is_recomputed():
+    net, model = gated()
+    report = checked(model, net.sample, vtcm="768KiB", max_recompute=1.5).report
+    assert report["fits"] and report["recomputed_macs"] > report["macs"] / 2
+
+
+def test_long_reduction_runs_in_pieces():
+    net = Net()
+    model = net.model(net.op("MatMul", net.input("x", (32, 16384)), net.random(16384, 32, scale=0.01)))
+    program = checked(model, net.sample, vtcm="256KiB")
+    assert kernel_ops(program).count("matmul") >= 8 and traffic(program.report) == program.report["compulsory_bytes"]
+
+
+def test_elementwise_ops_work_in_place():
+    net = Net()
+    x = net.op("Sigmoid", net.conv(net.input("x", (1, 32, 16, 16)), 32, 32))
+    program = checked(net.model(net.conv(x, 32, 32)), net.sample)
+    assert any(step.sources[:1] == step.targets[:1] for step in steps(program, vtcm.KernelStep))
+
+
+def test_reshape_with_no_straight_cut():
+    net = Net()
+    x = net.op("Reshape", net.op("Tanh", net.input("x", (500, 499))), [499, 500])
+    checked(net.model(net.op("Softmax", x)), net.sample, vtcm="128KiB", precision="keep")
+
+
+def test_outputs_that_are_inputs_constants_or_repeats():
+    net = Net()
+    x = net.input("x", (64, 700))
+    y = net.op("Relu", x)
+    outputs = y, net.op("Identity", y), net.op("Identity", x), net.op("Identity", net.random(40, 40))
+    checked(net.model(*outputs, net.op("ReduceSum", y, keepdims=0)), net.sample, vtcm="64KiB", precision="keep")
+
+
+def test_duplicated_branch_is_computed_and_stored_once():
+    def model(branches):
+        net = Net()
+        x, weights = net.input("x", (1, 32, 16, 16)), net.random(32, 32, 3, 3, scale=0.1)
+        results = [net.op("Relu", net.op("Conv", x, weights.copy())) for _ in range(branches)]
+        return checked(net.model(net.op("Mul", results[0], results[-1])), net.sample).report
+
+    once, twice = model(1), model(2)
+    assert (twice["macs"], traffic(twice)) == (once["macs"], traffic(once))
+
+
+def test_op_that_cannot_fit_is_named_with_its_size():
+    net = Net()
+    x = net.op("Tanh", net.input("x", (1, 1, 600, 600)))
+    model = net.model(net.op("Conv", x, net.random(1, 1, 300, 300), name="huge"))
+    with pytest.raises(NpuError, match=r"node 'huge'.*needs \d+ bytes of the 65536 available; raise --vtcm"):
+        compile(model, "sm8650", vtcm="64KiB")
+
+
+def test_two_cores_share_the_work(tmp_path):
+    chip = tmp_path / "dual.toml"
+    chip.write_text('base = "sm8650"\ncores = 2\n')
+    net, model = conv_chain(layers=2)
+    program = checked(model, net.sample, chip, vtcm="256KiB")
+    assert {alloc.core or 0 for alloc in steps(program, vtcm.AllocOp)} == {0, 1}
+    assert program.report["intercore_bytes"] > 0
