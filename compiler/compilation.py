@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from npu.compiler.arrays import Arrays
+from npu.compiler.backends import BACKENDS
 from npu.compiler.models import Model, import_model
-from npu.compiler.pipelines import PIPELINES, HexagonPipeline, Precision
+from npu.compiler.pipelines import PIPELINES, Precision
 from npu.compiler.program import Program
+from npu.dialects.errors import NpuError
 from npu.dialects.sizes import parse_size
-from npu.dialects.target import load_chip
-from npu.passes.options import format_options
+from npu.dialects.target import Target, load_target
+from npu.passes.options import format_options, options_of
 from npu.passes.pipeline import parse_pipeline, paused_gc, run_pipeline
 
 Progress: TypeAlias = Callable[[str, int, int], object]
@@ -22,16 +24,18 @@ def compile(
     target: str | os.PathLike[str],
     *,
     vtcm: int | str | None = None,
-    precision: Precision = HexagonPipeline.precision,
-    effort: int = HexagonPipeline.effort,
-    max_error: float = HexagonPipeline.max_error,
-    max_recompute: float = HexagonPipeline.max_recompute,
+    precision: Precision | None = None,
+    effort: int | None = None,
+    max_error: float | None = None,
+    max_recompute: float | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
     inputs: Arrays | None = None,
     progress: Progress = lambda stage, done, total: None,
 ) -> Program:
     """Compile a model for a chip. Raises `NpuError` if the model or an option is rejected.
+
+    An option that is None has the default of the chip's pipeline.
 
     Args:
         model: The path of an `.onnx` or `.mlir` file, or an `onnx.ModelProto`.
@@ -48,9 +52,10 @@ def compile(
         progress: Called as each stage starts.
     """
     # The chip is checked first so that a misspelt name does not wait for a large model to be read.
-    chip = load_chip(os.fspath(target))
+    chip = load_target(os.fspath(target))
     budget = (chip if vtcm is None else chip.with_budget(parse_size(vtcm))).capacity_bytes
-    options = HexagonPipeline(os.fspath(target), budget, precision, effort, max_recompute, max_error)
+    given = {"precision": precision, "effort": effort, "max_error": max_error, "max_recompute": max_recompute}
+    options = _options(chip, {"target": os.fspath(target), "vtcm": budget, **given})
     pipeline = f"builtin.module({options.name}{{{format_options(options)}}})"
     passes = parse_pipeline(pipeline, PIPELINES)
 
@@ -62,3 +67,14 @@ def compile(
         with imported.locating_errors():
             run_pipeline(imported.module, passes, before=lambda step: progress(step.name, next(done), stages))
     return Program(imported.module, pipeline)
+
+
+def _options(chip: Target, given: Mapping[str, object]) -> Any:
+    """The chip's pipeline, with the options that were given."""
+    pipeline = PIPELINES[BACKENDS[chip.family].pipeline]
+    known = [option.field for option in options_of(pipeline).values()]
+    chosen = {name: value for name, value in given.items() if value is not None}
+    for name in chosen:
+        if name not in known:
+            raise NpuError(f"{name.replace('_', '-')} does not apply to {chip.name}; leave it out")
+    return pipeline(**chosen)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from xdsl.dialects.builtin import ModuleOp
 
 from npu.compiler.arrays import Arrays, as_arrays
+from npu.compiler.backends import BACKENDS, part
 from npu.compiler.files import write_folder
 from npu.compiler.models import read_ir
 from npu.compiler.report import Report, build_report, format_html, format_summary
@@ -53,7 +54,9 @@ class Program:
         """Write the compile folder, whole or not at all. Other files in it are left alone."""
         reports = {REPORT_FILE: json.dumps(self.report, indent=2) + "\n", PAGE_FILE: format_html(self.report)}
         weights = sibling_of(Path(PROGRAM_FILE)).name
-        write_folder(Path(folder), {**reports, **module_files(self.module, PROGRAM_FILE)}, stale=[weights])
+        emitter = BACKENDS[self.report["family"]].files
+        emitted = part(emitter)(self.module) if emitter else {}
+        write_folder(Path(folder), {**reports, **emitted, **module_files(self.module, PROGRAM_FILE)}, stale=[weights])
 
 
 def load(path: str | os.PathLike[str]) -> Program:

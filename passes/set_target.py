@@ -8,12 +8,12 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts
 from npu.dialects.sizes import parse_size
-from npu.dialects.target import load_chip, set_chip
+from npu.dialects.target import load_target, set_chip
 
 
 @dataclass(frozen=True)
 class SetTarget(ModulePass):
-    """Record the chip, and how much of its VTCM the program may use."""
+    """Record the chip, and how much of its on-chip memory the program may use."""
 
     name = "set-target"
 
@@ -24,6 +24,6 @@ class SetTarget(ModulePass):
     """The budget, as in `2MiB`. The default is all that the chip has."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        chip = load_chip(self.name_)
+        chip = load_target(self.name_)
         set_chip(op, chip if self.vtcm is None else chip.with_budget(parse_size(self.vtcm)))
         facts.record(op, "format_version", facts.FORMAT_VERSION)

@@ -5,9 +5,10 @@ from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
+from npu.compiler.backends import BACKENDS, part
 from npu.dialects import facts
 from npu.dialects.errors import NpuError
-from npu.dialects.target import chip_of
+from npu.dialects.target import Target, has_chip, target_of
 from npu.passes.analysis.traffic import traffic
 
 Report: TypeAlias = dict[str, Any]
@@ -30,24 +31,32 @@ _COUNTED_BY_PASSES = ("compulsory_bytes", "macs", "recomputed_macs")
 
 
 def build_report(module: ModuleOp, pipeline: str | None) -> Report:
-    if facts.recall(module, "placement") is None:
-        raise NpuError("this IR has not been placed in VTCM, so it has no report; compile it first")
-    chip = chip_of(module)
-    numbers = asdict(traffic(module)) | {key: _required(module, key) for key in _COUNTED_BY_PASSES}
-    numbers["capacity_bytes"] = chip.capacity_bytes
+    if not has_chip(module):
+        raise NpuError(
+            "this IR has not been placed in VTCM or any chip's memory, so it has no report; compile it first"
+        )
+    chip = target_of(module, Target)
+    figures = {"capacity_bytes": chip.capacity_bytes, **part(BACKENDS[chip.family].figures)(module)}
     return {
         "target": chip.name,
+        "family": chip.family,
         "pipeline": pipeline,
-        "fits": numbers["spill_bytes"] == 0,
-        **{key: numbers[key] for key in MEANINGS},
-        "schedule": _required(module, "schedule"),
-        "placement": _required(module, "placement"),
+        "fits": figures["spill_bytes"] == 0,
+        **{key: figures[key] for key in MEANINGS},
+        **figures,
         "warnings": facts.recall(module, "warnings", []),
         "notes": facts.recall(module, "notes", []),
         "precision_error": facts.recall(module, "precision_error"),
         "precision_changes": _by_node(module, "precision_changes", ("tensor", "from", "to", "reason", "saved_bytes")),
         "kept_wide": _by_node(module, "kept_wide", ("reason",)),
     }
+
+
+def hexagon_figures(module: ModuleOp) -> Report:
+    if facts.recall(module, "placement") is None:
+        raise NpuError("this IR has not been placed in VTCM, so it has no report; compile it first")
+    recorded = {key: _required(module, key) for key in (*_COUNTED_BY_PASSES, "schedule", "placement")}
+    return asdict(traffic(module)) | recorded
 
 
 def _required(module: ModuleOp, key: str) -> Any:

@@ -26,7 +26,8 @@ code, details td:first-child { overflow-wrap: anywhere }
 def format_html(report: Report) -> str:
     remarks = [("warning", text) for text in report["warnings"]] + [("note", text) for text in report["notes"]]
     figures = [(key, *_amounts(key, report[key]), meaning) for key, meaning in MEANINGS.items()]
-    planning = [(f"{part}: {key}", value) for part in ("schedule", "placement") for key, value in report[part].items()]
+    stages = [part for part in ("schedule", "placement") if part in report]
+    planning = [(f"{part}: {key}", value) for part in stages for key, value in report[part].items()]
     parts = [
         _HEAD,
         f"<title>npu-opt report for {escape(report['target'])}</title>",

@@ -2,8 +2,10 @@
 
 from collections import Counter
 
+from npu.compiler.backends import BACKENDS, part
 from npu.compiler.report.figures import Report
 from npu.dialects.sizes import format_size
+from npu.dialects.target import FAMILIES
 
 _MOST_REMARKS = 4
 
@@ -19,7 +21,7 @@ def format_summary(report: Report) -> str:
 
 
 def verdict(report: Report) -> str:
-    room = f"{format_size(report['capacity_bytes'])} of VTCM on {report['target']}"
+    room = f"{format_size(report['capacity_bytes'])} of {FAMILIES[report['family']].MEMORY} on {report['target']}"
     if report["fits"]:
         return f"Fits in {room}: no intermediate value goes to DRAM."
     return f"Does not fit in {room}: {format_size(report['spill_bytes'])} of intermediate values go to DRAM."
@@ -37,6 +39,8 @@ def headline_rows(report: Report) -> list[tuple[str, str]]:
     if report["macs"]:
         repeated = f", and {report['recomputed_macs'] / report['macs']:.1%} more repeated or on padding"
         rows.append(("work", f"{report['macs']:,} MACs{repeated if report['recomputed_macs'] else ''}"))
+    if own_rows := BACKENDS[report["family"]].rows:
+        rows += part(own_rows)(report)
     return [*rows, ("precision", _precision(report))]
 
 

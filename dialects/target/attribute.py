@@ -1,5 +1,7 @@
 """`#target.chip<...>`: the whole chip and its budget, so that later stages never need the chip's file."""
 
+from typing import TypeVar
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Data
 from xdsl.irdl import irdl_attr_definition
@@ -9,15 +11,19 @@ from xdsl.printer import Printer
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError
 from npu.dialects.syntax import parse_int, parse_list
-from npu.dialects.target.chip import Chip, chip_from
+from npu.dialects.target.base import Target
+from npu.dialects.target.chip import Chip
+from npu.dialects.target.families import target_from
+
+TargetT = TypeVar("TargetT", bound=Target)
 
 
 @irdl_attr_definition
-class ChipAttr(Data[Chip]):
+class ChipAttr(Data[Target]):
     name = "target.chip"
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Chip:
+    def parse_parameter(cls, parser: AttrParser) -> Target:
         start = parser.pos
         figures: dict[str, object] = {}
 
@@ -30,7 +36,7 @@ class ChipAttr(Data[Chip]):
 
         parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parse_figure)
         try:
-            return chip_from(figures)
+            return target_from(figures)
         except NpuError as error:
             parser.raise_error(error.message, start)
 
@@ -51,7 +57,7 @@ def _parse_value(parser: AttrParser, key: str) -> object:
     return parse_int(parser) if text is None else text
 
 
-def set_chip(module: ModuleOp, chip: Chip) -> None:
+def set_chip(module: ModuleOp, chip: Target) -> None:
     module.attributes[ChipAttr.name] = ChipAttr(chip)
 
 
@@ -59,8 +65,16 @@ def has_chip(module: ModuleOp) -> bool:
     return isinstance(module.attributes.get(ChipAttr.name), ChipAttr)
 
 
-def chip_of(module: ModuleOp) -> Chip:
+def target_of(module: ModuleOp, kind: type[TargetT]) -> TargetT:
+    """The module's chip, which must be of this family. `Target` stands for any."""
     attribute = module.attributes.get(ChipAttr.name)
+    way_out = f"set-target{{name={getattr(kind, 'EXAMPLE', Chip.EXAMPLE)}}}"
     if not isinstance(attribute, ChipAttr):
-        raise OpError(module, "the module has no target; run set-target{name=sm8650} first")
+        raise OpError(module, f"the module has no target; run {way_out} first")
+    if not isinstance(attribute.data, kind):
+        raise OpError(module, f"this is for another family of chips than {attribute.data.name}'s; use {way_out}")
     return attribute.data
+
+
+def chip_of(module: ModuleOp) -> Chip:
+    return target_of(module, Chip)

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from npu.dialects.errors import NpuError, suggest
-from npu.dialects.target.chip import KEYS, Chip, chip_from
+from npu.dialects.target.base import Target
+from npu.dialects.target.chip import Chip
+from npu.dialects.target.families import absent_keys, family_of, target_from
 
 _FOLDER = Path(__file__).with_name("chips")
 _WITHOUT_BACK_END = {
-    "m1": "the Apple Neural Engine",
-    "m3": "the Apple Neural Engine",
     "trn1": "AWS Trainium",
     "trn2": "AWS Trainium",
 }
@@ -22,21 +22,33 @@ def _builtin_names() -> tuple[str, ...]:
     return tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))
 
 
-def builtin_chips() -> list[Chip]:
+def builtin_targets() -> list[Target]:
     """The chips that have a name, in alphabetical order."""
-    return [load_chip(name) for name in _builtin_names()]
+    return [load_target(name) for name in _builtin_names()]
 
 
-def load_chip(target: str | Path) -> Chip:
+def builtin_chips() -> list[Chip]:
+    """The Hexagon chips among them."""
+    return [target for target in builtin_targets() if isinstance(target, Chip)]
+
+
+def load_target(target: str | Path) -> Target:
     """The chip with this name, or the one that the TOML file at this path describes."""
     path = Path(target)
     if isinstance(target, str) and path.name == target and not path.suffix:
         path = _builtin_path(target)
-    figures = _read_figures(path)
     try:
-        return chip_from(figures)
+        return target_from(_read_figures(path))
     except NpuError as error:
-        raise NpuError(error.message, str(path)) from None
+        raise NpuError(error.message, error.place or str(path)) from None
+
+
+def load_chip(target: str | Path) -> Chip:
+    """The same, where only a Hexagon chip will do."""
+    found = load_target(target)
+    if not isinstance(found, Chip):
+        raise NpuError(f"{found.name} is no Hexagon chip, and this needs one, such as {Chip.EXAMPLE}")
+    return found
 
 
 def _builtin_path(name: str, place: str | None = None) -> Path:
@@ -53,14 +65,15 @@ def _read_figures(path: Path) -> dict[str, Any]:
     figures: dict[str, Any] = {"name": path.stem}
     for key, value in _read_toml(path).items():
         figures |= {f"{key}.{inner}": value[inner] for inner in value} if isinstance(value, dict) else {key: value}
-    for key in figures:
-        if key not in (*KEYS, "base"):
-            raise NpuError(f"unknown key {key!r}; {suggest(key, (*KEYS, 'base'))}", str(path))
     if "base" in figures:
-        base = _builtin_path(str(figures.pop("base")), str(path))
-        return _read_figures(base) | figures
-    if absent := [key for key in KEYS if key not in figures and key != "capacity_bytes"]:
-        raise NpuError(f'the chip lacks {", ".join(absent)}; add them, or start from `base = "sm8650"`', str(path))
+        figures = _read_figures(_builtin_path(str(figures.pop("base")), str(path))) | figures
+    kind = family_of(figures)
+    keys = (*kind.keys(), "base")
+    for key in figures:
+        if key not in keys:
+            raise NpuError(f"unknown key {key!r}; {suggest(key, keys)}", str(path))
+    if absent := ", ".join(absent_keys(figures)):
+        raise NpuError(f'the chip lacks {absent}; add them, or start from `base = "{kind.EXAMPLE}"`', str(path))
     return figures
 
 

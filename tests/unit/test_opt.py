@@ -109,8 +109,8 @@ def test_diagnostics_that_do_not_match(opt, text, message):
 
 
 def test_error_of_a_pass_that_names_no_op_is_on_the_module(opt):
-    text = "// expected-error @below {{m1 is the Apple Neural Engine}}\nmodule {}"
-    assert opt("--verify-diagnostics", "--set-target=name=m1", text=text) == (0, "", "")
+    text = "// expected-error @below {{unknown target 'm9'}}\nmodule {}"
+    assert opt("--verify-diagnostics", "--set-target=name=m9", text=text) == (0, "", "")
 
 
 def test_byte_order_mark_and_windows_line_ends(opt):

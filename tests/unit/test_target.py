@@ -9,7 +9,7 @@ from npu.compiler.text import parse_module, print_module
 from npu.dialects import target
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import MIB, format_size, parse_size
-from npu.dialects.target import builtin_chips, chip_of, load_chip
+from npu.dialects.target import builtin_chips, builtin_targets, chip_of, load_chip
 from npu.dialects.tensors import BF16, F16, F32
 from npu.passes.pipeline import run_pipeline
 from npu.passes.set_target import SetTarget
@@ -48,10 +48,10 @@ def test_builtin_chips():
         assert chip.dma.max_stride == 2 ** (24 if chip.arch >= 75 else 16) - 1
 
 
-@pytest.mark.parametrize("name", [chip.name for chip in builtin_chips()])
+@pytest.mark.parametrize("name", [chip.name for chip in builtin_targets()])
 def test_every_figure_says_how_it_is_known(name):
     lines = (Path(target.__file__).with_name("chips") / f"{name}.toml").read_text().splitlines()
-    notes = [above for above, line in pairwise(lines) if re.match(r"(?!family)\w+ =", line)]
+    notes = [above for above, line in pairwise(lines) if re.match(r"(?!family|base)\w+ =", line)]
     assert notes and all(re.match(r"# (published|measured by others|fitted|guessed): \w", note) for note in notes)
 
 
@@ -84,7 +84,7 @@ def test_users_chip_outlives_its_file(tmp_path):
         ('reserved_bytes = "8MiB"', "must leave at least 2048"),
         ("instruction_boundary_bytes = 3000", "must be a multiple of 2048"),
         ('matrix_types = "f16"', "must be a list"),
-        ('family = "ane"', "no back end for the family 'ane'"),
+        ('family = "tpu"', "no back end for the family 'tpu'"),
         ("name = 3", "name must be one line of text"),
         ("cores = ", "not valid TOML"),
     ],
@@ -99,7 +99,7 @@ def test_bad_chip_file(tmp_path, line, message):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("sm8650x", "did you mean 'sm8650'"), ("m3", "no back end yet"), ("trn1", "Trainium"), ("no.toml", "cannot read")],
+    [("sm8650x", "did you mean 'sm8650'"), ("m3", "no Hexagon chip"), ("trn1", "Trainium"), ("no.toml", "cannot read")],
 )
 def test_unknown_target(name, message):
     with pytest.raises(NpuError, match=message):

@@ -14,12 +14,11 @@ def run(args: argparse.Namespace) -> None:
     from rich.table import Table
 
     from npu.dialects.sizes import format_size
-    from npu.dialects.target import builtin_chips
-    from npu.dialects.tensors import DTYPE_NAMES
+    from npu.dialects.target import builtin_targets
 
-    table = Table("target", "architecture", "VTCM", "usable", "cores", "matrix types", box=None, pad_edge=False)
-    for chip in builtin_chips():
-        types = " ".join(name for dtype, name in DTYPE_NAMES.items() if dtype in chip.matrix_types)
-        sizes = map(format_size, (chip.vtcm_bytes, chip.usable_bytes))
-        table.add_row(chip.name, f"{chip.family} v{chip.arch}", *sizes, str(chip.cores), types)
+    table = Table("target", "architecture", "memory", "usable", "cores", "matrix types", box=None, pad_edge=False)
+    for chip in builtin_targets():
+        architecture, physical, cores, types = chip.columns()
+        memory = f"{format_size(physical)} {chip.MEMORY}"
+        table.add_row(chip.name, architecture, memory, format_size(chip.usable_bytes), str(cores), types)
     Console().print(table)

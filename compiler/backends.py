@@ -1,0 +1,25 @@
+"""What each family of chips brings to a compile. The parts are named as "module:function" and imported when used."""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class Backend(NamedTuple):
+    pipeline: str
+    """Its name in `pipelines.PIPELINES`. The fields of that class are the options that `compile` accepts."""
+    figures: str
+    """`(module) -> dict`: the report's numbers in `MEANINGS` but for `capacity_bytes`, and any entries of its own."""
+    rows: str | None = None
+    """`(report) -> list of (label, text)`: its own lines of the summary."""
+    files: str | None = None
+    """`(module) -> dict` of contents by file name: what it adds to a compile folder."""
+
+
+BACKENDS = {
+    "hexagon": Backend("hexagon-pipeline", "npu.compiler.report.figures:hexagon_figures"),
+}
+
+
+def part(reference: str) -> Any:
+    module, _, name = reference.partition(":")
+    return getattr(import_module(module), name)
