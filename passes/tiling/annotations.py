@@ -9,8 +9,6 @@ from itertools import groupby
 from math import prod
 
 from npu.dialects import facts
-from npu.dialects.errors import NpuError
-from npu.dialects.ir import place_at
 from npu.passes.tiling.graph import Graph
 from npu.passes.tiling.nodes import Node
 from npu.passes.tiling.partition import MOST_TILES, Group
@@ -45,17 +43,13 @@ def read_groups(nodes: list[Node], graph: Graph) -> list[Group]:
         start, stop = line.birth[members[0].output], line.birth[members[-1].output] + 1
         for at in range(start, stop - 1):
             if not any(reader < stop for reader in line.readers[at]):
-                raise _error(nodes[at], f"nothing later in its {GROUP} reads this op; give it a group of its own")
+                raise nodes[at].output.error(f"nothing later in its {GROUP} reads this op; give it a group of its own")
         if len(members) > 1:
             around, sweep = line.surroundings(start, stop), Sweep.of(members, Tiling())
             for node in members:
                 if node.output in around.needed_later | around.results and not sweep.covers(node.output):
-                    raise _error(node, f"its {GROUP} computes only part of this op; give it a group of its own")
+                    raise node.output.error(f"its {GROUP} computes only part of this op; give it a group of its own")
     return groups
-
-
-def _error(node: Node, message: str) -> NpuError:
-    return NpuError(message, place_at(node.location))
 
 
 def _read_tiling(last: Node) -> Tiling:
@@ -69,15 +63,17 @@ def _read_tiling(last: Node) -> Tiling:
         ):
             tiling = Tiling(tuple(axes), tuple(sizes), bool(flags.get("keep")), bool(flags.get("tight")))
         case _:
-            raise _error(last, f"{LOOPS} needs distinct 'axes' and as many 'sizes', and may have 'keep' and 'tight'")
+            raise last.output.error(
+                f"{LOOPS} needs distinct 'axes' and as many 'sizes', and may have 'keep' and 'tight'"
+            )
     for axis, size in zip(tiling.axes, tiling.sizes, strict=True):
         if not 0 <= axis < len(last.domain):
-            raise _error(last, f"{LOOPS} names axis {axis}, but the op's domain is {list(last.domain)}")
+            raise last.output.error(f"{LOOPS} names axis {axis}, but the op's domain is {list(last.domain)}")
         if size < 1 or size % last.granules[axis]:
-            raise _error(last, f"tiles along axis {axis} must be a multiple of {last.granules[axis]}, not {size}")
+            raise last.output.error(f"tiles along axis {axis} must be a multiple of {last.granules[axis]}, not {size}")
     folded = [axis >= last.output.spec.rank for axis in tiling.axes]
     if folded != sorted(folded):
-        raise _error(last, f"{LOOPS} must put the loops over a reduction innermost")
+        raise last.output.error(f"{LOOPS} must put the loops over a reduction innermost")
     if prod(-(-last.domain[axis] // size) for axis, size in zip(tiling.axes, tiling.sizes, strict=True)) > MOST_TILES:
-        raise _error(last, f"{LOOPS} makes more than {MOST_TILES} tiles; use larger sizes")
+        raise last.output.error(f"{LOOPS} makes more than {MOST_TILES} tiles; use larger sizes")
     return tiling

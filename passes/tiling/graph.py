@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from npu.dialects import nn
-from npu.dialects.ir import OpError
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import OpError, place_at
 from npu.dialects.tensors import Array, Spec, spec_of
 from npu.dialects.tile import FLAT, Layout, Tile
 from npu.passes.solvers.orders import post_order
@@ -25,6 +26,11 @@ class Tensor:
     constant: nn.Constant | None = None
     layout: Layout = FLAT
     attributes: dict[str, Attribute] = field(default_factory=dict)
+    origin: Operation | None = None
+    """The op that it was read from, if it was."""
+
+    def error(self, message: str) -> NpuError:
+        return OpError(self.origin, message) if self.origin else NpuError(message, place_at(self.location))
 
     @property
     def in_dram(self) -> bool:
@@ -116,7 +122,9 @@ def read_graph(function: FuncOp) -> Graph:
     for op in ops:
         if isinstance(op, nn.ComputeOp):
             operands = tuple(map(use, op.operands))
-            tensors[op.result] = Tensor(op.spec, op.location, op.operator, operands, attributes=dict(op.attributes))
+            tensors[op.result] = Tensor(
+                op.spec, op.location, op.operator, operands, attributes=dict(op.attributes), origin=op
+            )
         elif not isinstance(op, nn.ConstantOp):
             raise OpError(op, f"only nn ops can be tiled, not '{op.name}'; is this function tiled already?")
     return Graph(inputs, list(map(use, terminator.operands)), []).sorted(list(tensors.values()))

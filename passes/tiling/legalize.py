@@ -5,7 +5,6 @@ from math import prod
 
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import place_at
 from npu.dialects.tensors import Shape
 from npu.dialects.tile import FLAT, Tile
 from npu.dialects.tile.layout import CROUTON_DEPTH
@@ -103,4 +102,4 @@ def _too_large(node: Node, capacity: int) -> NpuError:
         cause = f"its smallest tile needs {needed} bytes of the {capacity} available"
     else:
         cause = f"it would take more than {MOST_TILES} tiles of the {capacity} bytes available"
-    return NpuError(f"{subject} does not fit: {cause}; raise --vtcm or use smaller sizes", place_at(node.location))
+    return node.output.error(f"{subject} does not fit: {cause}; raise --vtcm or use smaller sizes")

@@ -1,0 +1,120 @@
+// RUN: npu-opt %s --split-input-file --verify-diagnostics --pass-pipeline='set-target{name=sm8650 vtcm=128KiB},tile-groups' | filecheck %s
+
+// Without groups, each kernel is tiled alone. Elementwise ops share a kernel, and a uniform constant is an immediate.
+// CHECK:       tile.kernel @tanh_0(%0: tensor<64x256xf32>) on vector {
+// CHECK-NEXT:    nn.constant 2.0
+// CHECK-NEXT:    nn.mul
+// CHECK-NEXT:    nn.tanh
+// CHECK-LABEL: @alone
+// CHECK-NEXT:  %0 = tile.output : tensor<128x256xf32>
+// CHECK-NEXT:  %1 = tile.load %x[0:64, 0:256] : !tile.tile<64x256xf32>
+// CHECK-NEXT:  %2 = tile.apply @tanh_0 %1 : !tile.tile<64x256xf32>
+// CHECK-NEXT:  tile.store %2 -> %0[0:64, 0:256]
+// CHECK-NEXT:  %3 = tile.load %x[64:128, 0:256]
+// CHECK-NEXT:  %4 = tile.apply @tanh_0 %3
+// CHECK-NEXT:  tile.store %4 -> %0[64:128, 0:256]
+func.func @alone(%x: tensor<128x256xf32>) -> tensor<128x256xf32> {
+  %two = nn.constant 2.0 : tensor<f32>
+  %0 = nn.mul %x, %two : tensor<128x256xf32>
+  %1 = nn.tanh %0 : tensor<128x256xf32>
+  func.return %1 : tensor<128x256xf32>
+}
+
+// -----
+
+// A kept halo is set aside compactly and joined to the next tile, whose origin keeps the new rows aligned.
+// Nine rows and then seven fill three croutons where sixteen fill two, and that padding counts as repeated work.
+// CHECK:       npu.macs = 65536 : i64, npu.recomputed_macs = 32768
+// CHECK-LABEL: @halo
+// CHECK:       tile.load %x[0:1, 0:32, 0:9, 0:4]
+// CHECK:       %[[W:.*]] = tile.load %{{.*}} : !tile.tile<32x32x1x1xf16, crouton<rows = [1], cols = [0]>>
+// CHECK-NEXT:  %[[TOP:.*]] = tile.apply @conv_1 %{{.*}}, %[[W]]
+// CHECK-NEXT:  %[[HALO:.*]] = tile.join %[[TOP]][0:1, 0:32, 7:9, 0:4] : !tile.tile<1x32x2x4xf16>
+// CHECK:       tile.load %x[0:1, 0:32, 9:16, 0:4]
+// CHECK:       %[[NEW:.*]] = tile.apply @conv_4 %{{.*}}, %[[W]]
+// CHECK-NEXT:  tile.join %[[HALO]], %[[NEW]] into [0:1, 0:32, 0:2, 0:4], [0:1, 0:32, 2:9, 0:4] : {{.*}}origin = [6, 0, 0]>>
+func.func @halo(%x: tensor<1x32x16x4xf16>) -> tensor<1x32x16x4xf16> {
+  %w = nn.constant 0.5 : tensor<32x32x1x1xf16>
+  %0 = nn.tanh %x {tile.group = 0} : tensor<1x32x16x4xf16>
+  %1 = nn.conv %0, %w {tile.group = 0} : tensor<1x32x16x4xf16>
+  %2 = nn.pool %1 <combine = max, window = [3, 1], strides = [1, 1], dilations = [1, 1], pads = [1, 0, 1, 0]> {tile.group = 0, tile.loops = {axes = [2], sizes = [8], keep = true}} : tensor<1x32x16x4xf16>
+  func.return %2 : tensor<1x32x16x4xf16>
+}
+
+// -----
+
+// A reduction in pieces: the partial sums are wide, and updated in place.
+// CHECK:       nn.reduce %0 <combine = sum, axes = [1], to = f32>
+// CHECK:       nn.reduce %0, %1 <combine = sum, axes = [1], to = f32>
+// CHECK:       nn.reduce %0, %1 <combine = sum, axes = [1]> : tensor<4x1xf16>
+// CHECK-NEXT:  nn.sqrt
+// CHECK-LABEL: @pieces
+// CHECK:       %2 = tile.apply @reduce_0 %1 : !tile.tile<4x1xf32>
+// CHECK:       %4 = tile.apply @reduce_1 %3, %2 overwrites 1 : !tile.tile<4x1xf32>
+// CHECK:       tile.apply @reduce_2 %5, %4 : !tile.tile<4x1xf16>
+func.func @pieces(%x: tensor<4x96xf16>) -> tensor<4x1xf16> {
+  %0 = nn.reduce %x <combine = sum, axes = [1]> {tile.group = 0} : tensor<4x1xf16>
+  %1 = nn.sqrt %0 {tile.group = 0, tile.loops = {axes = [2], sizes = [32]}} : tensor<4x1xf16>
+  func.return %1 : tensor<4x1xf16>
+}
+
+// -----
+
+// Only the rows that are picked leave DRAM, and only they are compulsory.
+// CHECK:       npu.compulsory_bytes = 1056
+// CHECK-LABEL: @lookup
+// CHECK:       %1 = tile.load %ids
+// CHECK-NEXT:  tile.gather %table, %1 axis 0 : !tile.tile<4x64xf16>
+func.func @lookup(%table: tensor<50000x64xf16>, %ids: tensor<4xi64>) -> tensor<4x64xf16> {
+  %0 = nn.gather %table, %ids : tensor<4x64xf16>
+  func.return %0 : tensor<4x64xf16>
+}
+
+// -----
+
+func.func @no_such_axis(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @below {{tile.loops names axis 3, but the op's domain is [8]}}
+  %0 = nn.tanh %x {tile.group = 0, tile.loops = {axes = [3], sizes = [4]}} : tensor<8xf32>
+  func.return %0 : tensor<8xf32>
+}
+
+// -----
+
+func.func @needed_whole(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @below {{tiles along axis 0 must be a multiple of 8, not 4}}
+  %0 = nn.softmax %x <axes = [0]> {tile.group = 0, tile.loops = {axes = [0], sizes = [4]}} : tensor<8xf32>
+  func.return %0 : tensor<8xf32>
+}
+
+// -----
+
+func.func @malformed(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @below {{tile.loops needs distinct 'axes' and as many 'sizes'}}
+  %0 = nn.tanh %x {tile.group = 0, tile.loops = {axes = [0]}} : tensor<8xf32>
+  func.return %0 : tensor<8xf32>
+}
+
+// -----
+
+func.func @reduction_outside(%x: tensor<8x8xf32>) -> tensor<8x1xf32> {
+  // expected-error @below {{must put the loops over a reduction innermost}}
+  %0 = nn.reduce %x <combine = sum, axes = [1]> {tile.group = 0, tile.loops = {axes = [2, 0], sizes = [4, 4]}} : tensor<8x1xf32>
+  func.return %0 : tensor<8x1xf32>
+}
+
+// -----
+
+func.func @two_ends(%x: tensor<8xf32>) -> (tensor<8xf32>, tensor<8xf32>) {
+  // expected-error @below {{nothing later in its tile.group reads this op}}
+  %0 = nn.tanh %x {tile.group = 0} : tensor<8xf32>
+  %1 = nn.exp %x {tile.group = 0} : tensor<8xf32>
+  func.return %0, %1 : tensor<8xf32>, tensor<8xf32>
+}
+
+// -----
+
+func.func @tiled_already(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @below {{only nn ops can be tiled, not 'tile.output'}}
+  %y = tile.output : tensor<8xf32>
+  func.return %y : tensor<8xf32>
+}
