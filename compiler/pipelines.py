@@ -42,6 +42,7 @@ class HexagonPipeline:
             _step("convert-tile-to-vtcm"),
             _step("milp-place", effort=self.effort),
             _step("pack-vtcm"),
+            _step("prefetch"),
             _step("convert-vtcm-to-hexagon"),
             _step("verify-program"),
         ]

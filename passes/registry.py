@@ -20,8 +20,10 @@ PASSES = {
     "convert-tile-to-vtcm": "npu.passes.memory.convert_tile_to_vtcm:ConvertTileToVtcm",
     "milp-place": "npu.passes.memory.milp_place:MilpPlace",
     "pack-vtcm": "npu.passes.memory.pack_vtcm:PackVtcm",
+    "prefetch": "npu.passes.memory.prefetch:Prefetch",
     "convert-vtcm-to-hexagon": "npu.passes.hexagon.convert_vtcm_to_hexagon:ConvertVtcmToHexagon",
     "verify-program": "npu.passes.hexagon.verify_program:VerifyProgram",
+    "estimate-latency": "npu.passes.hexagon.estimate_latency:EstimateLatency",
 }
 
 

@@ -59,7 +59,7 @@ def rounded(seconds: float) -> float:
     return round(seconds, 9)
 
 
-def memory_seconds(nbytes: float, channels: int, width_bytes: int, efficiency: float, frequency_hz: float) -> float:
+def memory_seconds(nbytes: float, channels: int, width_bytes: float, efficiency: float, frequency_hz: float) -> float:
     """`frequency_hz` counts transfers, of which DDR makes two in each clock cycle."""
     return nbytes / (channels * width_bytes * efficiency * frequency_hz)
 

@@ -12,6 +12,7 @@ from npu.dialects.context import NpuContext
 from npu.dialects.errors import NpuError
 from npu.passes.memory.milp_place import MilpPlace
 from npu.passes.memory.pack_vtcm import PackVtcm
+from npu.passes.memory.prefetch import Prefetch
 from support.programs import check, lower, on_chip, ops_of
 
 ROW = 500  # elements: a little less than a crouton
@@ -123,6 +124,28 @@ def test_boxes_and_offsets_share_a_memory(first, second):
     kept = [alloc.runs() for alloc in allocs[1::2]]
     PackVtcm(second).apply(NpuContext(), module)
     assert [alloc.runs() for alloc in allocs[1::2]] == kept
+    assert_runs(module, expected)
+
+
+@pytest.mark.parametrize(("seed", "croutons", "cores"), [(0, 10, 1), (1, 12, 1), (2, 20, 1), (3, 12, 2), (4, 10, 3)])
+def test_prefetching_changes_neither_values_nor_traffic(seed, croutons, cores):
+    text, expected = random_program(seed, 60)
+    module = placed(text, croutons, cores, effort=0)
+    order = ops_of(module, vtcm.LoadOp | vtcm.FillOp | vtcm.ApplyOp)
+    Prefetch().apply(NpuContext(), module)
+    assert ops_of(module, vtcm.LoadOp | vtcm.FillOp | vtcm.ApplyOp) != order
+    assert_runs(module, expected)
+
+
+def test_prefetching_keeps_clear_of_boxes():
+    text, expected = random_program(2, 30)
+    module = on_chip(print_module(placed(text, 10, addresses=False)), capacity_bytes=24 * 2048)
+    PackVtcm((3, 3, 2)).apply(NpuContext(), module)
+    for load in ops_of(module, vtcm.LoadOp):
+        alloc = load.operands[1].owner
+        if len(alloc.runs()) == 1:
+            alloc.offset, alloc.corner, alloc.extent, alloc.space = alloc.runs()[0][0], None, None, None
+    Prefetch().apply(NpuContext(), module)
     assert_runs(module, expected)
 
 

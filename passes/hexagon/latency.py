@@ -1,0 +1,158 @@
+"""The time that a Hexagon program takes, by an analytical model of the chip.
+
+`steps_of` counts what each op does, and needs no speeds. `time_steps` prices the counts and schedules them, and
+needs no IR. So a program is read once, however many sets of speeds are tried on it.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from npu.dialects import hexagon, nn, vtcm
+from npu.dialects.hexagon import AsyncOp, Engine, Queue
+from npu.dialects.ir import OpError, entry
+from npu.dialects.target import Speeds
+from npu.dialects.tile import Layout, ViewOp, kernels, tile_of
+from npu.passes.analysis.timing import Schedule, Task, memory_seconds, schedule
+from npu.passes.analysis.work import VECTOR_BYTES, arithmetic
+
+DRAM, VTCM = "DRAM", "VTCM"
+_GIGA, _MEGA, _PERCENT, _BITS_PER_BYTE = 1e9, 1e6, 100, 8
+
+
+class Work(NamedTuple):
+    """What one op does."""
+
+    queue: Queue
+    vtcm_bytes: int
+    """Read and written on the chip."""
+    is_float: bool = False
+    macs: int = 0
+    matrix_macs: float = 0
+    vector_instructions: float = 0
+    descriptors: int = 0
+    data_bytes: int = 0
+    """Inputs, outputs, spills and fills."""
+    weight_bytes: int = 0
+    cache_bytes: int = 0
+    sent_bytes: int = 0
+    multicast_bytes: int = 0
+
+    @property
+    def dram_bytes(self) -> int:
+        return self.data_bytes + self.weight_bytes + self.cache_bytes
+
+
+class Step(NamedTuple):
+    work: Work
+    after: tuple[int, ...]
+    """A wait holds back every later op, so these are the latest steps of each queue that have been waited for."""
+
+
+def steps_of(module: ModuleOp) -> dict[AsyncOp, Step]:
+    """In the order of the program."""
+    counter = _WorkCounter(module)
+    steps: dict[AsyncOp, Step] = {}
+    issued: dict[SSAValue, tuple[Queue, int]] = {}
+    waited: dict[Queue, int] = {}
+    for op in entry(module).body.block.ops:
+        if isinstance(op, hexagon.WaitOp):
+            queue, position = issued[op.operands[0]]
+            waited[queue] = max(position, waited.get(queue, 0))
+        elif isinstance(op, AsyncOp):
+            work = counter.count(op)
+            issued[op.result] = work.queue, len(steps)
+            steps[op] = Step(work, tuple(waited.values()))
+        elif isinstance(op, nn.ComputeOp) or (isinstance(op, ViewOp) and op.operands):
+            raise OpError(op, f"'{op.name}' is on no engine, so it has no time; run hexagon-pipeline first")
+    return steps
+
+
+class _WorkCounter:
+    def __init__(self, module: ModuleOp) -> None:
+        self._kernels = kernels(module)
+        self._calls: dict[tuple[str, Layout, Queue], Work] = {}
+        self._just_sent: dict[Queue, SSAValue | None] = {}
+
+    def count(self, op: AsyncOp) -> Work:
+        if isinstance(op, hexagon.DmaOp):
+            return self._transfer(op)
+        if isinstance(op, vtcm.KernelStep):
+            return self._call(op)
+        size = op.views[0].spec.nbytes if isinstance(op, vtcm.CopyOp) else tile_of(op.operands[0]).nbytes
+        return Work(op.queue, 2 * size, vector_instructions=size / VECTOR_BYTES)
+
+    def _call(self, op: AsyncOp) -> Work:
+        key = symbol, layout, queue = op.kernel, tile_of(op.operands[-(op.writes or 1)]).layout, op.queue
+        if key not in self._calls:
+            kernel = self._kernels[symbol]
+            touched = sum(spec.nbytes for spec in (*kernel.parameters, kernel.result_spec))
+            self._calls[key] = Work(queue, touched, *arithmetic(kernel, layout))
+        return self._calls[key]
+
+    def _transfer(self, op: hexagon.DmaOp) -> Work:
+        queue, source = op.queue, op.operands[0]
+        size = sum([descriptor.nbytes for descriptor in op.descriptors])
+        count = sum([prod([loop.turns for loop in descriptor.repeats]) for descriptor in op.descriptors])
+        again = self._just_sent.get(queue) is source
+        self._just_sent[queue] = source if isinstance(op, hexagon.SendOp) else None
+        if isinstance(op, hexagon.SendOp):
+            return Work(queue, size, descriptors=count, sent_bytes=size * (not again), multicast_bytes=size * again)
+        if isinstance(source.owner, nn.ConstantOp):
+            return Work(queue, size, descriptors=count, weight_bytes=size)
+        return Work(queue, size, descriptors=count, data_bytes=size)
+
+
+def time_steps(steps: Sequence[Step], speeds: Speeds) -> Schedule:
+    priced = {work: _task(work, speeds) for work in dict.fromkeys([step.work for step in steps])}
+    tasks = []
+    for work, after in steps:
+        engine, seconds, _, shares = priced[work]
+        tasks.append(Task(engine, seconds, after, shares))
+    return schedule(tasks, speeds.call_ns / _GIGA)
+
+
+def dram_seconds(nbytes: float, speeds: Speeds, percent: int = _PERCENT) -> float:
+    """`percent` is the rate for this kind of data, relative to the usual one."""
+    efficiency = speeds.dram_percent / _PERCENT * percent / _PERCENT
+    width = speeds.dram_width_bits / _BITS_PER_BYTE
+    return memory_seconds(nbytes, speeds.dram_channels, width, efficiency, speeds.dram_megatransfers * _MEGA)
+
+
+def matrix_rate(speeds: Speeds, floats: bool) -> float:
+    """Multiply-accumulates in a second."""
+    return _GIGA * (speeds.matrix_float_gmacs if floats else speeds.matrix_integer_gmacs)
+
+
+def vector_rate(speeds: Speeds, floats: bool) -> float:
+    """Instructions in a second, on all of a core's units."""
+    percent = speeds.vector_float_percent if floats else speeds.vector_integer_percent
+    return speeds.vector_units * speeds.clock_mhz * _MEGA * percent / _PERCENT
+
+
+def _task(work: Work, speeds: Speeds) -> Task:
+    """An op takes as long as the slowest thing that it needs: its own engine, or a resource that it shares."""
+    (core, engine), clock = work.queue, speeds.clock_mhz * _MEGA
+    shares = [(_named(VTCM, core), work.vtcm_bytes / speeds.vtcm_bytes_per_cycle / clock)]
+    vector = work.vector_instructions / vector_rate(speeds, work.is_float)
+    if engine is Engine.DMA:
+        cycles = work.sent_bytes / speeds.single_write_bytes_per_cycle
+        cycles += work.multicast_bytes / speeds.multicast_bytes_per_cycle
+        seconds = work.descriptors * speeds.descriptor_ns / _GIGA + cycles / clock
+        memory = dram_seconds(work.data_bytes, speeds)
+        memory += dram_seconds(work.weight_bytes, speeds, speeds.dram_weight_percent)
+        memory += dram_seconds(work.cache_bytes, speeds, speeds.dram_cache_percent)
+        shares += [(DRAM, memory)] if memory else []
+    elif engine is Engine.HMX:
+        seconds = speeds.step_ns / _GIGA + work.matrix_macs / matrix_rate(speeds, work.is_float)
+        shares += [(_named(Engine.HVX, core), vector)] if vector else []
+    else:
+        seconds = speeds.step_ns / _GIGA + vector
+    return Task(_named(engine, core), seconds, shares=shares)
+
+
+def _named(part: str, core: int) -> str:
+    return f"{part} of core {core}" if core else str(part)

@@ -1,0 +1,129 @@
+"""`prefetch`: lets DMA run ahead of the kernels, by moving loads and fills into holes of a placed program."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from npu.dialects import vtcm
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import OpError, functions
+from npu.dialects.target import chip_of
+from npu.dialects.tile import CROUTON_BYTES, ViewOp
+from npu.passes.memory.buffer_program import allocs_of, steps_of
+from npu.passes.solvers.hoisting import Tenancy, Transfer, hoist
+
+_WRITES_OVERTAKEN = 1
+"""Stores and spills share the queue and hold memory until they are done, so few may be made to wait."""
+
+
+@dataclass(frozen=True)
+class Prefetch(ModulePass):
+    """Start each load and fill as early as free memory allows. Only its own buffer moves, and no traffic changes."""
+
+    name = "prefetch"
+
+    distance: int = 64
+    """The most steps that a transfer moves up by."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.distance < 0:
+            raise NpuError(f"{self.name}: distance is a number of steps, and cannot be {self.distance}")
+        room = chip_of(op).capacity_bytes // CROUTON_BYTES
+        for function in functions(op):
+            self._prefetch(function, room)
+
+    def _prefetch(self, function: FuncOp, room: int) -> None:
+        moments = _moments(function)
+        homes = _homes(function, moments)
+        transfers: defaultdict[int, dict[ViewOp, Transfer]] = defaultdict(dict)
+        for moment, earliest in self._earliest_moments(moments).items():
+            alloc = _target(moments[moment])
+            if alloc.offset is not None and homes[alloc][0].lower == moment:
+                transfers[alloc.core or 0][moments[moment]] = Transfer(homes[alloc][0], earliest)
+        starts: dict[ViewOp, int] = {}
+        for core, its_transfers in transfers.items():
+            tenancies = [run for alloc, runs in homes.items() if (alloc.core or 0) == core for run in runs]
+            for step, target in zip(its_transfers, hoist(tenancies, list(its_transfers.values()), room), strict=True):
+                _target(step).offset = target.offset * CROUTON_BYTES
+                starts[step] = target.lower
+        _reorder(function, moments, starts)
+
+    def _earliest_moments(self, moments: list[ViewOp]) -> dict[int, int]:
+        """For each load and fill, the first moment that is in reach and after its source was last written."""
+        written: dict[SSAValue, int] = {}
+        recent_writes = deque([0], maxlen=_WRITES_OVERTAKEN + 1)
+        earliest = {}
+        for moment, op in enumerate(moments):
+            if isinstance(op, vtcm.SpillOp | vtcm.StoreOp):
+                written[op.result if isinstance(op, vtcm.SpillOp) else op.operands[1]] = moment + 1
+                recent_writes.append(moment + 1)
+            elif isinstance(op, vtcm.LoadOp | vtcm.FillOp):
+                earliest[moment] = max(written.get(op.operands[0], 0), recent_writes[0], moment - self.distance)
+        return earliest
+
+
+def _target(transfer: ViewOp) -> vtcm.AllocOp:
+    alloc = transfer.operands[-1].owner
+    assert isinstance(alloc, vtcm.AllocOp)
+    return alloc
+
+
+def _moments(function: FuncOp) -> list[ViewOp]:
+    """The steps. A move is there twice, reading and then writing, because its two ends may overlap."""
+    moments = []
+    for step in steps_of(function):
+        if not step.name.startswith("vtcm."):
+            raise OpError(step, f"'{step.name}' has its waits already; run prefetch before the steps are lowered")
+        moments += [step, step] if isinstance(step, vtcm.MoveOp) else [step]
+    return moments
+
+
+def _amid_move(moments: list[ViewOp], moment: int) -> bool:
+    return moment > 0 and moments[moment - 1] is moments[moment]
+
+
+def _homes(function: FuncOp, moments: list[ViewOp]) -> dict[vtcm.AllocOp, list[Tenancy]]:
+    lower: dict[SSAValue, int] = {}
+    upper: dict[SSAValue, int] = {}
+    for moment, op in enumerate(moments):
+        values = list(op.operands)
+        if isinstance(op, vtcm.MoveOp):
+            values = [values[_amid_move(moments, moment)]]
+        for value in values:
+            lower.setdefault(value, moment)
+            upper[value] = moment + 1
+    homes = {}
+    for alloc in allocs_of(function):
+        if (buffer := alloc.result) in lower:
+            if not (runs := alloc.runs()):
+                raise OpError(
+                    alloc, "the buffer has no address, so no hole is known; run milp-place or pack-vtcm first"
+                )
+            spans = [(lo // CROUTON_BYTES, -(-hi // CROUTON_BYTES)) for lo, hi in runs]
+            homes[alloc] = [Tenancy(lower[buffer], upper[buffer], lo, hi - lo) for lo, hi in spans]
+    return homes
+
+
+def _reorder(function: FuncOp, moments: list[ViewOp], starts: dict[ViewOp, int]) -> None:
+    """Put each transfer, with the constant and the alloc that it names, before the step at its new moment."""
+    block = function.body.block
+    anchors: list[Operation | None] = [block.last_op] * (len(moments) + 1)
+    for moment, step in reversed(list(enumerate(moments))):
+        anchors[moment] = anchors[moment + 1] if step in starts or _amid_move(moments, moment) else step
+    arrivals: defaultdict[Operation | None, list[ViewOp]] = defaultdict(list)
+    for transfer, moment in starts.items():
+        arrivals[anchors[moment]].append(transfer)
+    passed: set[Operation] = set()
+    for op in list(block.ops):
+        for transfer in arrivals.get(op, ()):
+            for owner in (value.owner for value in transfer.operands):
+                if isinstance(owner, Operation) and owner not in passed:
+                    block.insert_op_before(block.detach_op(owner), op)
+                    passed.add(owner)
+            block.insert_op_before(block.detach_op(transfer), op)
+        passed.add(op)

@@ -1,0 +1,67 @@
+// RUN: npu-opt %s --split-input-file --pass-pipeline='builtin.module(set-target{name=%S/Inputs/round_speeds.toml},convert-vtcm-to-hexagon,estimate-latency)' | filecheck %s
+// RUN: not npu-opt %s --split-input-file --pass-pipeline='builtin.module(set-target,estimate-latency)' 2>&1 | filecheck %s --check-prefix=EARLY
+
+// EARLY: error: 'vtcm.load' is on no engine, so it has no time
+
+// Each load takes 2560 ns and each kernel 100 + 20. The second load hides the first kernel.
+
+// CHECK: npu.latency_s = {expected = 1.524000e-05 : f64, overlapped = 1.512000e-05 : f64, serial = 1.536000e-05 : f64}
+tile.kernel @relu(%x: tensor<1280xf16>) on vector {
+  %y = nn.relu %x : tensor<1280xf16>
+  tile.yield %y
+}
+func.func @main(%x: tensor<1280xf16>) {
+  %a = vtcm.alloc at 0 : !vtcm.buffer<1280xf16>
+  %b = vtcm.alloc at 4096 : !vtcm.buffer<1280xf16>
+  vtcm.load %x -> %a
+  vtcm.apply @relu %a -> %a
+  vtcm.load %x -> %b
+  vtcm.apply @relu %b -> %b
+  func.return
+}
+
+// -----
+
+// A weight of 2000 bytes takes 1000 ns. It is then sent once in 2000 ns, and multicast in 200.
+
+// CHECK: npu.latency_s = {expected = 1.320000e-05 : f64,
+func.func @main() {
+  %w = nn.constant 1.0 : tensor<1000xf16>
+  %a = vtcm.alloc at 0 : !vtcm.buffer<1000xf16>
+  %b = vtcm.alloc at 0 core 1 : !vtcm.buffer<1000xf16>
+  %c = vtcm.alloc at 0 core 2 : !vtcm.buffer<1000xf16>
+  vtcm.load %w -> %a
+  vtcm.send %a -> %b
+  vtcm.send %a -> %c
+  func.return
+}
+
+// -----
+
+// Two cores have a queue each but share DRAM, so their loads of 8000 ns do not overlap.
+
+// CHECK: npu.bound = "DRAM", {{.*}}npu.latency_s = {expected = 2.600000e-05 : f64, overlapped = 2.600000e-05 : f64, serial = 2.600000e-05 : f64}
+func.func @main(%x: tensor<4000xf16>) {
+  %a = vtcm.alloc at 0 : !vtcm.buffer<4000xf16>
+  %b = vtcm.alloc at 0 core 1 : !vtcm.buffer<4000xf16>
+  vtcm.load %x -> %a
+  vtcm.load %x -> %b
+  func.return
+}
+
+// -----
+
+// One row times a 20x32 matrix fills out to 32x32x32: 100 + 1024 ns.
+
+// CHECK: npu.latency_s = {expected = 1.112400e-05 : f64,
+tile.kernel @dense(%a: tensor<1x20xf16>, %b: tensor<20x32xf16>) on matrix {
+  %y = nn.matmul %a, %b : tensor<1x32xf16>
+  tile.yield %y
+}
+func.func @main() {
+  %a = vtcm.alloc at 0 : !vtcm.buffer<1x20xf16, crouton<rows = [0], cols = [1]>>
+  %b = vtcm.alloc at 2048 : !vtcm.buffer<20x32xf16, crouton<rows = [0], cols = [1]>>
+  %y = vtcm.alloc at 4096 : !vtcm.buffer<1x32xf16, crouton<rows = [0], cols = [1]>>
+  vtcm.apply @dense %a, %b -> %y
+  func.return
+}
