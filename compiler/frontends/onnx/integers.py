@@ -13,6 +13,7 @@ import numpy as np
 from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, constant, credit, scaled
 from npu.dialects import nn
+from npu.dialects.nn.movement import reshape_groups
 from npu.dialects.tensors import F32, F64, I32, Array
 
 _FRACTION_BITS = 22
@@ -92,7 +93,7 @@ def _requantize(real: Affine, scale: Array, zero_point: Tensor) -> Tensor:
 
 
 def _dequantized(x: Tensor, reach: int = _MAX_LOOK_BACK) -> Affine | None:
-    """The 8- or 16-bit integers behind `x`, seen through the reshapes and transposes that converters add."""
+    """The 8- or 16-bit integers behind `x`, seen through the views that converters add."""
     if isinstance(x.operator, nn.Dequantize):
         integers, scale, zero_point = x.operands
         if integers.dtype.itemsize > 2 or not (scale.known and zero_point.known and _positive(scale.array())):
@@ -100,26 +101,42 @@ def _dequantized(x: Tensor, reach: int = _MAX_LOOK_BACK) -> Affine | None:
         scales, zeros = scale.array().astype(F64), np.unique(zero_point.array())
         scales = np.array(scales.flat[0]) if (scales == scales.flat[0]).all() else scales
         return Affine(integers, scales, int(zeros[0])) if zeros.size == 1 else None
-    if not (reach and isinstance(x.operator, nn.Reshape | nn.Transpose)):
+    operator = x.operator
+    if not (reach and isinstance(operator, nn.Reshape | nn.Transpose | nn.Slice | nn.Pad | nn.Gather)):
+        return None
+    # Only in weights is it worth following what picks or pads: a transposed convolution rearranges its filters so.
+    if not (x.known or isinstance(operator, nn.Reshape | nn.Transpose)) or getattr(operator, "fill", 0):
         return None
     source = _dequantized(x.operands[0], reach - 1)
     if source is None or (moved := _moved_scale(source.scale, x)) is None:
         return None
-    return Affine(credit(apply(x.operator, source.integers), x.node), moved, source.zero)
+    if isinstance(operator, nn.Pad):
+        operator = replace(operator, fill=float(source.zero))
+    return Affine(credit(apply(operator, source.integers, *x.operands[1:]), x.node), moved, source.zero)
 
 
 def _moved_scale(scale: Array, view: Tensor) -> Array | None:
-    """The scale after a transpose, or after a reshape that only adds or drops axes of size 1."""
+    """The scale after a view. None if the view picks or pads along an axis on which the scale varies."""
     if not scale.ndim:
         return scale
     before = view.operands[0].shape
     scale = scale.reshape((1,) * (len(before) - scale.ndim) + scale.shape)
-    if isinstance(view.operator, nn.Transpose):
-        return scale.transpose(view.operator.permutation)
-    if [n for n in before if n > 1] != [n for n in view.shape if n > 1]:
-        return None
-    sizes = (size for size, n in zip(scale.shape, before, strict=True) if n > 1)
-    return scale.reshape([next(sizes) if n > 1 else 1 for n in view.shape])
+    match view.operator:
+        case nn.Transpose(permutation=permutation):
+            return scale.transpose(permutation)
+        case nn.Gather(axis=axis):
+            picked = (1,) * view.operands[1].rank
+            return scale.reshape(views.replaced(scale.shape, axis, *picked)) if scale.shape[axis] == 1 else None
+        case nn.Reshape():
+            spread, after = list(scale.shape), [1] * view.rank
+            for old, new in reshape_groups(before, view.shape):
+                if any(scale.shape[axis] > 1 for axis in old):
+                    spread[old[0] : old[-1] + 1] = before[old[0] : old[-1] + 1]
+                    after[new[0] : new[-1] + 1] = view.shape[new[0] : new[-1] + 1]
+            return np.broadcast_to(scale, spread).reshape(after)
+        case nn.Pad(pads=pads) if min(pads) < 0:
+            return None
+    return scale if all(n == 1 or n == size for n, size in zip(scale.shape, view.shape, strict=True)) else None
 
 
 def _bytes(x: Tensor) -> Affine | None:

@@ -46,6 +46,14 @@ def test_a_relu_that_saturation_performs_is_dropped():
     assert net.ops(net.op("Relu", y), zero=0) == ["reshape", "conv", "requantize", "reshape"]
 
 
+@pytest.mark.parametrize(("size", "stride"), [(2, 2), (3, 2), (3, 1)])
+def test_transposed_convolution(size, stride):
+    net = Quantized()
+    x, filters = net.activation("x", (1, 4, 5, 5)), net.weights((4, 6, size, size), 1)
+    ops = net.ops(net.op("ConvTranspose", x, filters, net.random(6), strides=[stride] * 2))
+    assert "conv" in ops and "dequantize" not in ops
+
+
 def test_gemm_with_transposed_weights():
     net = Quantized()
     y = net.op("Gemm", net.activation("x", (9, 16)), net.weights((12, 16), 0), net.random(12), transB=1)
