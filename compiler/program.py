@@ -4,7 +4,7 @@ import json
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -15,13 +15,16 @@ from npu.compiler.models import read_ir
 from npu.compiler.report import Report, build_report, format_html, format_summary
 from npu.compiler.text import module_files
 from npu.compiler.weights import sibling_of
-from npu.dialects.errors import NpuError
+from npu.dialects.errors import NpuError, suggest
 from npu.dialects.tensors import Array
 
 if TYPE_CHECKING:
     from npu.compiler.simulate import Result
 
 PROGRAM_FILE, REPORT_FILE, PAGE_FILE = "program.mlir", "report.json", "report.html"
+_RUNNERS = {"simulator": "npu.compiler.simulate:run", "qemu": "npu.compiler.qemu:run"}
+_LANGUAGES = {"c": "npu.compiler.emit.c:c_files"}
+Runner = Literal["simulator", "qemu"]
 
 
 class Program:
@@ -31,15 +34,16 @@ class Program:
         self.module = module
         self.pipeline = pipeline
 
-    def run(self, inputs: Arrays) -> dict[str, Array]:
+    def run(self, inputs: Arrays, on: Runner = "simulator") -> dict[str, Array]:
         """The outputs, by the model's own names."""
-        return self.simulate(inputs).outputs
+        return self.simulate(inputs, on).outputs
 
-    def simulate(self, inputs: Arrays) -> "Result":
-        """The `outputs`, and the `counters` of the traffic that the simulator performed."""
-        from npu.compiler.simulate import run
-
-        return run(self.module, as_arrays(inputs))
+    def simulate(self, inputs: Arrays, on: Runner = "simulator") -> "Result":
+        """The `outputs`, and the `counters` of the traffic that the simulator performed; QEMU counts none."""
+        if on not in _RUNNERS:
+            raise NpuError(f"cannot run on {on!r}; {suggest(on, _RUNNERS)}")
+        result: Result = part(_RUNNERS[on])(self.module, as_arrays(inputs))
+        return result
 
     @cached_property
     def report(self) -> Report:
@@ -50,12 +54,15 @@ class Program:
         """The report in a few lines."""
         return format_summary(self.report)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the compile folder, whole or not at all. Other files in it are left alone."""
+    def save(self, folder: str | os.PathLike[str], emit: Literal["c"] | None = None) -> None:
+        """Write the compile folder, whole or not at all, with C if asked. Other files in it are left alone."""
+        if emit is not None and emit not in _LANGUAGES:
+            raise NpuError(f"cannot emit {emit!r}; {suggest(emit, _LANGUAGES)}")
         reports = {REPORT_FILE: json.dumps(self.report, indent=2) + "\n", PAGE_FILE: format_html(self.report)}
         weights = sibling_of(Path(PROGRAM_FILE)).name
         emitter = BACKENDS[self.report["family"]].files
         emitted = part(emitter)(self.module) if emitter else {}
+        emitted |= part(_LANGUAGES[emit])(self.module) if emit else {}
         write_folder(Path(folder), {**reports, **emitted, **module_files(self.module, PROGRAM_FILE)}, stale=[weights])
 
 

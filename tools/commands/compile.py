@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-O", dest="effort", type=int, choices=(0, 1, 2), help="0: heuristics only; 1: default; 2: search longer")
     add("--max-error", type=ratio, metavar="RATIO", help="the error allowed on the sample (default: 0.01)")
     add("--max-recompute", type=ratio, metavar="RATIO", help="the share of work that may be repeated (default: 0.25)")
+    add("--emit", choices=("c",), help="also write the program as C for the Hexagon DSP")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -34,5 +35,5 @@ def run(args: argparse.Namespace) -> None:
             args.model, args.target, shapes=args.shape, dims=args.dim, inputs=args.inputs, progress=progress, **options
         )
         progress("writing", 1, 1)
-        program.save(args.output)
+        program.save(args.output, args.emit)
     print(program.summary())

@@ -1,4 +1,4 @@
-"""`npu run`: a program in the simulator."""
+"""`npu run`: a program in the simulator, or its C under QEMU."""
 
 import argparse
 import json
@@ -22,6 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.json",
         help="where to write the traffic that the simulator counted",
     )
+    add(
+        "--on",
+        choices=("simulator", "qemu"),
+        default="simulator",
+        help="qemu builds a Hexagon program's C with clang, and runs that (default: simulator)",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -31,9 +37,11 @@ def run(args: argparse.Namespace) -> None:
 
     sources = [*files_of(args.program), args.inputs]
     require_distinct(args.output, sources)
+    if args.counters and args.on == "qemu":
+        raise NpuError("only the simulator counts traffic; leave out --counters or --on qemu")
     if args.counters:
         require_distinct(args.counters, [*sources, args.output])
-    result = load(args.program).simulate(args.inputs)
+    result = load(args.program).simulate(args.inputs, args.on)
     for note in result.notes:
         print(f"npu: note: {note}", file=sys.stderr)
     files: dict[Path, Contents] = {args.output: serialize_arrays(result.outputs)}

@@ -1,0 +1,1 @@
+"""Writes IR in the formats of other tools."""

@@ -1,0 +1,172 @@
+"""Matrix kernels of bytes on `vrmpy`, in place of the matrix unit, whose instructions are not public.
+
+One factor, the *columns*, varies along the lanes and is read from its croutons. The other gives the *rows*: the
+positions of the result that share those columns. `hvx_product` multiplies a few rows by one vector of columns.
+Rows are read where they lie too, unless the kernel has scratch into which to gather them, as for im2col.
+"""
+
+from math import prod
+from typing import NamedTuple
+
+from npu.compiler.emit.c.elements import Point
+from npu.compiler.emit.c.expressions import Expression, Load, Text
+from npu.compiler.emit.c.graph import Computed, Parameter, Tensor
+from npu.compiler.emit.c.indices import Index, Variable, unflatten
+from npu.compiler.emit.c.vectors import LANES, Lanes, VectorElements, VectorWriter
+from npu.compiler.emit.c.writer import for_loop
+from npu.dialects import nn
+from npu.dialects.tensors import I32
+
+# These three are also constants of `npu_hvx.h`.
+_ROWS = 8
+_ROW_RUN = 32
+"""How many terms of a row are neighbours in memory."""
+_COLUMN_RUN = 64
+"""How many terms of the columns one crouton holds."""
+_WORD_BYTES, _VECTOR_BYTES = 4, 128
+_ROW = Variable("row", _ROWS)
+
+
+class _Factor(NamedTuple):
+    element: Expression
+    zero_point: int
+
+    def describe(self, run_step: int) -> str:
+        """As an `hvx_factor`."""
+        return f"(hvx_factor){{{run_step}, {self.zero_point}, {'true' if self.element.dtype.kind == 'i' else 'false'}}}"
+
+
+class _Runs(NamedTuple):
+    """A factor whose terms lie in runs of a fixed length, `step` bytes apart."""
+
+    pointer: str
+    start: Index
+    step: int
+
+
+class _ProductElements(VectorElements):
+    """Notes the factors of the kernel's product, and leaves its sums to `hvx_product`."""
+
+    def __init__(self, lanes: Lanes) -> None:
+        super().__init__()
+        self.lanes = lanes
+        self.products: list[tuple[Variable, list[_Factor]]] = []
+
+    def fold(self, tensor: Computed, operator: nn.Reduction, point: Point) -> Expression:
+        is_bytes = all(operand.spec.dtype.itemsize == 1 for operand in tensor.operands[:2])
+        if not (isinstance(operator, nn.Contraction) and is_bytes):
+            return super().fold(tensor, operator, point)
+        extents = tensor.space.extents[len(point) :]
+        term = Variable("k", prod(extents))
+        elements = self.terms(tensor, (*point, *unflatten(Index.of(term), extents)))
+        self.products.append((term, list(map(_Factor, elements, operator.zero_points))))
+        return Text(f"sums[{_ROW}]", I32, [_ROW, self.lanes.lane])
+
+
+def _runs(element: Expression, term: Variable, length: int, lane: Variable | None = None) -> _Runs | None:
+    """The runs of the rows, or with a `lane` those of the columns, if they lie as `hvx_product` reads them."""
+    if not isinstance(element, Load):
+        return None
+    run, inside = Variable("run", -(-term.extent // length)), Variable("inside", min(length, term.extent))
+    offset = element.offset.substitute({term: Index.of(run) * length + Index.of(inside)})
+    steps, alignment = ({inside: LANES, lane: 1}, _VECTOR_BYTES) if lane else ({inside: 1}, _WORD_BYTES)
+    step = offset.step(run)
+    if step is None or any(x.extent > 1 and offset.step(x) != wanted for x, wanted in steps.items()):
+        return None
+    starts = offset.substitute(dict.fromkeys(steps, Index()))
+    return _Runs(element.pointer, starts.substitute({run: Index()}), step) if starts.is_multiple_of(alignment) else None
+
+
+class _ProductWriter(VectorWriter):
+    def __init__(self, lanes: Lanes, term: Variable, rows: _Factor, columns: _Factor) -> None:
+        super().__init__(lanes)
+        self.term, self.rows, self.columns = term, rows, columns
+        others = [x for x in lanes.loops if x != lanes.vector and x.extent > 1]
+        self.batch_axes = [x for x in others if x in columns.element.variables]
+        self.row_axes = [x for x in others if x not in self.batch_axes]
+        self.row_count = prod(x.extent for x in self.row_axes)
+        self.group = Variable("group", -(-self.row_count // _ROWS))
+
+    def write(self, result: Parameter, value: Expression, columns: _Runs, rows: _Runs | int) -> None:
+        """`rows` is where they lie, or else how many bytes of scratch there are for them."""
+        with self.loops([*self.batch_axes, self.group, self.lanes.vector]):
+            self.line("HVX_Vector sums[HVX_ROWS];")
+            self.line("hvx_clear(sums);")
+            if isinstance(rows, _Runs):
+                self._point_at_rows(rows)
+                self._multiply(rows.step, columns, str(self.term.extent))
+            else:
+                self._multiply_panels(rows, columns)
+            with self.block(for_loop(_ROW.name, self._rows_used), [_ROW, *self.row_axes]):
+                self._name_row(self._row_number)
+                self.store(result.pointer, result.addressing.offset(self.lanes.point), value)
+
+    @property
+    def _row_number(self) -> str:
+        return str(Index.of(self.group) * _ROWS + Index.of(_ROW))
+
+    @property
+    def _rows_used(self) -> str:
+        return _part_size(self.row_count, self.group, _ROWS)
+
+    def _name_row(self, number: str) -> None:
+        if self.row_axes:
+            indices = unflatten(Index.of(Variable("position", self.row_count)), [x.extent for x in self.row_axes])
+            names = ", ".join(f"{axis} = {index}" for axis, index in zip(self.row_axes, indices, strict=True))
+            self.line(f"const unsigned position = {number}, {names};")
+
+    def _point_at_rows(self, rows: _Runs) -> None:
+        with self.hoisted({self.group, *rows.start.variables}):
+            self.line("const void *rows[HVX_ROWS];")
+            with self.block(for_loop(_ROW.name, "HVX_ROWS")):
+                # The last group may be short. It repeats its last row, whose sums are then not stored.
+                self._name_row(f"npu_least({self._row_number}, {self.row_count - 1})")
+                self.line(f"rows[{_ROW}] = &{rows.pointer}[{rows.start}];")
+
+    def _multiply_panels(self, scratch: int, columns: _Runs) -> None:
+        """A panel is as many terms of each row as the scratch holds, which is most often all of them."""
+        length = scratch // _ROWS // _COLUMN_RUN * _COLUMN_RUN
+        panel = Variable("panel", -(-self.term.extent // length))
+        first, count = Index.of(panel) * length, _part_size(self.term.extent, panel, length)
+        with self.hoisted(()):
+            self.line("const void *rows[HVX_ROWS];")
+            self.line(f"hvx_divide_scratch(rows, scratch, {length});")
+        with self.loop(panel):
+            with (
+                self.hoisted({self.group, panel, *self.rows.element.variables}),
+                self.block(for_loop(_ROW.name, self._rows_used), [_ROW, *self.row_axes]),
+            ):
+                self._name_row(self._row_number)
+                with self.block(for_loop("inside", count), [self.term]):
+                    inside = Index.of(Variable("inside", length))
+                    self.line(f"const unsigned {self.term} = {first + inside};")
+                    self.line(f"scratch[{Index.of(_ROW) * length + inside}] = {self.value(self.rows.element)};")
+            start = columns.start + first // _COLUMN_RUN * columns.step
+            self._multiply(_ROW_RUN, columns._replace(start=start), count)
+
+    def _multiply(self, row_step: int, columns: _Runs, count: str) -> None:
+        self.line(f"hvx_product(sums, {count}, rows, {self.rows.describe(row_step)},")
+        self.line(f"            &{columns.pointer}[{columns.start}], {self.columns.describe(columns.step)});")
+
+
+def _part_size(total: int, part: Variable, size: int) -> str:
+    if part.extent == 1 or total % size == 0:
+        return str(min(total, size))
+    return f"npu_least({size}, {total} - {part} * {size})"
+
+
+def product_lines(tensor: Tensor, result: Parameter, lanes: Lanes, scratch: int) -> list[str] | None:
+    """The body of a matrix kernel with its lanes along this axis, if `vrmpy` can run it so."""
+    elements = _ProductElements(lanes)
+    value = elements.at(tensor, lanes.point)
+    if len(elements.products) != 1 or not lanes.can_compute(value):
+        return None
+    ((term, factors),) = elements.products
+    rows, columns = sorted(factors, key=lambda factor: lanes.lane in factor.element.variables)
+    column_runs = _runs(columns.element, term, _COLUMN_RUN, lanes.lane)
+    row_runs = scratch if scratch >= _ROWS * _COLUMN_RUN else _runs(rows.element, term, _ROW_RUN)
+    if lanes.lane in rows.element.variables or not (column_runs and row_runs):
+        return None
+    writer = _ProductWriter(lanes, term, rows, columns)
+    writer.write(result, value, column_runs, row_runs)
+    return writer.lines
