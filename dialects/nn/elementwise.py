@@ -55,6 +55,7 @@ def _power(a: Array, b: Array) -> Any:
     return np.power(a, b) if is_float(a.dtype) else np.where(b < 0, np.float_power(a, b).astype(a.dtype), a ** abs(b))
 
 
+_EXACT_ERF = np.frompyfunc(math.erf, 1, 1)
 _ERF_SERIES = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in reversed(range(5))]
 _ERF_TAIL = [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0]
 
@@ -70,7 +71,7 @@ def _horner(coefficients: list[float], x: Array) -> Array:
 def _erf(x: Array) -> Any:
     """NumPy has no erf. In fp32: the Taylor series near 0, else Abramowitz and Stegun's 7.1.26."""
     if x.dtype == F64:
-        return np.vectorize(math.erf, otypes=[F64])(x)
+        return np.positive(_EXACT_ERF(x), dtype=F64, casting="unsafe")
     size, square = np.abs(x), x * x
     tail = 1 - _horner(_ERF_TAIL, 1 / (1 + 0.3275911 * size)) * np.exp(-square)
     return np.where(size < 0.4, x * _horner(_ERF_SERIES, square), np.copysign(tail, x))

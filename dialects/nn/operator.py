@@ -15,6 +15,8 @@ from npu.dialects.syntax import require
 from npu.dialects.tensors import Array, DType, Shape, Spec, wide
 
 OPERATORS: dict[str, type["Operator"]] = {}
+OTHER_OPERATORS: dict[str, type["Operator"]] = {}
+"""The operators of other dialects, by their full names."""
 OperatorT = TypeVar("OperatorT", bound=type["Operator"])
 
 
@@ -31,6 +33,7 @@ class Kind(Enum):
 class Operator(ABC):
     """The fields of a subclass are the op's parameters: ints, floats, bools, words, int tuples or element types."""
 
+    dialect: ClassVar[str] = "nn"
     name: ClassVar[str]
     kind: ClassVar[Kind]
     arity: ClassVar[Sequence[int]] = (1,)
@@ -55,9 +58,13 @@ class Operator(ABC):
         return 0
 
 
+def full_name(operator: Operator | type[Operator]) -> str:
+    return operator.name if operator.dialect == "nn" else f"{operator.dialect}.{operator.name}"
+
+
 def register(cls: OperatorT) -> OperatorT:
-    """Make an operator an op of the `nn` dialect."""
-    OPERATORS[cls.name] = cls
+    """Make an operator an op of its dialect."""
+    (OPERATORS if cls.dialect == "nn" else OTHER_OPERATORS)[full_name(cls)] = cls
     return cls
 
 

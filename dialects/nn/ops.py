@@ -17,7 +17,7 @@ from npu.dialects.context import lookup_of
 from npu.dialects.ir import PlainOp, traits
 from npu.dialects.nn.data import Constant
 from npu.dialects.nn.data_syntax import format_constant, parse_constant
-from npu.dialects.nn.operator import OPERATORS, Operator, infer
+from npu.dialects.nn.operator import OPERATORS, OTHER_OPERATORS, Operator, full_name, infer
 from npu.dialects.nn.parameters import format_parameters, parse_parameters
 from npu.dialects.syntax import parse_operand, require
 from npu.dialects.tensors import Spec, spec_of, tensor_type
@@ -30,10 +30,11 @@ class OperatorAttr(Data[Operator]):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Operator:
         with parser.in_angle_brackets():
-            return parse_parameters(parser, OPERATORS[parser.parse_keyword_in(OPERATORS)])
+            known = OPERATORS | OTHER_OPERATORS
+            return parse_parameters(parser, known[parser.parse_keyword_in(known)])
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data.name}{format_parameters(self.data)}>")
+        printer.print_string(f"<{full_name(self.data)}{format_parameters(self.data)}>")
 
 
 @irdl_attr_definition
@@ -137,7 +138,8 @@ class ComputeOp(TensorOp):
 
 @cache
 def op_class(operator: type[Operator]) -> type[ComputeOp]:
-    return type(f"{operator.__name__}Op", (ComputeOp,), {"name": f"nn.{operator.name}", "operator_class": operator})
+    members = {"name": f"{operator.dialect}.{operator.name}", "operator_class": operator}
+    return type(f"{operator.__name__}Op", (ComputeOp,), members)
 
 
 def constant_value(value: SSAValue) -> Constant | None:

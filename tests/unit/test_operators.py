@@ -118,7 +118,7 @@ class Case:
 
 
 # Their maps only bound what they read, so they are held to loops of their own below.
-NOT_AFFINE = {"reshape", "gather", "im2col", "online_softmax"}
+NOT_AFFINE = {"cumsum", "reshape", "gather", "im2col", "online_softmax"}
 PRIMITIVES = [name for name, cls in nn.OPERATORS.items() if not issubclass(cls, nn.Composite)]
 cases = st.integers(0, 2**32).map(lambda seed: Case(np.random.default_rng(seed)))
 repeatable = settings(derandomize=True, deadline=None, max_examples=25)
@@ -178,6 +178,12 @@ def test_online_softmax_in_pieces_is_softmax_then_matmul(case):
     state = nn.evaluate(nn.OnlineSoftmax(), scores[:, cut:], values[cut:], state)
     weights = np.exp(scores) / np.exp(scores).sum(1, keepdims=True)
     np.testing.assert_allclose(state[:, :2] / state[:, 2:3], weights @ values, atol=1e-12)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_cumsum_agrees_with_numpy(axis):
+    x = np.random.default_rng(0).normal(size=(2, 3, 4))
+    np.testing.assert_allclose(nn.evaluate(nn.Cumsum(axis), x), np.cumsum(x, axis))
 
 
 def test_erf_agrees_with_the_c_library():
