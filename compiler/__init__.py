@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from npu.compiler.compilation import compile
     from npu.compiler.program import Program, load
+    from npu.compiler.sweeps import sweep
     from npu.dialects.errors import NpuError
 
-__all__ = ["NpuError", "Program", "compile", "load"]
+__all__ = ["NpuError", "Program", "compile", "load", "sweep"]
 
 _HOMES = {
     "NpuError": "npu.dialects.errors",
     "Program": "npu.compiler.program",
     "compile": "npu.compiler.compilation",
     "load": "npu.compiler.program",
+    "sweep": "npu.compiler.sweeps",
 }
 
 

@@ -13,10 +13,17 @@ class Backend(NamedTuple):
     """`(report) -> list of (label, text)`: its own lines of the summary."""
     files: str | None = None
     """`(module) -> dict` of contents by file name: what it adds to a compile folder."""
+    timeline: str | None = None
+    """`(module) -> Timeline | None`: the source of the memory map, the trace and the costs of nodes. A family without
+    one may still give `latency_s` and `bound` among its figures."""
 
 
 BACKENDS = {
-    "hexagon": Backend("hexagon-pipeline", "npu.compiler.report.figures:hexagon_figures"),
+    "hexagon": Backend(
+        "hexagon-pipeline",
+        "npu.compiler.report.figures:hexagon_figures",
+        timeline="npu.compiler.report.hexagon_timeline:hexagon_timeline",
+    ),
 }
 
 

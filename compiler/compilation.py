@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
+from npu.compiler import advice
 from npu.compiler.arrays import Arrays
 from npu.compiler.backends import BACKENDS
-from npu.compiler.models import Model, import_model
-from npu.compiler.pipelines import PIPELINES, Precision
+from npu.compiler.models import Imported, Model, import_model
+from npu.compiler.pipelines import PIPELINES, Objective, Precision
 from npu.compiler.program import Program
+from npu.compiler.report import Report
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import parse_size
 from npu.dialects.target import Target, load_target
@@ -28,6 +32,8 @@ def compile(
     effort: int | None = None,
     max_error: float | None = None,
     max_recompute: float | None = None,
+    objective: Objective | None = None,
+    advise: bool = False,
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
     inputs: Arrays | None = None,
@@ -46,6 +52,8 @@ def compile(
         effort: 0 uses heuristics only, and 2 searches longest.
         max_error: The relative RMS error on the sample that "relaxed" stays within, and "native" warns above.
         max_recompute: The share of the multiply-accumulates that may be repeated to save traffic.
+        objective: "bytes" plans for the least traffic. "latency" makes several plans and keeps the fastest.
+        advise: Compile again with other options, and put what would help in the report.
         shapes: The shapes of inputs, by name.
         dims: The values of symbolic sizes, by name.
         inputs: A sample. It fixes shapes, and lets the compiler find overflow and measure precision loss.
@@ -54,16 +62,39 @@ def compile(
     # The chip is checked first so that a misspelt name does not wait for a large model to be read.
     chip = load_target(os.fspath(target))
     budget = (chip if vtcm is None else chip.with_budget(parse_size(vtcm))).capacity_bytes
-    given = {"precision": precision, "effort": effort, "max_error": max_error, "max_recompute": max_recompute}
-    options = _options(chip, {"target": os.fspath(target), "vtcm": budget, **given})
+    tuning = {"precision": precision, "effort": effort, "max_error": max_error, "max_recompute": max_recompute}
+    given = {"target": os.fspath(target), "vtcm": budget, "objective": objective, **tuning}
+    read = partial(import_model, model, shapes, dims, inputs)
+    options = _options(chip, given)
+    program = _fastest(read, options, progress)
+
+    def recompile(**changes: object) -> Report:
+        changed = _options(chip, {**given, **changes})
+        return (program if changed == options else _fastest(read, changed, progress)).report
+
+    if advise:
+        program.report["advice"] = advice.advise(program.report, chip, recompile)
+    return program
+
+
+def _fastest(read: Callable[[], Imported], options: Any, progress: Progress) -> Program:
+    """The first rival wins a tie, and only its failure is the user's to hear of: the others have less memory."""
+    first, *others = options.rivals() if hasattr(options, "rivals") else [options]
+    best = _run(read, first, progress)
+    for rival in others:
+        with suppress(NpuError):
+            best = min(best, _run(read, rival, progress), key=lambda each: each.report["latency_s"]["expected"])
+    return best
+
+
+def _run(read: Callable[[], Imported], options: Any, progress: Progress) -> Program:
     pipeline = f"builtin.module({options.name}{{{format_options(options)}}})"
     passes = parse_pipeline(pipeline, PIPELINES)
-
     stages = len(passes) + 1
     done = iter(range(stages))
     progress("import", next(done), stages)
     with paused_gc():
-        imported = import_model(model, shapes, dims, inputs)
+        imported = read()
         with imported.locating_errors():
             run_pipeline(imported.module, passes, before=lambda step: progress(step.name, next(done), stages))
     return Program(imported.module, pipeline)

@@ -1,6 +1,6 @@
 """Named pipelines. Each takes options as a pass does, and stands for a list of passes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, TypeAlias
 
 from xdsl.passes import ModulePass
@@ -8,6 +8,8 @@ from xdsl.passes import ModulePass
 from npu.passes.registry import load_pass
 
 Precision: TypeAlias = Literal["native", "keep", "relaxed"]
+Objective: TypeAlias = Literal["bytes", "latency"]
+_SHARES_TRIED = (1.0, 0.7, 0.5, 0.35)
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,14 @@ class HexagonPipeline:
     effort: int = 1
     max_recompute: float = 0.25
     max_error: float = 0.01
+    objective: Objective = "bytes"
+    share: float = 1.0
+
+    def rivals(self) -> list["HexagonPipeline"]:
+        """The pipelines to run, of which the fastest is kept. The planner sees neither overlap nor addresses."""
+        if self.objective != "latency":
+            return [self]
+        return [replace(self, objective="bytes"), *(replace(self, share=share) for share in _SHARES_TRIED)]
 
     def passes(self) -> list[ModulePass]:
         planning = {"max_recompute": self.max_recompute, "effort": self.effort}
@@ -32,9 +42,11 @@ class HexagonPipeline:
             _step("canonicalize"),
             _step("fold-affine"),
             _step("cse-checksum"),
+            _step("detect-patterns"),
+            _step("canonicalize"),
             *([] if self.precision == "keep" else [_step("calibrate")]),
             _step("relaxed-precision-cast", mode=self.precision, max_error=self.max_error, **planning),
-            _step("min-cut-spill", **planning),
+            _step("min-cut-spill", objective=self.objective, share=self.share, **planning),
             _step("tile-groups"),
             _step("im2col"),
             _step("concat-in-place"),

@@ -12,7 +12,7 @@ from npu.compiler.arrays import Arrays, as_arrays
 from npu.compiler.backends import BACKENDS, part
 from npu.compiler.files import write_folder
 from npu.compiler.models import read_ir
-from npu.compiler.report import Report, build_report, format_html, format_summary
+from npu.compiler.report import Report, Timeline, build_report, format_html, format_summary, format_trace, timeline_of
 from npu.compiler.text import module_files
 from npu.compiler.weights import sibling_of
 from npu.dialects.errors import NpuError, suggest
@@ -21,7 +21,7 @@ from npu.dialects.tensors import Array
 if TYPE_CHECKING:
     from npu.compiler.simulate import Result
 
-PROGRAM_FILE, REPORT_FILE, PAGE_FILE = "program.mlir", "report.json", "report.html"
+PROGRAM_FILE, REPORT_FILE, PAGE_FILE, TRACE_FILE = "program.mlir", "report.json", "report.html", "trace.json"
 _RUNNERS = {"simulator": "npu.compiler.simulate:run", "qemu": "npu.compiler.qemu:run"}
 _LANGUAGES = {"c": "npu.compiler.emit.c:c_files"}
 Runner = Literal["simulator", "qemu"]
@@ -48,7 +48,11 @@ class Program:
     @cached_property
     def report(self) -> Report:
         """What `report.json` holds. Only a program that has been compiled all the way has one."""
-        return build_report(self.module, self.pipeline)
+        return build_report(self.module, self.pipeline, self._timeline)
+
+    @cached_property
+    def _timeline(self) -> Timeline | None:
+        return timeline_of(self.module)
 
     def summary(self) -> str:
         """The report in a few lines."""
@@ -58,19 +62,29 @@ class Program:
         """Write the compile folder, whole or not at all, with C if asked. Other files in it are left alone."""
         if emit is not None and emit not in _LANGUAGES:
             raise NpuError(f"cannot emit {emit!r}; {suggest(emit, _LANGUAGES)}")
-        reports = {REPORT_FILE: json.dumps(self.report, indent=2) + "\n", PAGE_FILE: format_html(self.report)}
+        reports = {
+            REPORT_FILE: json.dumps(self.report, indent=2) + "\n",
+            PAGE_FILE: format_html(self.report, self._timeline),
+            **({TRACE_FILE: format_trace(self._timeline, self.report["target"])} if self._timeline else {}),
+        }
         weights = sibling_of(Path(PROGRAM_FILE)).name
         emitter = BACKENDS[self.report["family"]].files
         emitted = part(emitter)(self.module) if emitter else {}
         emitted |= part(_LANGUAGES[emit])(self.module) if emit else {}
-        write_folder(Path(folder), {**reports, **emitted, **module_files(self.module, PROGRAM_FILE)}, stale=[weights])
+        write_folder(
+            Path(folder), {**reports, **emitted, **module_files(self.module, PROGRAM_FILE)}, stale=[weights, TRACE_FILE]
+        )
 
 
 def load(path: str | os.PathLike[str]) -> Program:
-    """The program in a compile folder, or in an `.mlir` file at any level."""
+    """The program in a compile folder, in an `.mlir` file at any level, or in an `.hwx` or `.ane` file."""
     path = Path(path)
     if path.suffix == ".onnx":
         raise NpuError("this is a model, not a program; give it to `npu compile` or `npu import` first", str(path))
+    if path.suffix in (".hwx", ".ane", ".anec") and not os.path.isdir(path):
+        from npu.compiler.frontends.ane import disassemble
+
+        return Program(disassemble(path))
     if not os.path.isdir(path):
         return Program(read_ir(path).module)
     if not os.path.exists(path / PROGRAM_FILE):
@@ -84,7 +98,10 @@ def files_of(path: Path) -> list[Path]:
     """The files that make up the program at this path."""
     if not os.path.isdir(path):
         return [path, sibling_of(path)]
-    return [path / PROGRAM_FILE, sibling_of(path / PROGRAM_FILE), path / REPORT_FILE, path / PAGE_FILE]
+    return [
+        sibling_of(path / PROGRAM_FILE),
+        *(path / name for name in (PROGRAM_FILE, REPORT_FILE, PAGE_FILE, TRACE_FILE)),
+    ]
 
 
 def _saved_pipeline(report: Path) -> str | None:

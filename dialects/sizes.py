@@ -1,4 +1,4 @@
-"""Byte counts as people write them. Every unit is binary, as on-chip memories are."""
+"""Byte counts and times as people write them. Every unit of size is binary, as on-chip memories are."""
 
 import re
 from fractions import Fraction
@@ -27,3 +27,10 @@ def format_size(count: int) -> str:
         if abs(count) >= unit:
             return f"{count / unit:.2f}".rstrip("0").rstrip(".") + f" {name}"
     return f"{count} B"
+
+
+def format_seconds(seconds: float) -> str:
+    """A time for people, to three digits: `250 us`, `1.53 ms`."""
+    seconds = float(f"{seconds:.3g}")
+    unit, name = (1, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "us")
+    return f"{seconds / unit:g} {name}"

@@ -4,10 +4,13 @@ import argparse
 import math
 import re
 from pathlib import Path
+from typing import Any
 
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import parse_size
 
+PRECISIONS = ("native", "keep", "relaxed")
+_PLANNING = ("effort", "max_error", "max_recompute", "objective")
 _COUNT = "0*[1-9][0-9]{0,17}"
 
 
@@ -17,6 +20,19 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     sizes.add_argument("--shape", type=_shape, action=_Table, metavar="NAME=1x128", help="the shape of an input")
     sizes.add_argument("--dim", type=_dim, action=_Table, metavar="NAME=128", help="the value of a symbolic size")
     sizes.add_argument("--inputs", metavar="SAMPLE.npz", help="a sample, which also shows overflow and precision loss")
+
+
+def add_planning_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-O", dest="effort", type=int, choices=(0, 1, 2), help="0: heuristics only; 1: default; 2: search longer")
+    add("--max-error", type=ratio, metavar="RATIO", help="the error allowed on the sample (default: 0.01)")
+    add("--max-recompute", type=ratio, metavar="RATIO", help="the share of work that may be repeated (default: 0.25)")
+    add("--objective", choices=("bytes", "latency"), help="the least traffic (default), or the least modelled time")
+
+
+def planning(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `compile` that `add_planning_arguments` gathers."""
+    return {name: getattr(args, name) for name in _PLANNING}
 
 
 def output_path(text: str) -> Path:

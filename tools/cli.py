@@ -11,7 +11,15 @@ from typing import NoReturn
 from npu.dialects.errors import NpuError
 from npu.tools.status import REJECTED, guarded
 
-_COMMANDS = {"import": "import_", "compile": "compile", "run": "run", "targets": "targets", "pack": "pack"}
+_COMMANDS = {
+    "import": "import_",
+    "compile": "compile",
+    "run": "run",
+    "sweep": "sweep",
+    "targets": "targets",
+    "pack": "pack",
+    "disasm": "disasm",
+}
 _ALLOCATIONS_PER_COLLECTION = 500_000
 """Nearly all that a command allocates lives until its end, so frequent collection would only cost time."""
 

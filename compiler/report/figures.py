@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from xdsl.dialects.builtin import ModuleOp
 
 from npu.compiler.backends import BACKENDS, part
+from npu.compiler.report.timeline import Timeline
 from npu.dialects import facts
 from npu.dialects.errors import NpuError
 from npu.dialects.target import Target, has_chip, target_of
@@ -30,7 +31,16 @@ MEANINGS = {
 _COUNTED_BY_PASSES = ("compulsory_bytes", "macs", "recomputed_macs")
 
 
-def build_report(module: ModuleOp, pipeline: str | None) -> Report:
+def total_traffic(report: Report) -> int:
+    return int(report["ddr_read_bytes"] + report["ddr_write_bytes"])
+
+
+def timeline_of(module: ModuleOp) -> Timeline | None:
+    source = BACKENDS[target_of(module, Target).family].timeline if has_chip(module) else None
+    return part(source)(module) if source else None
+
+
+def build_report(module: ModuleOp, pipeline: str | None, timeline: Timeline | None) -> Report:
     if not has_chip(module):
         raise NpuError(
             "this IR has not been placed in VTCM or any chip's memory, so it has no report; compile it first"
@@ -44,6 +54,8 @@ def build_report(module: ModuleOp, pipeline: str | None) -> Report:
         "fits": figures["spill_bytes"] == 0,
         **{key: figures[key] for key in MEANINGS},
         **figures,
+        **(timeline.figures() if timeline else {}),
+        "patterns": facts.recall(module, "patterns", {}),
         "warnings": facts.recall(module, "warnings", []),
         "notes": facts.recall(module, "notes", []),
         "precision_error": facts.recall(module, "precision_error"),

@@ -3,11 +3,12 @@
 from collections import Counter
 
 from npu.compiler.backends import BACKENDS, part
-from npu.compiler.report.figures import Report
-from npu.dialects.sizes import format_size
+from npu.compiler.report.figures import Report, total_traffic
+from npu.dialects.sizes import format_seconds, format_size
 from npu.dialects.target import FAMILIES
 
 _MOST_REMARKS = 4
+_COSTLIEST = 3
 
 
 def format_summary(report: Report) -> str:
@@ -41,7 +42,32 @@ def headline_rows(report: Report) -> list[tuple[str, str]]:
         rows.append(("work", f"{report['macs']:,} MACs{repeated if report['recomputed_macs'] else ''}"))
     if own_rows := BACKENDS[report["family"]].rows:
         rows += part(own_rows)(report)
-    return [*rows, ("precision", _precision(report))]
+    if "latency_s" in report:
+        rows.append(("latency", _latency(report)))
+    rows += [("" if rank else "costliest", text) for rank, text in enumerate(_costliest(report))]
+    return [*rows, ("precision", _precision(report)), *(("advice", text) for text in _advice(report))]
+
+
+def _latency(report: Report) -> str:
+    least, expected, most = (format_seconds(report["latency_s"][key]) for key in ("overlapped", "expected", "serial"))
+    bound = f", bound by {report['bound']}" if "bound" in report else ""
+    return f"{expected} modelled ({least} with perfect overlap, {most} with none){bound}"
+
+
+def _costliest(report: Report) -> list[str]:
+    nodes = [node for node in report.get("nodes", [])[:_COSTLIEST] if node["seconds"]]
+    return [f"{format_seconds(node['seconds']):7}  {_printable(node['node'])}" for node in nodes]
+
+
+def _printable(name: str) -> str:
+    """A name with a line break or an escape code in it must not act on the terminal."""
+    return name if name.isprintable() else repr(name)
+
+
+def _advice(report: Report) -> list[str]:
+    if "advice" in report:
+        return list(report["advice"]["sentences"])
+    return [] if report["fits"] else ["add --advise to find the smallest budget that fits, and what else would help"]
 
 
 def _sizes(report: Report, *keys: str) -> list[str]:
@@ -49,7 +75,7 @@ def _sizes(report: Report, *keys: str) -> list[str]:
 
 
 def _traffic(report: Report) -> str:
-    total = report["ddr_read_bytes"] + report["ddr_write_bytes"]
+    total = total_traffic(report)
     read, written, compulsory = _sizes(report, "ddr_read_bytes", "ddr_write_bytes", "compulsory_bytes")
     text = f"{format_size(total)} ({read} read, {written} written)"
     if not report["compulsory_bytes"]:

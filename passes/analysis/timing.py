@@ -45,12 +45,17 @@ class Schedule:
         """The report's `latency_s`."""
         return {key: rounded(getattr(self, key)) for key in ("overlapped", "expected", "serial")}
 
-    def blame(self) -> list[float]:
-        """For each task, how long it runs past all earlier ones. With the overhead, these sum to `expected`."""
+    def blame(self, background: Sequence[bool]) -> list[float]:
+        """For each task, how long it runs past all earlier ones. With the overhead, these sum to `expected`.
+
+        Tasks in the background are passed over, so that their time falls on the tasks that wait for them.
+        """
         delays, reached = [], self.busy[CALL]
-        for end in self.ends:
-            delays.append(max(end - reached, 0))
-            reached = max(reached, end)
+        for end, hidden in zip(self.ends, background, strict=True):
+            delays.append(0 if hidden else max(end - reached, 0))
+            reached += delays[-1]
+        if delays:
+            delays[self.ends.index(self.expected)] += max(self.expected - reached, 0)
         return delays
 
 

@@ -26,32 +26,45 @@ class Arithmetic(NamedTuple):
 
 
 def arithmetic(kernel: KernelOp, result: Layout) -> Arithmetic:
-    """`result` is the layout that the kernel writes, whose padding the matrix unit computes too."""
+    """`result` is the layout that the kernel writes. Both units work on whole croutons, padding and all."""
     ops = kernel.compute_ops
     macs = sum(op.operator.macs(*op.operand_specs) for op in ops)
+    padding = Tile(kernel.result_spec, Layout(result.roles)).nbytes / kernel.result_spec.nbytes
     product = next((op for op in ops if op.operator.macs(*op.operand_specs)), None)
     if kernel.engine == MATRIX and product:
         factors = product.operand_specs[:2]
         floats = is_float(factors[0].dtype)
-        depth = macs / product.spec.size
-        padding = Tile(kernel.result_spec, Layout(result.roles)).nbytes / kernel.result_spec.nbytes
-        padding *= -(-depth // CROUTON_DEPTH) * CROUTON_DEPTH / depth
         passes = 1 if floats else prod(factor.dtype.itemsize for factor in factors)
-        # The matrix unit has no exponential, so the vector unit makes the weights of a streamed softmax.
-        streams = isinstance(product.operator, nn.OnlineSoftmax)
-        lanes = _operations(nn.Softmax((factors[0].rank - 1,)), factors[0]) if streams else 0
-        return Arithmetic(floats, macs, macs * padding * passes, lanes * factors[0].dtype.itemsize / VECTOR_BYTES)
+        padded = macs * padding * _to_whole_blocks(macs / product.spec.size)
+        return Arithmetic(floats, macs, padded * passes, sum(map(_staged_bytes, ops)) / VECTOR_BYTES)
     # Lanes are as wide as the data in memory. Small operands, such as a bias, do not count.
-    bulk = max(kernel.parameters, key=lambda spec: spec.size).dtype, kernel.result_spec.dtype
-    lanes = sum(_operations(op.operator, *op.operand_specs) for op in ops)
+    largest = max(kernel.parameters, key=lambda spec: spec.size)
+    bulk = largest.dtype, kernel.result_spec.dtype
+    lanes: float = sum(_operations(op.operator, *op.operand_specs) for op in ops)
+    lanes *= 1 + (padding - 1) * min(1, kernel.result_spec.size / largest.size)
     return Arithmetic(any(map(is_float, bulk)), macs, 0, lanes * max(dtype.itemsize for dtype in bulk) / VECTOR_BYTES)
+
+
+def _to_whole_blocks(depth: float) -> float:
+    """The factor by which a depth grows to fill its croutons."""
+    return -(-depth // CROUTON_DEPTH) * CROUTON_DEPTH / depth
+
+
+def _staged_bytes(op: nn.ComputeOp) -> float:
+    """What passes through the vector unit on its way to the matrix unit: patches, or the weights of a softmax."""
+    source = op.operand_specs[0]
+    if isinstance(op.operator, nn.Im2col):
+        return op.spec.nbytes * _to_whole_blocks(source.shape[1])
+    if isinstance(op.operator, nn.OnlineSoftmax):
+        return _operations(nn.Softmax((source.rank - 1,)), source) * source.dtype.itemsize
+    return 0
 
 
 def _operations(operator: nn.Operator, *operands: Spec) -> int:
     """Scalar operations. A view is only a way to address its operand."""
     if isinstance(operator, Composite):
         counter = _Counter()
-        operator.decompose(counter, counter.value(operands[0]))
+        operator.decompose(counter, *map(counter.value, operands))
         return counter.operations
     if operator.kind is nn.Kind.VIEW:
         return 0

@@ -16,11 +16,11 @@ from npu.dialects.hexagon import AsyncOp, Engine, Queue
 from npu.dialects.ir import OpError, entry
 from npu.dialects.target import Speeds
 from npu.dialects.tile import Layout, ViewOp, kernels, tile_of
-from npu.passes.analysis.timing import Schedule, Task, memory_seconds, schedule
+from npu.passes.analysis.rates import GIGA, MEGA, dram_seconds, matrix_rate, vector_rate
+from npu.passes.analysis.timing import Schedule, Task, schedule
 from npu.passes.analysis.work import VECTOR_BYTES, arithmetic
 
 DRAM, VTCM = "DRAM", "VTCM"
-_GIGA, _MEGA, _PERCENT, _BITS_PER_BYTE = 1e9, 1e6, 100, 8
 
 
 class Work(NamedTuple):
@@ -112,46 +112,32 @@ def time_steps(steps: Sequence[Step], speeds: Speeds) -> Schedule:
     for work, after in steps:
         engine, seconds, _, shares = priced[work]
         tasks.append(Task(engine, seconds, after, shares))
-    return schedule(tasks, speeds.call_ns / _GIGA)
-
-
-def dram_seconds(nbytes: float, speeds: Speeds, percent: int = _PERCENT) -> float:
-    """`percent` is the rate for this kind of data, relative to the usual one."""
-    efficiency = speeds.dram_percent / _PERCENT * percent / _PERCENT
-    width = speeds.dram_width_bits / _BITS_PER_BYTE
-    return memory_seconds(nbytes, speeds.dram_channels, width, efficiency, speeds.dram_megatransfers * _MEGA)
-
-
-def matrix_rate(speeds: Speeds, floats: bool) -> float:
-    """Multiply-accumulates in a second."""
-    return _GIGA * (speeds.matrix_float_gmacs if floats else speeds.matrix_integer_gmacs)
-
-
-def vector_rate(speeds: Speeds, floats: bool) -> float:
-    """Instructions in a second, on all of a core's units."""
-    percent = speeds.vector_float_percent if floats else speeds.vector_integer_percent
-    return speeds.vector_units * speeds.clock_mhz * _MEGA * percent / _PERCENT
+    return schedule(tasks, speeds.call_ns / GIGA)
 
 
 def _task(work: Work, speeds: Speeds) -> Task:
     """An op takes as long as the slowest thing that it needs: its own engine, or a resource that it shares."""
-    (core, engine), clock = work.queue, speeds.clock_mhz * _MEGA
+    (core, engine), clock = work.queue, speeds.clock_mhz * MEGA
     shares = [(_named(VTCM, core), work.vtcm_bytes / speeds.vtcm_bytes_per_cycle / clock)]
     vector = work.vector_instructions / vector_rate(speeds, work.is_float)
     if engine is Engine.DMA:
         cycles = work.sent_bytes / speeds.single_write_bytes_per_cycle
         cycles += work.multicast_bytes / speeds.multicast_bytes_per_cycle
-        seconds = work.descriptors * speeds.descriptor_ns / _GIGA + cycles / clock
+        seconds = work.descriptors * speeds.descriptor_ns / GIGA + cycles / clock
         memory = dram_seconds(work.data_bytes, speeds)
         memory += dram_seconds(work.weight_bytes, speeds, speeds.dram_weight_percent)
         memory += dram_seconds(work.cache_bytes, speeds, speeds.dram_cache_percent)
         shares += [(DRAM, memory)] if memory else []
     elif engine is Engine.HMX:
-        seconds = speeds.step_ns / _GIGA + work.matrix_macs / matrix_rate(speeds, work.is_float)
+        seconds = speeds.step_ns / GIGA + work.matrix_macs / matrix_rate(speeds, work.is_float)
         shares += [(_named(Engine.HVX, core), vector)] if vector else []
     else:
-        seconds = speeds.step_ns / _GIGA + vector
-    return Task(_named(engine, core), seconds, shares=shares)
+        seconds = speeds.step_ns / GIGA + vector
+    return Task(engine_name(work.queue), seconds, shares=shares)
+
+
+def engine_name(queue: Queue) -> str:
+    return _named(queue.engine, queue.core)
 
 
 def _named(part: str, core: int) -> str:

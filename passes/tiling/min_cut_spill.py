@@ -1,17 +1,23 @@
 """`min-cut-spill`: decides which ops run together, tile by tile, and so which tensors may have to spill."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from npu.dialects import facts
+from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import functions
-from npu.dialects.target import chip_of
+from npu.dialects.target import BLOCK_BYTES, Chip, chip_of
+from npu.dialects.tensors import F32, is_float
+from npu.passes.analysis.rates import GIGA, dram_seconds, matrix_rate, vector_rate
+from npu.passes.analysis.work import VECTOR_BYTES
 from npu.passes.tiling.annotations import annotate
 from npu.passes.tiling.graph import read_graph, write_graph
+from npu.passes.tiling.offers import Cost
 from npu.passes.tiling.partition import Partitioner
 from npu.passes.tiling.planner import plan_graph
 
@@ -35,13 +41,30 @@ class MinCutSpill(ModulePass):
     max_recompute: float = 0.25
     """The most repeated work, as a fraction of the model's MACs."""
     effort: int = 1
+    objective: Literal["bytes", "latency"] = "bytes"
+    share: float = 1.0
+    """The part of the budget that tiles are sized for. The rest is left for prefetching."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_planning_options(self.name, self.effort, self.max_recompute)
+        if not 0 < self.share <= 1:
+            raise NpuError(f"{self.name}: share must be above 0 and at most 1, not {self.share}")
         chip = chip_of(op)
-        partitioner = Partitioner(chip.capacity_bytes, self.effort)
+        chip = chip.with_budget(max(BLOCK_BYTES, int(chip.capacity_bytes * self.share)))
         for function in functions(op):
+            seconds = _unit_seconds(function, chip) if self.objective == "latency" else None
+            partitioner = Partitioner(chip.capacity_bytes, self.effort, seconds)
             outcome = plan_graph(read_graph(function), chip, partitioner, self.max_recompute)
             if outcome.plan.cost.recomputed > outcome.allowance:
                 facts.extend(op, "warnings", [_OVER_THE_CAP])
             write_graph(annotate(outcome.graph, outcome.plan.groups), function)
+
+
+def _unit_seconds(function: FuncOp, chip: Chip) -> Cost:
+    """The time of one byte of traffic, of one step, and of one MAC of the function's largest product."""
+    ops = [op for op in function.body.ops if isinstance(op, nn.ComputeOp)]
+    largest = max(ops, key=lambda op: op.operator.macs(*op.operand_specs), default=None)
+    dtype, speeds = largest.operand_specs[0].dtype if largest else F32, chip.speeds
+    on_vectors = vector_rate(speeds, is_float(dtype)) * VECTOR_BYTES / dtype.itemsize
+    rate = matrix_rate(speeds, is_float(dtype)) if dtype in chip.matrix_types else on_vectors
+    return Cost(dram_seconds(1, speeds), speeds.step_ns / GIGA, 1 / rate)

@@ -56,8 +56,12 @@ class Objective(NamedTuple):
     macs: int
     nodes: int
     effort: int
+    seconds: Cost | None = None
+    """The time of one byte, one step and one MAC. If it is given, time is the objective."""
 
     def scores(self, costs: Floats) -> Floats:
+        if self.seconds:
+            return np.asarray((costs + Cost(self.compulsory, 0, self.macs)) @ self.seconds)
         traffic, steps, recomputed = costs.T
         steps = steps / max(1, self.nodes / _SMALL_GRAPH)
         effort = _PER_STEP * steps + _PER_STEP_SQUARED[self.effort] * steps**2

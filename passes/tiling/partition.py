@@ -55,8 +55,8 @@ class NoFitError(Exception):
 class Partitioner:
     """Remembers its offers by the structure of each group, so that repeated layers are priced once."""
 
-    def __init__(self, capacity: int, effort: int) -> None:
-        self.capacity, self.effort = capacity, effort
+    def __init__(self, capacity: int, effort: int, seconds: Cost | None = None) -> None:
+        self.capacity, self.effort, self.seconds = capacity, effort, seconds
         self._walks: dict[object, int] = {}
         self._offers: dict[object, Offers | None] = {}
 
@@ -72,7 +72,9 @@ class Partitioner:
         costs, starts = _cheapest(choices)
         loads = sum(x.tile.nbytes for node in line.nodes for x in node.resident if x.in_dram)
         compulsory = loads + sum(output.spec.nbytes for output in line.outputs)
-        prices = Objective(compulsory, sum(node.macs for node in line.nodes), len(choices), self.effort).scores(costs)
+        prices = Objective(
+            compulsory, sum(node.macs for node in line.nodes), len(choices), self.effort, self.seconds
+        ).scores(costs)
         allowed = costs[:, 2] <= max(most_recomputed, costs[:, 2].min())
         rate = int(np.where(allowed, prices, np.inf).argmin())
         groups, stop = [], len(choices)

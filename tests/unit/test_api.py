@@ -74,7 +74,8 @@ def test_the_page_shows_names_as_text(program, tmp_path):
     parser.feed((tmp_path / "report.html").read_text(encoding="utf-8"))
     assert MARKUP in texts
     assert f"{program.report['ddr_read_bytes']:,}" in texts
-    assert not tags & {"script", "link", "img"}
+    assert not tags & {"link", "img"}
+    assert 'alert("x")' not in texts
 
 
 def test_every_stage_can_be_saved_run_and_continued(net, model, program, tmp_path):

@@ -2,11 +2,11 @@
 
 import argparse
 
-from npu.tools.arguments import add_model_arguments, output_path, ratio, size
+from npu.tools.arguments import PRECISIONS, add_model_arguments, add_planning_arguments, output_path, planning, size
 from npu.tools.progress import progress_bar
 
 HELP = "compile a model for a chip, and say what it costs"
-_OPTIONS = ("vtcm", "precision", "effort", "max_error", "max_recompute")
+_OPTIONS = ("vtcm", "precision", "advise")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,12 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--vtcm", type=size, metavar="SIZE", help="the on-chip budget, such as 2MiB (default: all of it)")
     add(
         "--precision",
-        choices=("native", "keep", "relaxed"),
+        choices=PRECISIONS,
         help="use the chip's matrix type (default), change no type, or lower only what saves traffic",
     )
-    add("-O", dest="effort", type=int, choices=(0, 1, 2), help="0: heuristics only; 1: default; 2: search longer")
-    add("--max-error", type=ratio, metavar="RATIO", help="the error allowed on the sample (default: 0.01)")
-    add("--max-recompute", type=ratio, metavar="RATIO", help="the share of work that may be repeated (default: 0.25)")
+    add_planning_arguments(parser)
+    add("--advise", action="store_true", help="compile again to find the smallest budget that fits, and what helps")
     add("--emit", choices=("c",), help="also write the program as C for the Hexagon DSP")
 
 
@@ -30,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     with progress_bar() as progress:
         from npu.compiler import compile
 
-        options = {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}
+        options = {name: getattr(args, name) for name in _OPTIONS} | planning(args)
         program = compile(
             args.model, args.target, shapes=args.shape, dims=args.dim, inputs=args.inputs, progress=progress, **options
         )

@@ -1,0 +1,129 @@
+"""A program in modelled time: what ran when, and what lay where. A family that can say this gets the full report."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from npu.passes.analysis.timing import Schedule, rounded
+
+ACTIVATION, WEIGHT, INPUT, SCRATCH = "activation", "weight", "input", "scratch"
+_LIVE_NAMED = 5
+"""How many of the tensors that are live at a spill are named."""
+
+
+class Event(NamedTuple):
+    """One op. Its times are those at the same position in the schedule."""
+
+    name: str
+    engine: str
+    node: str
+    is_transfer: bool
+    macs: int
+    dram_bytes: int
+
+
+@dataclass(slots=True)
+class Stay:
+    """A buffer, from the first event that names it to the last."""
+
+    tensor: str
+    """The node that makes it; for a weight, the one that reads it; for an input, its name."""
+    role: str
+    tile: str
+    nbytes: int
+    runs: list[tuple[int, int]]
+    """Its ranges of addresses, counting through the cores."""
+    first: int
+    last: int
+
+
+@dataclass
+class Spill:
+    stay: int
+    event: int
+    refills: list[int] = field(default_factory=list)
+    """The stays that it comes back as."""
+    needed_by: int | None = None
+    """The first event that reads it after a fill."""
+
+
+class Roofs(NamedTuple):
+    dram_bytes_per_second: float
+    macs_per_second: dict[str, float]
+
+
+@dataclass
+class Timeline:
+    schedule: Schedule
+    events: list[Event]
+    stays: list[Stay]
+    spills: list[Spill]
+    memory_bytes: int
+    """The budgets of all cores together."""
+    roofs: Roofs
+
+    def figures(self) -> dict[str, Any]:
+        """Its entries in the report."""
+        return {
+            "latency_s": self.schedule.latency(),
+            "bound": self.schedule.bound,
+            "busy_s": {part: rounded(seconds) for part, seconds in self.schedule.busy.items()},
+            "nodes": self._nodes(),
+            "spills": list(self._explained_spills()),
+        }
+
+    def _nodes(self) -> list[dict[str, Any]]:
+        """Costliest first. A node's time includes what its kernels wait for, and not the transfers that they hide."""
+        totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        seconds: defaultdict[str, float] = defaultdict(float)
+        delays = self.schedule.blame([event.is_transfer for event in self.events])
+        for event, delay in zip(self.events, delays, strict=True):
+            seconds[event.node] += delay
+            total = totals[event.node]
+            total["steps"] += 1
+            total["macs"] += event.macs
+            total["ddr_bytes"] += event.dram_bytes
+        for spill in self.spills:
+            totals[self.events[spill.event].node]["spill_bytes"] += self.stays[spill.stay].nbytes
+        keys = "macs", "ddr_bytes", "spill_bytes", "steps"
+        return [
+            {"node": node, "seconds": rounded(seconds[node]), **{key: totals[node][key] for key in keys}}
+            for node in sorted(totals, key=lambda node: -seconds[node])
+        ]
+
+    def _explained_spills(self) -> Iterator[dict[str, Any]]:
+        for spill, (live, waiting) in zip(self.spills, self._live_at_spills(), strict=True):
+            stay, reader = self.stays[spill.stay], spill.needed_by
+            largest = sorted(live.items(), key=lambda entry: -entry[1])[:_LIVE_NAMED]
+            yield {
+                "tensor": stay.tensor,
+                "tile": stay.tile,
+                "bytes": stay.nbytes,
+                "at_s": rounded(self.schedule.starts[spill.event]),
+                "needed_by": None if reader is None else self.events[reader].node,
+                "needed_at_s": None if reader is None else rounded(self.schedule.starts[reader]),
+                "fills": len(spill.refills),
+                "live_bytes": sum(live.values()),
+                "waiting_bytes": waiting,
+                "live": [{"tensor": tensor, "role": role, "bytes": nbytes} for (tensor, role), nbytes in largest],
+            }
+
+    def _live_at_spills(self) -> Iterator[tuple[dict[tuple[str, str], int], int]]:
+        """At each spill: the bytes of each tensor on the chip, and those of earlier spills still to be filled."""
+        arrivals = sorted(self.stays, key=lambda stay: -stay.first)
+        returns = [(self.stays[each.refills[-1]].first, each) for each in self.spills if each.refills]
+        returns.sort(key=lambda entry: -entry[0])
+        present: list[Stay] = []
+        waiting = 0
+        for spill in self.spills:
+            while arrivals and arrivals[-1].first <= spill.event:
+                present.append(arrivals.pop())
+            while returns and returns[-1][0] <= spill.event:
+                waiting -= self.stays[returns.pop()[1].stay].nbytes
+            present = [stay for stay in present if stay.last >= spill.event]
+            live: defaultdict[tuple[str, str], int] = defaultdict(int)
+            for stay in present:
+                live[stay.tensor, stay.role] += stay.nbytes
+            yield live, waiting
+            waiting += self.stays[spill.stay].nbytes if spill.refills else 0
