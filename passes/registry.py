@@ -10,6 +10,7 @@ PASSES = {
     "raise-composites": "npu.passes.graph.raise_composites:RaiseComposites",
     "fold-affine": "npu.passes.graph.fold_affine:FoldAffine",
     "cse-checksum": "npu.passes.graph.cse_checksum:CseChecksum",
+    "detect-patterns": "npu.passes.graph.detect_patterns:DetectPatterns",
     "calibrate": "npu.passes.graph.calibrate:Calibrate",
     "relaxed-precision-cast": "npu.passes.graph.relaxed_precision_cast:RelaxedPrecisionCast",
     "min-cut-spill": "npu.passes.tiling.min_cut_spill:MinCutSpill",

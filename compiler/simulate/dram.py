@@ -9,8 +9,8 @@ from npu.compiler.simulate.memory import Region
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError
 from npu.dialects.nn import ConstantOp
-from npu.dialects.tensors import Array
-from npu.dialects.tile import Tile, TiledType, View
+from npu.dialects.tensors import Array, whole
+from npu.dialects.tile import OutputOp, Tile, TiledType, View
 from npu.dialects.tile.types import contents
 
 
@@ -29,6 +29,9 @@ class Regions(dict[SSAValue, Region]):
 
     def bind(self, block: Block, arguments: Sequence[Array]) -> None:
         self.update(zip(block.args, map(Region.of, arguments), strict=True))
+        for op in block.ops:
+            if isinstance(op, OutputOp) and op.extends is not None:
+                self[op.result].write(whole(arguments[op.extends].shape), arguments[op.extends])
 
     def read(self, view: View) -> Array:
         return self[view.value].read(view.box)

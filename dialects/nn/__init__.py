@@ -45,6 +45,7 @@ from npu.dialects.nn.movement import Broadcast, Concat, Gather, Im2col, Pad, Rep
 from npu.dialects.nn.operator import OPERATORS, Kind, Operator, evaluate, infer, space_of
 from npu.dialects.nn.ops import ComputeOp, ConstantAttr, ConstantOp, OperatorAttr, constant_value, op_class, operator_of
 from npu.dialects.nn.reductions import Contraction, Conv, MatMul, Pool, Reduce, Reduction, Resumable
+from npu.dialects.nn.rope import Rope
 from npu.dialects.nn.scans import Cumsum, Scan
 
 

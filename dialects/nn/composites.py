@@ -31,7 +31,7 @@ class Emitter(Protocol[V]):
     def spec(self, value: V) -> Spec: ...
 
 
-class _Evaluator:
+class Evaluator:
     """An `Emitter` of arrays that computes a repeated expression once."""
 
     def __init__(self) -> None:
@@ -80,14 +80,14 @@ class _Wide(Generic[V]):
 
 @dataclass(frozen=True)
 class Composite(Operator):
-    """A function of one float tensor that keeps its shape."""
+    """A function of float tensors that keeps the shape of the first. Unless a subclass says so, there is only one."""
 
     @property
     def whole_axes(self) -> Shape:
         return ()
 
     @abstractmethod
-    def decompose(self, emit: Emitter[V], operand: V) -> V: ...
+    def decompose(self, emit: Emitter[V], *operands: V) -> V: ...
 
     def infer(self, *operands: Spec) -> Spec:
         (x,) = operands
@@ -101,7 +101,7 @@ class Composite(Operator):
         return Space(shape, granules, (tuple(map(Access, range(len(shape)))),))
 
     def compute(self, *operands: Array) -> Array:
-        return self.decompose(_Evaluator(), operands[0])
+        return self.decompose(Evaluator(), *operands)
 
 
 @dataclass(frozen=True)
@@ -119,8 +119,8 @@ class Normalization(Composite):
 class Softmax(Normalization):
     name = "softmax"
 
-    def decompose(self, emit: Emitter[V], operand: V) -> V:
-        w = _Wide(emit, operand)
+    def decompose(self, emit: Emitter[V], *operands: V) -> V:
+        w = _Wide(emit, *operands)
         peak = emit(Reduce("max", self.axes), w.x())
         total = emit(Reduce("sum", self.axes), emit(Exp(), emit(Sub(), w.x(), peak)))
         return w.result(emit(Div(), emit(Exp(), emit(Sub(), w.x(), peak)), total))
@@ -134,8 +134,8 @@ class LayerNorm(Normalization):
     name = "layer_norm"
     epsilon: float = 1e-5
 
-    def decompose(self, emit: Emitter[V], operand: V) -> V:
-        w = _Wide(emit, operand)
+    def decompose(self, emit: Emitter[V], *operands: V) -> V:
+        w = _Wide(emit, *operands)
         mean = w.mean(w.x(), self.axes)
         deviation = w.root_mean_square(emit(Sub(), w.x(), mean), self.axes, self.epsilon)
         return w.result(emit(Div(), emit(Sub(), w.x(), mean), deviation))
@@ -147,8 +147,8 @@ class RmsNorm(Normalization):
     name = "rms_norm"
     epsilon: float = 1e-5
 
-    def decompose(self, emit: Emitter[V], operand: V) -> V:
-        w = _Wide(emit, operand)
+    def decompose(self, emit: Emitter[V], *operands: V) -> V:
+        w = _Wide(emit, *operands)
         size = w.root_mean_square(w.x(), self.axes, self.epsilon)
         return w.result(emit(Div(), w.x(), size))
 
@@ -160,8 +160,8 @@ class Gelu(Composite):
     kind = Kind.MAP
     approximate: bool = False
 
-    def decompose(self, emit: Emitter[V], operand: V) -> V:
-        w = _Wide(emit, operand)
+    def decompose(self, emit: Emitter[V], *operands: V) -> V:
+        w = _Wide(emit, *operands)
         x = w.x()
         if self.approximate:
             cubic = emit(Mul(), emit(Mul(), emit(Mul(), x, x), x), w.scalar(0.044715))

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from itertools import combinations
 
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Operation, Use
+from xdsl.ir import Operation, SSAValue, Use
 from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects.nn.movement import Gather
 from npu.dialects.nn.operator import infer
 from npu.dialects.nn.ops import ConstantOp
 from npu.dialects.syntax import format_box, require
-from npu.dialects.tensors import Box, Spec, extents, intersect, spec_of, whole
+from npu.dialects.tensors import Box, Spec, contains, extents, intersect, spec_of, whole
 from npu.dialects.tile.clauses import BoxesAttr, Clause, NumberAttr, NumbersAttr
 from npu.dialects.tile.kernel import verify_call
 from npu.dialects.tile.layout import FLAT, Tile
@@ -36,6 +36,8 @@ def verify_store(source: View, target: View) -> None:
     verify_same(source.spec, target.spec)
     require(tile_of(source.value).layout == FLAT, "can store only flat tiles; copy croutons to one first")
     require(isinstance(target.value.owner, OutputOp), "can store only into a tile.output")
+    given = given_part(target.value)
+    require(given is None or intersect(given, target.box) is None, "cannot store into the argument that it extends")
 
 
 def verify_gather(axis: int | None, table: View, indices: View, target: Tile) -> None:
@@ -46,15 +48,41 @@ def verify_gather(axis: int | None, table: View, indices: View, target: Tile) ->
 
 
 class OutputOp(ViewOp):
-    """A result of the model: room in DRAM for stores to fill. It is used at every level below `nn`."""
+    """A result of the model: room in DRAM for stores to fill. It is used at every level below `nn`.
+
+    With `extends N`, the caller keeps argument N in the first part of that room, and the program reads it there.
+    """
 
     name = "tile.output"
     result_class = TensorType
     takes_views = False
+    extends = Clause(NumberAttr)
 
     def verify_views(self) -> None:
         self.expect([])
-        spec_of(self.result.type)
+        whole_spec = spec_of(self.result.type)
+        if self.extends is None:
+            return
+        arguments = self.parent.args if self.parent else ()
+        require(0 <= self.extends < len(arguments), f"has no argument {self.extends} to extend")
+        part = spec_of(arguments[self.extends].type)
+        growth = [new - old for old, new in zip(part.shape, whole_spec.shape, strict=False) if new != old]
+        alike = (part.rank, part.dtype) == (whole_spec.rank, whole_spec.dtype)
+        require(alike and len(growth) == 1 and growth[0] > 0, f"{whole_spec} is not {part} made longer on one axis")
+        require(arguments[self.extends].first_use is None, "extends an argument that is also read by itself")
+
+
+def given_part(value: SSAValue) -> Box | None:
+    """The box of an output that holds an argument from the start, and never changes."""
+    op = value.owner
+    if not isinstance(op, OutputOp) or op.extends is None or op.parent is None:
+        return None
+    return whole(spec_of(op.parent.args[op.extends].type).shape)
+
+
+def is_given(view: View) -> bool:
+    part = given_part(view.value)
+    return part is not None and contains(part, view.box)
 
 
 class LoadOp(ViewOp):

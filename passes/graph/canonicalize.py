@@ -11,7 +11,7 @@ from npu.dialects import nn
 from npu.dialects.ir import functions
 from npu.dialects.nn.data import INLINE_BYTES
 from npu.dialects.nn.simplify import rules_of
-from npu.dialects.tensors import BOOL, Spec
+from npu.dialects.tensors import BOOL, Spec, is_integer
 from npu.passes.graph.rewrite import rewrite
 
 _MAX_GROWTH = 2
@@ -48,7 +48,10 @@ def _fold(op: nn.ComputeOp) -> nn.Constant | None:
     splats = [splat for operand in operands if (splat := operand.splat()) is not None]
     if len(splats) == len(operands) and op.operator.kind is nn.Kind.MAP:
         return nn.Literal(op.spec, nn.evaluate(op.operator, *splats))
-    budget = _MAX_GROWTH * sum(_source_bytes(operand, op.spec) for operand in operands)
+    # Bytes are quantized weights, which are meant to grow only on the chip.
+    largest = max((operand.spec for operand in operands), key=lambda spec: spec.size)
+    growth = 1 if is_integer(largest.dtype) and largest.dtype.itemsize == 1 else _MAX_GROWTH
+    budget = growth * sum(_source_bytes(operand, op.spec) for operand in operands)
     return nn.derive(op.operator, *operands) if op.spec.nbytes <= max(budget, INLINE_BYTES) else None
 
 

@@ -79,7 +79,7 @@ def _raise(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
 
 def _absorb_casts(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
     """A composite computes in the wide type anyway, so it needs no casts to that type and back."""
-    inner = producer(op.operands[0], nn.Composite)
+    inner = producer(op.operands[0], nn.Normalization, nn.Gelu)
     widening = producer(inner.operands[0], nn.Cast) if inner and inner.result.has_one_use() else None
     if not inner or not widening or widening.operands[0].type != op.result.type:
         return None

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from npu.dialects import vtcm
 from npu.dialects.ir import OpError
-from npu.dialects.tile import CROUTON_BYTES, KernelOp, View, ViewOp
+from npu.dialects.tile import CROUTON_BYTES, KernelOp, View, ViewOp, is_given
 from npu.passes.solvers.plan import Buffer, Move, Origin, Plan, Problem, Stay, Step
 
 
@@ -80,7 +80,7 @@ class BufferProgram:
             self.index[value]: op
             for value, op in first_steps.items()
             if isinstance(op, vtcm.LoadOp) and value is op.operands[1]
-            if op.operands[0] not in stored and not value.has_one_use()
+            if (op.operands[0] not in stored or is_given(op.views[0])) and not value.has_one_use()
         }
 
 

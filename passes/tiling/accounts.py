@@ -50,7 +50,8 @@ def _compulsory_bytes(graph: Graph, sweeps: list[Sweep], identity: dict[Tensor, 
     return sum(read.values()) + sum(output.spec.nbytes for output in graph.outputs)
 
 
-def account(graph: Graph, sweeps: list[Sweep]) -> dict[str, int]:
+def account(graph: Graph, sweeps: list[Sweep], caches: dict[int, int]) -> dict[str, int]:
+    unwritten = sum(graph.inputs[argument].spec.nbytes for argument in caches.values())
     identity = _identities(graph)
     useful: dict[object, Node] = {}
     done: defaultdict[object, float] = defaultdict(float)
@@ -62,5 +63,5 @@ def account(graph: Graph, sweeps: list[Sweep]) -> dict[str, int]:
     return {
         "macs": sum(node.macs for node in useful.values()),
         "recomputed_macs": sum(max(0, round(done[key] - node.padded_macs)) for key, node in useful.items()),
-        "compulsory_bytes": _compulsory_bytes(graph, sweeps, identity),
+        "compulsory_bytes": _compulsory_bytes(graph, sweeps, identity) - unwritten,
     }

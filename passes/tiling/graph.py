@@ -1,6 +1,7 @@
 """A function as a plain graph of tensors, which the planner can reshape and try out without touching the IR."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from xdsl.dialects.builtin import LocationAttr
@@ -78,6 +79,19 @@ class Graph:
     outputs: list[Tensor]
     computed: list[Tensor]
     """The results of operators, producers first."""
+
+    def caches(self, marks: Mapping[int, int]) -> dict[int, int]:
+        """Of pairs of an output's number and an input's, those where the input is used only to begin the output."""
+        uses = Counter([*self.outputs, *(operand for tensor in self.computed for operand in tensor.operands)])
+        found: dict[int, int] = {}
+        for result, argument in marks.items():
+            joined, past = self.outputs[result], self.inputs[argument]
+            while isinstance(joined.operator, nn.Concat) and len(joined.operands) == 1:
+                (joined,) = joined.operands
+            begins = isinstance(joined.operator, nn.Concat) and joined.operands[0] is past
+            if begins and uses[past] == 1 and argument not in found.values():
+                found[result] = argument
+        return found
 
     def users(self) -> dict[Tensor, list[Tensor]]:
         """For each computed tensor, one entry for each use by an operator."""

@@ -80,7 +80,7 @@ def break_up(graph: Graph, stuck: list[Node], capacity: int) -> Graph:
 
     def rewrite(tensor: Tensor, operands: list[Tensor]) -> Tensor | None:
         if tensor in composites and isinstance(tensor.operator, nn.Composite):
-            return tensor.operator.decompose(Emit(tensor.location), operands[0])
+            return tensor.operator.decompose(Emit(tensor.location), *operands)
         if tensor in separate:
             return copy_of(tensor.clone(operands), tensor.location)
         return _reshape_by_steps(tensor, operands[0]) if tensor in reshapes else None

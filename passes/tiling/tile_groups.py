@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts
 from npu.dialects.ir import functions
+from npu.dialects.nn.caches import caches_of
 from npu.dialects.target import chip_of
 from npu.passes.tiling.accounts import account
 from npu.passes.tiling.annotations import is_annotated, read_groups
@@ -38,6 +39,7 @@ class TileGroups(ModulePass):
                 outcome = plan_graph(graph, chip, Partitioner(chip.capacity_bytes, effort=0), max_recompute=0)
                 graph, groups = outcome.graph, outcome.plan.groups
             sweeps = [Sweep.of(*group) for group in groups]
-            Unroller(graph, clear_body(function), kernels, chip.capacity_bytes).run(groups, sweeps)
-            for key, value in account(graph, sweeps).items():
+            caches = graph.caches(caches_of(function))
+            Unroller(graph, clear_body(function), kernels, chip.capacity_bytes).run(groups, sweeps, caches)
+            for key, value in account(graph, sweeps, caches).items():
                 facts.record(op, key, value)

@@ -30,8 +30,13 @@ class Unroller:
         self.mosaics: dict[Tensor, Mosaic] = {}
         self.outputs: dict[Tensor, list[SSAValue]] = defaultdict(list)
 
-    def run(self, groups: list[Group], sweeps: list[Sweep]) -> None:
-        results = [self.add(tile.OutputOp.of(result=tensor_type(output.spec))) for output in self.graph.outputs]
+    def run(self, groups: list[Group], sweeps: list[Sweep], caches: dict[int, int]) -> None:
+        """`caches` gives, by the number of an output, the input that it extends in place."""
+        results = [
+            self.add(tile.OutputOp.of(result=tensor_type(output.spec), extends=caches.get(number)))
+            for number, output in enumerate(self.graph.outputs)
+        ]
+        self.sources.known.update({self.graph.inputs[argument]: results[at] for at, argument in caches.items()})
         tight_reads: dict[Tensor, list[Boxes]] = {}
         for output, result in zip(self.graph.outputs, results, strict=True):
             self.outputs[output].append(result)
@@ -66,7 +71,10 @@ class Unroller:
         if tensor in self.mosaics:
             for box in self.mosaics[tensor].add(piece):
                 for output in self.outputs.get(tensor, ()):
-                    self.block.add_op(tile.StoreOp.of([piece.view(box)], [View(output, box)], location=tensor.location))
+                    given = tile.given_part(output)
+                    for new in [box] if given is None else subtract(box, given):
+                        store = tile.StoreOp.of([piece.view(new)], [View(output, new)], location=tensor.location)
+                        self.block.add_op(store)
 
 
 def _drop_unread(block: Block) -> None:

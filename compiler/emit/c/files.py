@@ -1,7 +1,8 @@
 """Puts the C files of a program together."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib import resources
+from math import prod
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -129,6 +130,7 @@ def _source(module: ModuleOp, memory: Memory) -> str:
     if memory.spill_bytes:
         arenas.append(f"static _Alignas({VECTOR_BYTES}) uint8_t spills[MODEL_SPILL_BYTES];")
     bindings = [f"ports.{port.identifier} = {port.identifier};" for port in memory.inputs + memory.outputs]
+    bindings += _cache_copies(memory)
     runs = [f"NPU_KERNEL {name}(void) {{\n{_indented(part)}\n}}" for name, part in parts.items()]
     return _SOURCE.format(
         arenas="\n".join(arenas),
@@ -137,6 +139,17 @@ def _source(module: ModuleOp, memory: Memory) -> str:
         signature=_signature(memory),
         body=_indented(["weights = model_weights;", *bindings, "npu_bad_index = false;", *(f"{x}();" for x in parts)]),
     )
+
+
+def _cache_copies(memory: Memory) -> Iterator[str]:
+    """A caller that keeps a cache in place passes one pointer for both ports. For any other, it is copied over."""
+    for port in memory.outputs:
+        if isinstance(op := port.value.owner, tile.OutputOp) and op.extends is not None:
+            past = memory.inputs[op.extends]
+            axis = next(at for at, size in enumerate(past.spec.shape) if size != port.spec.shape[at])
+            old, new = (prod(x.spec.shape[axis:]) for x in (past, port))
+            yield f"for (uint32_t i = 0; {past.identifier} != {port.identifier} && i < {past.spec.size}; i++)"
+            yield f"{INDENT}{port.identifier}[i / {old} * {new} + i % {old}] = {past.identifier}[i];"
 
 
 def _indented(lines: Iterable[str]) -> str:

@@ -66,7 +66,10 @@ class _Scope:
     def inputs(self, node: Node) -> list[Tensor | None]:
         """None for an input that is left out, unless it is at the end."""
         listed = max((i + 1 for i, name in enumerate(node.inputs) if name), default=0)
-        return [self[name] if name else None for name in node.inputs[:listed]]
+        inputs = [self[name] if name else None for name in node.inputs[:listed]]
+        if node.op_type not in ("DequantizeLinear", "Cast") and any(x and x.has_four_bits for x in inputs):
+            raise NpuError("4-bit integers are supported only as the inputs of DequantizeLinear and Cast")
+        return inputs
 
 
 def _named(node: Node, results: Sequence[Tensor]) -> Results:

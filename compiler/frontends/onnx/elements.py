@@ -1,5 +1,6 @@
 """ONNX's numbers for element types."""
 
+import ml_dtypes
 import numpy as np
 
 from npu.dialects.errors import NpuError
@@ -21,6 +22,10 @@ DTYPES: dict[int, DType] = {
     16: BF16,
 }
 ELEMENTS = {dtype: element for element, dtype in DTYPES.items()}
+UINT4: DType = np.dtype(ml_dtypes.uint4)
+INT4: DType = np.dtype(ml_dtypes.int4)
+FOUR_BIT_DTYPES = {21: UINT4, 22: INT4}
+"""Only constants may have these."""
 
 
 def dtype_of(element: int) -> DType:

@@ -7,6 +7,7 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, SSAValue
 
 from npu.compiler.frontends.onnx.tensor import Tensor, computed
+from npu.compiler.frontends.onnx.weights import unfolded
 from npu.dialects import ir, nn
 from npu.dialects.errors import NpuError
 from npu.dialects.tensors import tensor_type
@@ -26,10 +27,19 @@ def emit_module(inputs: Mapping[str, Tensor], outputs: Sequence[tuple[str, Tenso
             constants[tensor.constant] = user.constant(tensor.constant)
         return constants[tensor.constant]
 
+    def factor_of(tensor: Tensor, user: nn.Builder) -> SSAValue:
+        """Each product dequantizes its own weights, so that no floats wait for a later one."""
+        steps: dict[Tensor, SSAValue] = {}
+        for step in unfolded(tensor):
+            assert step.operator is not None
+            steps[step] = user(step.operator, *[steps.get(x) or value_of(x, user) for x in step.operands])
+        return steps.get(tensor) or value_of(tensor, user)
+
     for tensor in computed([tensor for _, tensor in outputs]):
         assert tensor.operator is not None and tensor.node is not None
         build = nn.Builder(block, ir.node_location(tensor.node))
-        values[tensor] = build(tensor.operator, *[value_of(operand, build) for operand in tensor.operands])
+        read = factor_of if isinstance(tensor.operator, nn.Contraction) else value_of
+        values[tensor] = build(tensor.operator, *[read(operand, build) for operand in tensor.operands])
 
     results = {}
     for name, tensor in outputs:

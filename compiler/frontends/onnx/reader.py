@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from npu.compiler.frontends.onnx.elements import dtype_of
+from npu.compiler.frontends.onnx.elements import FOUR_BIT_DTYPES, dtype_of
 from npu.compiler.frontends.onnx.external import ExternalData
 from npu.compiler.frontends.onnx.model import Function, Graph, Input, Model, Node, Opsets, Reference
 from npu.compiler.frontends.onnx.wire import Message, WireError
@@ -174,12 +174,18 @@ class Reader:
 
     def array(self, tensor: Message) -> Array:
         try:
-            dtype, shape = dtype_of(tensor.integer(_Tensor.ELEMENT)), tensor.integers(_Tensor.SHAPE)
+            element, shape = tensor.integer(_Tensor.ELEMENT), tensor.integers(_Tensor.SHAPE)
             if min(shape, default=0) < 0:
                 raise WireError
-            return self._elements(tensor, dtype, prod(shape)).reshape(shape)
+            if element in FOUR_BIT_DTYPES:
+                return self._nibbles(tensor, prod(shape)).view(FOUR_BIT_DTYPES[element]).reshape(shape)
+            return self._elements(tensor, dtype_of(element), prod(shape)).reshape(shape)
         except (WireError, ValueError):
             raise NpuError(f"the data of tensor {tensor.text(_Tensor.NAME)!r} does not match its shape") from None
+
+    def _nibbles(self, tensor: Message, count: int) -> Array:
+        pairs = self._elements(tensor, np.dtype(np.uint8), -(-count // 2)).reshape(-(-count // 2))
+        return np.stack([pairs & 0xF, pairs >> 4], 1).reshape(-1)[:count]
 
     def _elements(self, tensor: Message, dtype: DType, count: int) -> Array:
         if tensor.integer(_Tensor.IS_EXTERNAL):

@@ -4,12 +4,13 @@ IR is built once from the finished graph, so shape arithmetic and whatever else 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TypeAlias
 
 import numpy as np
 
+from npu.compiler.frontends.onnx.elements import INT4, UINT4
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.tensors import I64, Array, DType, Shape, Spec, is_integer, wide
@@ -18,6 +19,7 @@ Operand: TypeAlias = "Tensor | Array | float"
 """A number or an array takes the element type of the tensor that it meets."""
 
 _serials = count()
+_BYTE_TYPES = {INT4: np.int8, UINT4: np.uint8}
 
 
 @dataclass(eq=False, repr=False)
@@ -30,6 +32,10 @@ class Tensor:
     constant: nn.Constant | None = None
     node: str | None = None
     """The name of the model's node that this came from."""
+    is_packed: bool = False
+    """Whether this constant is a quantized weight as stored, which a product should load in place of its floats."""
+    has_four_bits: bool = False
+    """Whether the model's type is int4 or uint4, which is held here in bytes."""
     serial: int = field(default_factory=lambda: next(_serials))
 
     @property
@@ -88,6 +94,8 @@ Ints: TypeAlias = Tensor | Shape
 def constant(value: Array | float | Sequence[float], dtype: DType | None = None) -> Tensor:
     with np.errstate(over="ignore"):
         array = np.asarray(value, dtype)
+    if array.dtype in _BYTE_TYPES:
+        return replace(constant(array.astype(_BYTE_TYPES[array.dtype])), has_four_bits=True)
     return Tensor(Spec(array.shape, array.dtype), constant=nn.constant_of(array) if array.size else None)
 
 

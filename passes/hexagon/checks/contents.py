@@ -5,7 +5,7 @@ from xdsl.ir import Operation, SSAValue
 from npu.dialects import hexagon, vtcm
 from npu.dialects.syntax import format_box
 from npu.dialects.tensors import Box, intersect, subtract
-from npu.dialects.tile import OutputOp, View
+from npu.dialects.tile import OutputOp, View, given_part
 from npu.passes.hexagon.checks.program import Program, fault
 
 
@@ -52,6 +52,8 @@ class _Gaps:
         if value not in self.boxes:
             blank = isinstance(value.owner, vtcm.AllocOp | OutputOp)
             self.boxes[value] = [View.of(value).box] if blank else []
+            if (given := given_part(value)) is not None:
+                self.write(View(value, given))
         return self.boxes[value]
 
     def read(self, op: Operation, view: View, verb: str) -> None:

@@ -38,6 +38,10 @@ def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     x = views.sliced(x, {i: range(indices.shape[i]) for i in others})
     if x.spec.size == x.shape[axis]:
         return gather(views.reshape(x, (x.spec.size,)), indices)
+    if isinstance(indices.operator, nn.Broadcast) and indices.operands[0].spec.size == indices.shape[axis]:
+        picks = indices.operands[0]
+        if picks.rank >= x.rank - axis and picks.shape[axis - x.rank] == picks.spec.size:  # the same for every row
+            return gather(x, views.reshape(picks, (picks.spec.size,)), axis=axis)
     rest = views.replaced(x.shape, axis, 1)
     flat = cast(indices, I64) * prod(rest) + np.arange(prod(rest)).reshape(rest)
     return gather(views.reshape(views.transpose(x, (axis, *others)), (x.spec.size,)), flat)
@@ -71,9 +75,28 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: Reduct
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: Reduction = "none"
 ) -> Tensor:
+    if not indices.known:
+        return _scatter_by_data(x, indices, updates, x.axis(axis), reduction)
     coordinates = list(np.indices(indices.shape))
     coordinates[x.axis(axis)] = indices.array("the indices")
     return _scatter(x, [along.reshape(-1) for along in coordinates], updates, reduction)
+
+
+def _scatter_by_data(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: Reduction) -> Tensor:
+    """One select for each update of a row, which suits the few that routing makes."""
+    count = indices.shape[axis]
+    if count > _MAX_COLLISIONS or indices.shape != views.replaced(x.shape, axis, count):
+        raise NpuError(
+            f"indices that are not known at compile time must have the data's shape, but for at most "
+            f"{_MAX_COLLISIONS} on the axis, and these are {indices.spec} for {x.spec}"
+        )
+    indices = select(compare(indices, "lt", 0), indices + x.shape[axis], indices)
+    places = cast(positions(x, axis), indices.dtype)
+    for turn in range(count):
+        index, update = (views.sliced(y, {axis: range(turn, turn + 1)}) for y in (indices, updates))
+        changed = update if reduction == "none" else apply(_COMBINERS[reduction], x, update)
+        x = select(compare(index, "eq", places), changed, x)
+    return x
 
 
 def _scatter(x: Tensor, coordinates: list[Array], updates: Tensor, reduction: Reduction) -> Tensor:

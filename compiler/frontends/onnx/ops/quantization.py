@@ -1,8 +1,10 @@
 """QuantizeLinear and DequantizeLinear, and the operators that have them built in."""
 
+from typing import Literal
+
 import numpy as np
 
-from npu.compiler.frontends.onnx import views
+from npu.compiler.frontends.onnx import views, weights
 from npu.compiler.frontends.onnx.elements import dtype_of
 from npu.compiler.frontends.onnx.integers import quantize
 from npu.compiler.frontends.onnx.ops.convolution import conv
@@ -55,8 +57,50 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    y = apply(nn.Dequantize(), x, *(_spread(p, x, axis, block_size) for p in (scale, zero_point or x.like(0))))
+    zero_point = zero_point or x.like(0)
+    if x.has_four_bits:
+        codes, zero_point = (weights.unsigned(y, signed=x.dtype != _U8) for y in (x, zero_point))
+        x = weights.repacked(codes)
+    else:
+        x = weights.packed(x)
+    if block_size and scale.spec.size > 1:
+        y = weights.dequantize_blocks(x, scale, zero_point, x.axis(axis), block_size)
+    else:
+        y = apply(nn.Dequantize(), x, *(_spread(p, x, axis, 0) for p in (scale, zero_point)))
     return cast(y, dtype_of(output_dtype)) if output_dtype else y
+
+
+@converts("com.microsoft.MatMulNBits")
+def matmul_n_bits(
+    a: Tensor,
+    b: Tensor,
+    scales: Tensor,
+    zero_points: Tensor | None = None,
+    groups: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: Literal[4, 8] = 4,
+    accuracy_level: int = 0,
+) -> Tensor:
+    """`b`, the scales and the zero points have a row for each column of the result. 4-bit numbers are two to a byte."""
+    if groups or (zero_points and zero_points.dtype != _U8):
+        raise NpuError("group indices and float zero points are not supported; quantize without reordering")
+
+    def columns(x: Tensor) -> Tensor:
+        return views.transpose(views.reshape(x, (N, x.spec.size // N)), (1, 0))
+
+    def codes(x: Tensor) -> Tensor:
+        return weights.nibbles(columns(x), 0) if bits == 4 else weights.packed(columns(x))
+
+    scale, zero_point = columns(scales), constant(1 << (bits - 1), _U8)
+    if zero_points:
+        zero_point = weights.folded(views.sliced(codes(zero_points), {0: range(scale.shape[0])}))
+    matrix = weights.dequantize_blocks(codes(b), scale, zero_point, 0, block_size)
+    y = matmul(a, views.sliced(matrix, {0: range(K)}))
+    return y + bias if bias else y
 
 
 @converts("QLinearMatMul")

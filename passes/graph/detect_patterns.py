@@ -1,0 +1,41 @@
+"""`detect-patterns`: finds the parts of transformers by their structure, and gives each its cheaper form."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+
+from npu.dialects import facts
+from npu.dialects.ir import functions
+from npu.passes.graph.patterns.attention import find_attention, share_keys
+from npu.passes.graph.patterns.caches import mark_caches
+from npu.passes.graph.patterns.experts import route_experts
+from npu.passes.graph.patterns.rope import raise_ropes
+from npu.passes.graph.rewrite import remove_dead_ops
+
+
+@dataclass(frozen=True)
+class DetectPatterns(ModulePass):
+    """Find attention, key/value caches, rotary embeddings and expert routing, rewrite them, and count them."""
+
+    name = "detect-patterns"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        counts = Counter(dict.fromkeys(("attention", "kv_cache", "rope", "moe"), 0))
+        for function in functions(op):
+            counts.update(_detect(function))
+        facts.record(op, "patterns", dict(counts))
+
+
+def _detect(function: FuncOp) -> dict[str, int]:
+    block = function.body.block
+    counts = {"rope": raise_ropes(block), "moe": route_experts(block)}
+    sites = find_attention(block)
+    counts |= {"attention": len(sites), "kv_cache": mark_caches(function, sites)}
+    for site in sites:
+        share_keys(site)
+    remove_dead_ops(block)
+    return counts

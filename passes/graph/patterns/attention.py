@@ -1,0 +1,135 @@
+"""Attention: `softmax(queries @ keys) @ values`, with any elementwise scaling, capping and masking in between."""
+
+from collections.abc import Callable
+from math import prod
+from typing import NamedTuple
+
+from xdsl.ir import Block, SSAValue
+
+from npu.dialects import nn
+from npu.dialects.nn.simplify.matching import padded, producer, reshaped, scalar, shape_of
+from npu.dialects.tensors import Shape
+
+_MOST_STEPS = 8
+"""Between a product and the softmax."""
+_HEADS = -3
+
+
+class Attention(NamedTuple):
+    scores: nn.ComputeOp
+    steps: list[nn.ComputeOp]
+    """The ops that lead from the scores to the weights, in order. One is the softmax."""
+    mix: nn.ComputeOp
+
+
+def find_attention(block: Block) -> list[Attention]:
+    sites = []
+    for op in block.ops:
+        if isinstance(op, nn.ComputeOp) and _multiplies_activations(op):
+            weights = _path(op.operands[0], _is_softmax, _MOST_STEPS)
+            if weights and (scores := _path(weights[0].operands[0], _multiplies_activations, _MOST_STEPS)):
+                sites.append(Attention(scores[0], scores[1:] + weights, op))
+    return sites
+
+
+def _multiplies_activations(op: nn.ComputeOp) -> bool:
+    """Queries may be learned constants, but a constant second factor makes a product a linear layer."""
+    return op.operator_class is nn.MatMul and nn.constant_value(op.operands[1]) is None
+
+
+def _is_softmax(op: nn.ComputeOp) -> bool:
+    return op.operator == nn.Softmax((op.spec.rank - 1,))
+
+
+def _path(value: SSAValue, is_start: Callable[[nn.ComputeOp], bool], reach: int) -> list[nn.ComputeOp] | None:
+    """Ops that lead to `value` from one that `is_start`, keeping every element in its row and column."""
+    if not isinstance(op := value.owner, nn.ComputeOp):
+        return None
+    if is_start(op):
+        return [op]
+    if reach and isinstance(op.operator, nn.Elementwise | nn.Reshape):
+        for operand, spec in zip(op.operands, op.operand_specs, strict=True):
+            alike = spec.size == op.spec.size and spec.shape[-2:] == op.spec.shape[-2:]
+            if alike and (path := _path(operand, is_start, reach - 1)):
+                return [*path, op]
+    return None
+
+
+def share_keys(site: Attention) -> None:
+    """Give grouped queries their keys and values unrepeated: the heads of a group become an axis of the queries."""
+    if keys := _unrepeated(site.scores):
+        grouped = _Grouped(keys[0], site.scores)
+        grouped.replace(site.scores, keys[1])
+    if values := _unrepeated(site.mix):
+        grouped = _Grouped(values[0], site.mix)
+        # The planner streams a softmax only if it feeds its product directly, so the steps take the new shape too.
+        reshapes = [at for at, step in enumerate(site.steps) if step.operator_class is nn.Reshape]
+        for step in site.steps[max(reshapes, default=-1) + 1 :]:
+            grouped.replace(step)
+        grouped.replace(site.mix, values[1])
+
+
+class _Grouped:
+    """Splits the heads into groups. For a single query, the heads of a group are the rows, and fill more of a tile."""
+
+    def __init__(self, size: int, product: nn.ComputeOp) -> None:
+        self.size, self.as_rows = size, product.spec.shape[-2] == 1
+
+    def _split(self, build: nn.Builder, value: SSAValue) -> SSAValue:
+        if prod(shape_of(value)[:-1]) == 1 and len(shape_of(value)) < -_HEADS:
+            return value
+        *batch, heads, rows, columns = padded(shape_of(value), -_HEADS)
+        groups = (heads // self.size, self.size) if heads > 1 else (1, 1)
+        return _reshaped(build, value, (*batch, *groups, *(() if self.as_rows else (rows,)), columns))
+
+    def replace(self, op: nn.ComputeOp, shared: SSAValue | None = None) -> None:
+        """`shared` is the second factor of a product, with one head for each group."""
+        build = nn.Builder.before(op)
+        operands = [self._split(build, x) for at, x in enumerate(op.operands) if shared is None or at != 1]
+        if shared is not None:
+            shape = shape_of(shared)
+            operands.insert(1, shared if self.as_rows else _reshaped(build, shared, (*shape[:-2], 1, *shape[-2:])))
+        operator = nn.Softmax((len(shape_of(operands[0])) - 1,)) if _is_softmax(op) else op.operator
+        op.result.replace_all_uses_with(build(nn.Reshape(op.spec.shape), build(operator, *operands)))
+
+
+def _reshaped(build: nn.Builder, value: SSAValue, shape: Shape) -> SSAValue:
+    if (constant := nn.constant_value(value)) is not None:
+        return build.constant(nn.derive(nn.Reshape(shape), constant))
+    while reshape := producer(value, nn.Reshape):
+        value = reshape.operands[0]
+    return reshaped(build, value, shape)
+
+
+def _unrepeated(product: nn.ComputeOp) -> tuple[int, SSAValue] | None:
+    """How many heads in a row have the same second factor, and that factor with each of them once."""
+    rank = len(shape_of(product.operands[1]))
+    return _once_each(product.operands[1], rank + _HEADS, _MOST_STEPS) if rank >= -_HEADS else None
+
+
+def _once_each(value: SSAValue, axis: int, reach: int) -> tuple[int, SSAValue] | None:
+    if not isinstance(op := value.owner, nn.ComputeOp) or not reach:
+        return None
+    operator, shape, source = op.operator, op.spec.shape, op.operands[0]
+    if isinstance(operator, nn.Repeat):
+        return (operator.factors[axis], source) if 1 < operator.factors[axis] == prod(operator.factors) else None
+    position = 0
+    if isinstance(operator, nn.Transpose):
+        axes = [operator.permutation[axis]]
+    elif isinstance(operator, nn.Reshape):
+        before, inner = shape_of(source), prod(shape[axis + 1 :])
+        axes = [at for at, size in enumerate(before) if size > 1 and prod(before[at + 1 :]) == inner]
+    else:
+        variables = [at for at, x in enumerate(op.operands) if scalar(x) is None]
+        scales = isinstance(operator, nn.Elementwise) and len(variables) == 1
+        position = variables[0] if scales else 0
+        axes = [axis] if scales and shape_of(op.operands[position]) == shape else []
+    found = _once_each(op.operands[position], axes[0], reach - 1) if axes else None
+    if found is None or shape[axis] % found[0]:
+        return None
+    size, once = found
+    build, operands = nn.Builder.before(op), list(op.operands)
+    if isinstance(operator, nn.Reshape):
+        return size, _reshaped(build, once, (*shape[:axis], shape[axis] // size, *shape[axis + 1 :]))
+    operands[position] = once
+    return size, build(operator, *operands)
