@@ -33,6 +33,11 @@ def run(module: ModuleOp, inputs: Mapping[str, Array]) -> Result:
     if levels & {"hexagon", "vtcm"}:
         machine = (HexagonMachine if "hexagon" in levels else Machine)(module, block)
         outputs, counters = machine.run(arguments), machine.counters
+    elif "ane" in levels:
+        from npu.compiler.simulate.ane.host import run_on_ane
+
+        outputs, counters, overflows = run_on_ane(block, arguments)
+        notes += overflows
     elif "tile" in levels:
         outputs = run_tiles(module, block, arguments)
     else:

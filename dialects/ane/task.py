@@ -2,7 +2,7 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -128,24 +128,49 @@ def encode(task: Task) -> bytes:
     return struct.pack(f"<{len(stream)}I", *stream)
 
 
+def _walk(stream: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """The position, first register and number of values of each packet."""
+    position = _header_words(stream)
+    while position < len(stream):
+        count = (stream[position] >> _COUNT_SHIFT) + 1
+        yield position, stream[position] & (1 << _COUNT_SHIFT) - 1, count
+        position += 1 + count
+
+
+def _header_words(stream: Sequence[int]) -> int:
+    extended = FIELDS["TDE"]
+    return HEADER_WORDS + bool(stream[(extended.address - HEADER) // WORD_BYTES] & extended.mask)
+
+
+def _words_of(data: bytes) -> tuple[int, ...]:
+    if len(data) < (HEADER_WORDS + 2) * WORD_BYTES:
+        raise NpuError(f"the task is cut short: {len(data)} bytes are less than a header and a packet")
+    return struct.unpack_from(f"<{len(data) // WORD_BYTES}I", data)
+
+
+def first_task_bytes(data: bytes) -> int:
+    """Only a container records the length of the first task. Apple's all end with the destination's registers."""
+    packets: list[tuple[int, int]] = []
+    for position, first, count in _walk(_words_of(data)):
+        packets.append((first, count))
+        check_packets(tuple(packets))
+        if first == FULL[-1][0]:
+            return (position + 1 + count) * WORD_BYTES
+    raise NpuError(f"the stream is cut short: its first task does not end within its {len(data)} bytes")
+
+
 def decode(data: bytes) -> Task:
     """The task that is all of `data`. Registers that it does not write read as their usual values."""
-    if len(data) % WORD_BYTES or len(data) <= HEADER_WORDS * WORD_BYTES:
-        raise NpuError(f"{len(data)} bytes are no task, which has whole words and more than {HEADER_WORDS} of them")
-    stream = struct.unpack(f"<{len(data) // WORD_BYTES}I", data)
-    extended = FIELDS["TDE"]
-    position = HEADER_WORDS + bool(stream[(extended.address - HEADER) // WORD_BYTES] & extended.mask)
-    words, packets = dict(zip(_run(HEADER, position), stream, strict=False)), []
-    while position < len(stream):
-        first, count = stream[position] & (1 << _COUNT_SHIFT) - 1, (stream[position] >> _COUNT_SHIFT) + 1
+    stream = _words_of(data)
+    words, packets = dict(zip(_run(HEADER, _header_words(stream)), stream, strict=False)), []
+    for position, first, count in _walk(stream):
         values = stream[position + 1 : position + 1 + count]
         if len(values) < count:
             raise NpuError(
-                f"the packet at byte {position * WORD_BYTES} has {count} values, but only {len(values)} follow"
+                f"the packet at byte {position * WORD_BYTES} is cut short after {len(values)} of {count} values"
             )
         packets.append((first, count))
         words.update(zip(_run(first, count), values, strict=True))
-        position += 1 + count
     check_packets(tuple(packets))
     return Task.of(_fields_in(words), tuple(packets))
 

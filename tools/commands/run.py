@@ -13,7 +13,7 @@ HELP = "run a compiled program, or IR at any level, in the simulator"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("program", type=Path, metavar="PROGRAM", help="a compile folder or an .mlir file")
+    add("program", type=Path, metavar="PROGRAM", help="a compile folder, or an .mlir, .hwx or .ane file")
     add("--inputs", required=True, metavar="IN.npz", help="an array for each input, by the model's names")
     add("-o", "--output", type=output_path, required=True, metavar="OUT.npz", help="where to write the outputs")
     add(

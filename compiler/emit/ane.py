@@ -1,0 +1,61 @@
+"""The files of a program for the Apple Neural Engine: the Linux driver's container, and its two parts bare."""
+
+import struct
+from dataclasses import replace
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from npu.dialects import facts
+from npu.dialects.ane import ProgramOp
+from npu.dialects.ane.container import HEADER, KERNEL_ALIGNMENT, PAYLOAD_OFFSETS, SURFACE_WORDS
+from npu.dialects.ane.image import BARS, FIRST_SURFACE_BAR, PAGE_BYTES, SCRATCH_BAR, TASK_BAR, Image, assemble, round_up
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import entry
+
+CONTAINER_FILE, TASKS_FILE, KERNELS_FILE = "model.ane", "tasks.tds", "kernels.bin"
+_BAR_FIELDS = ("RBase0", "RBase1", "WBase", "KBase0")
+
+
+def files(module: ModuleOp) -> dict[str, bytes]:
+    programs = [op for op in entry(module).body.ops if isinstance(op, ProgramOp)]
+    if len(programs) != 1:
+        raise NpuError(f"a container holds one ane.program, and this IR has {len(programs)}")
+    image = programs[0].image()
+    offset = facts.recall(module, "payload_offset", PAYLOAD_OFFSETS[-1])
+    return {CONTAINER_FILE: container(image, offset), TASKS_FILE: image.stream, KERNELS_FILE: image.kernels}
+
+
+def check_folder(module: ModuleOp, folder: Path) -> None:
+    """A run stands for the folder's bytes only if they are the ones that its IR assembles to."""
+    for name, expected in files(module).items():
+        if (path := folder / name).is_file() and path.read_bytes() != expected:
+            raise NpuError(
+                f"{name} does not hold the bytes of program.mlir, so one of them was changed; run program.mlir or "
+                f"{CONTAINER_FILE} by its own path, or compile again",
+                str(folder),
+            )
+
+
+def container(image: Image, payload_offset: int) -> bytes:
+    if payload_offset not in PAYLOAD_OFFSETS:
+        raise NpuError(f"the payload's offset must be {' or '.join(map(str, PAYLOAD_OFFSETS))}, not {payload_offset}")
+    image = _outputs_first(image)
+    payload = image.stream.ljust(round_up(len(image.stream), KERNEL_ALIGNMENT), b"\0") + image.kernels
+    sizes, shapes = [0] * BARS, [0] * BARS * SURFACE_WORDS
+    sizes[TASK_BAR], sizes[SCRATCH_BAR] = len(payload), image.scratch_bytes
+    for surface in (*image.outputs, *image.inputs):
+        sizes[surface.bar] = surface.nbytes
+        shapes[surface.bar * SURFACE_WORDS : (surface.bar + 1) * SURFACE_WORDS] = surface[1:]
+    lengths = len(payload), image.first_task_bytes, image.task_count, len(image.stream), len(image.kernels)
+    pages = [round_up(size, PAGE_BYTES) // PAGE_BYTES for size in sizes]
+    header = struct.pack(f"<{HEADER}", *lengths, len(image.inputs), len(image.outputs), *pages, *shapes)
+    return header.ljust(payload_offset, b"\0") + payload
+
+
+def _outputs_first(image: Image) -> Image:
+    """The driver's library takes the first BARs for the outputs, which is not how Apple's compiler numbers them."""
+    bars = {surface.bar: bar for bar, surface in enumerate((*image.outputs, *image.inputs), FIRST_SURFACE_BAR)}
+    tasks = [task.replace(**{name: bars.get(task[name], task[name]) for name in _BAR_FIELDS}) for task in image.tasks()]
+    inputs, outputs = (tuple(x._replace(bar=bars[x.bar]) for x in side) for side in (image.inputs, image.outputs))
+    return replace(image, stream=assemble(tasks), inputs=inputs, outputs=outputs)

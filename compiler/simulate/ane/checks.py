@@ -1,0 +1,121 @@
+"""What the emulator refuses: tasks that are known to hang an M1, and field values that nobody has described."""
+
+from collections.abc import Collection, Iterator
+
+from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT, round_up
+from npu.dialects.ane.registers import FIELDS, NAMED
+from npu.dialects.ane.task import Task
+from npu.dialects.errors import NpuError
+
+CORES_TASK, ONE_SOURCE, TWO_SOURCES, REDUCTION = 0, 2, 3, 5
+BROADCAST_W, BROADCAST_H, BROADCAST_C = 0x10, 0x20, 0x80
+
+_ONE_F16 = 0x3C00
+_MAX_EXTENT, _MAX_CHANNELS = 16384, 65536
+_KNOWN: dict[str, Collection[int]] = {
+    **dict.fromkeys(("Win", "Hin", "Wout", "Hout"), range(1, _MAX_EXTENT + 1)),
+    **dict.fromkeys(("Cin", "Cout", "NumGroups", "UnicastCin"), range(1, _MAX_CHANNELS + 1)),
+    **dict.fromkeys(("Sx", "Sy"), (1, 2)),
+    **dict.fromkeys(("SrcFmtMode", "DstFmtMode", "ZeroPadLast", "ZeroPadFirst", "PaddingMode"), (0, 1)),
+    **dict.fromkeys(("SrcDependencyMode", "Src2DependencyMode", "TaskNID", "SourceDMAFmt", "ResultDMAFmt"), (0, 1)),
+    **dict.fromkeys(("SrcTruncate", "DstTruncate"), (0, 3)),
+    **dict.fromkeys(("SrcMemFmt", "DstMemFmt", "In2Fmt", "KernelFmt", "Reduce", "ResultType"), (0, 2)),
+    "Kw": range(1, 14),
+    "Kh": range(1, 30),
+    "OCGSize": range(6),
+    "ActiveNE": range(5),
+    "TaskType": (CORES_TASK, ONE_SOURCE, TWO_SOURCES, REDUCTION),
+    "Broadcast": [w | h | c for w in (0, BROADCAST_W) for h in (0, BROADCAST_H) for c in (0, BROADCAST_C)],
+    "CoeffMode": (0, 0x40, 0x60),
+    "Src2Fmt": (0, 0x2030),
+    "SrcExtra": (0, 0x100),
+    "SourceType": (0, 1, 2),
+    "PlanarOp": range(5),
+    "SecSrc": (0, 2, 3),
+    "PreScale": (0, _ONE_F16),
+    "PalettizedBits": (0, 8),
+    "OpMode": (0, 4),
+    "BinaryPoint": (0, 0x1C),
+    "NonlinearMode": (0, 1, 2),
+    # Apple sets these in chains of planar tasks, whose results do not seem to depend on them.
+    "Reg0c800Bit11": (0, 2, 8),
+    "Reg17800Bit10": (0, 0x100, 0x1100),
+}
+_MUST_BE_USUAL = {
+    *("Exceptions", "DebugExceptions", "TDSkip", "TQDis", "Din", "Dout", "DepthConfig", "InFmt", "OutFmt", "Ox", "Oy"),
+    *("ElemMultMode", "Valid", "Category", "PixelOffset", "InputReLU", "Cond", "FirstSrc", "Epsilon", "PalettizedEn"),
+    *("GroupKernelReuse", "MatrixBiasEn", "PostScaleMode", "MatrixVectorBias", "AccBias", "AccBiasShift"),
+    *("PostRightShift", "CmpVecFill", "BypassEOW"),
+    *(f"{side}{name}" for side in ("Src", "Dst") for name in ("Shift", "OffsetCh", "Interleave", "CmpVec")),
+    *(f"{side}DMA{name}" for side in ("Source", "Result") for name in ("Interleave", "CmpVec", "OffsetCh")),
+}
+_NEVER_ZERO = ("Din", "Dout", "Kw", "NumGroups", "TileHeight", "SrcEn", "SrcFmtMode", "SourceChannelStride")
+_NEVER_ZERO_ON_CORES = (*_NEVER_ZERO, "ResultType", "OpMode", "DstFmtMode")
+"""A field of each word whose clearing hangs an M1."""
+_LEAST_STRIP_BYTES, _LEAST_TRANSPOSED_STRIP_BYTES = 0x80, 0x40
+"""Wider rows can pass through L2 in strips. These are the narrowest that Apple's compiler is seen to use."""
+
+
+def check(task: Task) -> None:
+    for hang in _hangs(task):
+        raise NpuError(f"{hang}, which hangs an M1")
+    for problem in (*_unknown_values(task), *_contradictions(task)):
+        raise NpuError(problem)
+
+
+def _hangs(task: Task) -> Iterator[str]:
+    on_cores, words = task["TaskType"] == CORES_TASK, task.words()
+    for name in _NEVER_ZERO_ON_CORES if on_cores else _NEVER_ZERO:
+        if not words.get(FIELDS[name].address):
+            yield f"the word that holds {name} is 0"
+    strip = _LEAST_TRANSPOSED_STRIP_BYTES if task["TransposeOut"] else _LEAST_STRIP_BYTES
+    row = round_up(task["Win"] * ELEMENT_BYTES, L2_ALIGNMENT)
+    if task["SourceChannelStride"] < (min(row, strip) if task["SrcEn"] else row):
+        yield f"SourceChannelStride = {task['SourceChannelStride']:#x} is too small for a row of {task['Win']} elements"
+    if not on_cores:
+        if task["ENE"] or task["OpMode"] or task["ActiveNE"]:
+            yield f"TaskType = {task['TaskType']} is for the planar engine, but ENE, OpMode or ActiveNE is for the cores"
+        return
+    if task["PatchW"] or task["PatchH"]:
+        yield "PatchW or PatchH is set in a task for the cores"
+    if task["OpMode"] and task["Cin"] != task["Cout"]:
+        yield f"Cout = {task['Cout']} differs from Cin = {task['Cin']} in bypass"
+    if task["NonlinearMode"] == 2 and not (task["KBE0"] and any(task.each("CoeffEn"))):
+        yield "NonlinearMode = 2 has no kernel data to take its table from"
+
+
+def _unknown_values(task: Task) -> Iterator[str]:
+    for name, values in _KNOWN.items():
+        if task[name] not in values:
+            yield f"{name} = {task[name]} is not a known value"
+    for name, value in task.unusual.items():
+        if name in _MUST_BE_USUAL or not (name in NAMED or name in _KNOWN):
+            yield f"{name} = {value} is not a known value"
+
+
+def _contradictions(task: Task) -> Iterator[str]:
+    kind = task["TaskType"]
+    for side, kept in (("Src", task["SourceType"] == 0), ("Dst", task["ResultType"] == 0)):
+        if task[f"{side}En"] == kept:
+            yield f"{side}En = {task[f'{side}En']} contradicts {'SourceType' if side == 'Src' else 'ResultType'}"
+        if task[f"{side}En"] and not (task[f"{side}FmtMode"] and task[f"{side}Truncate"] and task[f"{side}MemFmt"]):
+            yield f"{side}FmtMode, {side}Truncate and {side}MemFmt do not say fp16"
+    if (kind == TWO_SOURCES) != bool(task["SecSrc"]) or (kind == TWO_SOURCES) != bool(task["In2Fmt"]):
+        yield f"SecSrc = {task['SecSrc']} and In2Fmt = {task['In2Fmt']} do not fit TaskType = {kind}"
+    if task["Src2Dma"] != task["Source2Dma"]:
+        yield "Src2Dma and Source2Dma differ"
+    if kind == CORES_TASK and task["ENE"] != task["ActiveNE"] + 1:
+        yield f"ENE = {task['ENE']} is not ActiveNE + 1"
+    if kind == CORES_TASK and not task["OpMode"]:
+        yield from _convolution_contradictions(task)
+    elif (task["Win"], task["Hin"], task["Cin"]) != (task["Wout"], task["Hout"], task["Cout"]):
+        yield "Wout, Hout and Cout must equal Win, Hin and Cin outside a convolution"
+
+
+def _convolution_contradictions(task: Task) -> Iterator[str]:
+    if task["KernelFmt"] != 2:
+        yield f"KernelFmt = {task['KernelFmt']} is not fp16"
+    if task["UnicastEn"] and task["Cin"] != task["Cout"] * task["UnicastCin"]:
+        yield "Cin is not Cout times UnicastCin"
+    if task["SparseFmt"] != (task["Sx"] == 2) or task["Sx"] != task["Sy"]:
+        yield "the order of weights is known only for Sx = Sy = 1 without SparseFmt, and Sx = Sy = 2 with it"

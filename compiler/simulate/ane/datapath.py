@@ -1,0 +1,121 @@
+"""One pass through the fixed pipeline: DRAM, tile DMA, L2, the cores or the planar engine, and back."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from npu.compiler.simulate.ane import checks
+from npu.compiler.simulate.ane.engines import run_cores, run_planar
+from npu.compiler.simulate.ane.kernels import Kernel, read_kernel
+from npu.compiler.simulate.ane.memory import Dram, Memory
+from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES, L2_ALIGNMENT, L2_BYTES, SCRATCH_BAR, round_up
+from npu.dialects.ane.task import Task
+from npu.dialects.errors import NpuError
+from npu.dialects.tensors import Array, Shape
+
+COUNTERS = ("ddr_read_bytes", "ddr_write_bytes", "spill_bytes", "fill_bytes")
+_KEPT = 1
+_BAR_FIELDS = {
+    "Src": ("RBase0", "RBE0"),
+    "Src2": ("RBase1", "RBE1"),
+    "Dst": ("WBase", "WBE"),
+    "Coeff": ("KBase0", "KBE0"),
+}
+
+
+class Datapath:
+    def __init__(self, dram: Dram) -> None:
+        self.dram, self.l2 = dram, Memory("L2", L2_BYTES)
+        self.counters = dict.fromkeys(COUNTERS, 0)
+        self.overflows: list[int] = []
+        """The TIDs of the tasks that made an infinity out of finite sources."""
+        self._bars: Sequence[int] = ()
+
+    def execute(self, task: Task, bars: Sequence[int]) -> None:
+        checks.check(task)
+        self._bars = bars
+        sources = self._fetch(task)
+        with np.errstate(all="ignore"):
+            if task["TaskType"] == checks.CORES_TASK:
+                result = run_cores(task, sources[0], self._kernel(task))
+            else:
+                result = run_planar(task, sources[0], sources[1] if sources[1:] else None)
+        if np.isinf(result).any() and all(np.isfinite(source).all() for source in sources):
+            self.overflows.append(task["TID"])
+        self._store(task, result)
+
+    def _fetch(self, task: Task) -> list[Array]:
+        shape = (task["NumGroups"], task["Cin"], task["Hin"], task["Win"])
+        sides = [("Src", "Source", task["SrcEn"], shape)]
+        if task["TaskType"] == checks.TWO_SOURCES:
+            flags = (0, checks.BROADCAST_C, checks.BROADCAST_H, checks.BROADCAST_W)
+            groups, *others = (1 if task["Broadcast"] & flag else size for flag, size in zip(flags, shape, strict=True))
+            sides.append(("Src2", "Source2", task["Src2Dma"], (groups, others[0], others[1], others[2])))
+        # What streams through L2 destroys what lay there, before any of it is read.
+        for _, l2, by_dma, (_, _, height, _) in sides:
+            rows = height if task["TileHeight"] >= task["Hout"] else min(height, task["TileHeight"] * task["Sy"])
+            if by_dma:
+                self.l2.forget(task[f"{l2}Base"], (rows - 1) * task[f"{l2}RowStride"] + _row_bytes(task, l2))
+        if task["ResultL2BfrMode"]:
+            self.l2.forget(task["ResultBase"], L2_ALIGNMENT)
+        sources = [
+            self._load(task, dma, shape) if by_dma else self.l2.read(task[f"{l2}Base"], shape, _l2_strides(task, l2))
+            for dma, l2, by_dma, shape in sides
+        ]
+        if task["SourceType"] == _KEPT:
+            self.l2.write(task["SourceBase"], sources[0], _l2_strides(task, "Source"))
+        return sources
+
+    def _load(self, task: Task, side: str, shape: Shape) -> Array:
+        memory, offset = self._behind_bar(task, side)
+        self._count(task, side, _dma_bytes(shape))
+        return memory.read(offset + task[f"{side}Base"], shape, _dram_strides(task, side))
+
+    def _kernel(self, task: Task) -> Kernel | None:
+        if task["OpMode"] and task["NonlinearMode"] != 2:
+            return None
+        memory, offset = self._behind_bar(task, "Coeff")
+        self._count(task, "Coeff", int(np.dot(task.each("CoeffEn"), task.each("CoeffBfrSize"))))
+        return read_kernel(task, lambda start, count: memory.read_bytes(offset + start, count))
+
+    def _store(self, task: Task, result: Array) -> None:
+        if task["DstEn"]:
+            memory, offset = self._behind_bar(task, "Dst")
+            memory.write(offset + task["DstBase"], result, _dram_strides(task, "Dst"))
+            self._count(task, "Dst", _dma_bytes(result.shape))
+        if not task["ResultL2BfrMode"]:
+            self.l2.write(task["ResultBase"], result, _l2_strides(task, "Result"))
+
+    def _behind_bar(self, task: Task, side: str) -> tuple[Memory, int]:
+        base, enable = _BAR_FIELDS[side]
+        if not task[enable]:
+            raise NpuError(f"it needs {base}, but {enable} is 0")
+        address = self._bars[task[base]]
+        if not address or address % L2_ALIGNMENT:
+            raise NpuError(f"{base} names BAR {task[base]}, which is {'misaligned' if address else 'not set'}")
+        return self.dram.at(address)
+
+    def _count(self, task: Task, side: str, count: int) -> None:
+        total, intermediate = ("ddr_write_bytes", "spill_bytes") if side == "Dst" else ("ddr_read_bytes", "fill_bytes")
+        self.counters[total] += count
+        self.counters[intermediate] += count * (task[_BAR_FIELDS[side][0]] == SCRATCH_BAR)
+
+
+def _row_bytes(task: Task, side: str) -> int:
+    """Groups pass through L2 one after another."""
+    channels = 1 if side == "Source2" and task["Broadcast"] & checks.BROADCAST_C else task["Cin"]
+    return channels * task[f"{side}ChannelStride"]
+
+
+def _dma_bytes(shape: Shape) -> int:
+    """DMA moves whole lines."""
+    return prod(shape[:-1]) * round_up(shape[-1] * ELEMENT_BYTES, DRAM_ALIGNMENT)
+
+
+def _dram_strides(task: Task, side: str) -> Shape:
+    return task[f"{side}GroupStride"], task[f"{side}PlaneStride"], task[f"{side}RowStride"]
+
+
+def _l2_strides(task: Task, side: str) -> Shape:
+    return task[f"{side}GroupStride"], task[f"{side}ChannelStride"], task[f"{side}RowStride"]

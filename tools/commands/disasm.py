@@ -1,0 +1,29 @@
+"""`npu disasm`: a compiled program for the Apple Neural Engine as `ane` IR."""
+
+import argparse
+from pathlib import Path
+
+from npu.tools.arguments import output_path
+
+HELP = "read a program for the Apple Neural Engine into IR"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help="an .hwx or .ane file, or a bare task stream")
+    add(
+        "-o", "--output", type=output_path, metavar="OUT.mlir", help="write the IR here, with its kernel data beside it"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from npu.compiler.files import require_distinct
+    from npu.compiler.frontends.ane import disassemble
+    from npu.compiler.text import print_module, write_module
+
+    module = disassemble(args.file)
+    if args.output:
+        require_distinct(args.output, [args.file])
+        write_module(module, args.output, debuginfo=False)
+    else:
+        print(print_module(module), end="")
