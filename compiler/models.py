@@ -12,10 +12,12 @@ from npu.compiler.arrays import Arrays, as_arrays
 from npu.compiler.inputs import bind_inputs
 from npu.compiler.text import Source, find_weights
 from npu.dialects import facts
+from npu.dialects.context import is_upstream
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import entry, input_names
+from npu.dialects.ir import entry, functions, input_names, op_name
 from npu.dialects.nn.sample import attach_sample
 from npu.dialects.tensors import Shape
+from npu.passes.pipeline import parse_pipeline, run_pipeline
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -57,8 +59,13 @@ def import_model(
 
 
 def read_ir(path: Path) -> Imported:
+    """Upstream MLIR is converted as it is read, as any other kind of model is."""
     source = Source.read(path)
-    return Imported(source.parse(find_weights(path)), source)
+    module = source.parse(find_weights(path))
+    if any(is_upstream(op_name(op)) for function in functions(module) for op in function.body.ops):
+        with source.locating_errors():
+            run_pipeline(module, parse_pipeline("convert-upstream-to-nn"))
+    return Imported(module, source)
 
 
 def _import_onnx(model: Model, shapes: Mapping[str, Shape], dims: Mapping[str, int]) -> ModuleOp:

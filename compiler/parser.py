@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
+from xdsl.dialects.builtin import AnyFloat, LocationAttr, ModuleOp, UnknownLoc, UnregisteredOp
 from xdsl.ir import Attribute, Operation, SSAValue, TypeAttribute
-from xdsl.parser import Parser, ParserState, UnresolvedOperand
+from xdsl.parser import AttrParser, Parser, ParserState, UnresolvedOperand
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
 from npu.compiler.lexer import QuickLexer
+from npu.dialects.context import is_upstream
 from npu.dialects.errors import suggest
 
 T = TypeVar("T")
@@ -20,6 +21,16 @@ AttributeT = TypeVar("AttributeT", bound=Attribute)
 _TYPE = re.compile(r"(?:tensor|![\w.]+)<(?:[\w ,=\[\]]|<[\w ,=\[\]]*>)*+>")
 _NODE_LOCATION = re.compile(r'loc\("[^"\\\n]*"\)')
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\b)", re.MULTILINE)
+_GENERIC_OP = re.compile(r'(?:[^="]*=\s*)?"')
+_opaque_op = cache(UnregisteredOp.with_name)
+
+
+class _Element(Parser._TensorLiteralElement):
+    def to_type(self, parser: AttrParser, type: Any) -> Any:
+        """MLIR writes an infinity or a NaN as its bits, which xDSL would take for a large number."""
+        if not (isinstance(type, AnyFloat) and self.span.text.startswith("0x") and isinstance(self.value, int)):
+            return super().to_type(parser, type)
+        return type.unpack(self.value.to_bytes(type.size, "little"), 1)[0]
 
 
 class SourceParser(Parser):
@@ -85,7 +96,14 @@ class SourceParser(Parser):
         self._consume_token()
         return text
 
+    def _parse_tensor_literal_element(self) -> Parser._TensorLiteralElement:
+        element = super()._parse_tensor_literal_element()
+        return _Element(element.is_negative, element.value, element.span)
+
     def _get_op_by_name(self, name: str) -> type[Operation]:
+        # MLIR's generic form can be newer than xDSL's definition of an op, or name one that xDSL lacks.
+        if is_upstream(name) and _GENERIC_OP.match(self.lexer.input.content, self._op_start):
+            return _opaque_op(name)
         found = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
         if found is None:
             hint = "ops of other dialects need generic form and --allow-unregistered-dialect"

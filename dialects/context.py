@@ -5,9 +5,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import Builtin
+from xdsl.dialects.builtin import Builtin, UnregisteredAttr
 from xdsl.dialects.func import Func
-from xdsl.ir import Dialect
+from xdsl.ir import Attribute, Dialect
 
 if TYPE_CHECKING:
     from npu.dialects.nn.data import Lookup
@@ -18,8 +18,21 @@ _DIALECTS = {
     "vtcm": "npu.dialects.vtcm",
     "hexagon": "npu.dialects.hexagon",
     "ane": "npu.dialects.ane",
+    "nugraph": "npu.dialects.nugraph",
+    "nki": "npu.dialects.nki",
     "target": "npu.dialects.target",
 }
+_UPSTREAM = ("linalg", "tensor", "arith", "math")
+
+
+def is_upstream(name: str) -> bool:
+    """Whether an op or attribute belongs to one of MLIR's own dialects that can be converted to ours."""
+    return name.partition(".")[0] in _UPSTREAM
+
+
+def _load_upstream(name: str) -> Dialect:
+    dialect: Dialect = getattr(import_module(f"xdsl.dialects.{name}"), name.title())
+    return dialect
 
 
 def _load(module: str) -> Dialect:
@@ -35,6 +48,13 @@ class NpuContext(Context):
         self.load_dialect(Func)
         for name, module in _DIALECTS.items():
             self.register_dialect(name, partial(_load, module))
+        for name in _UPSTREAM:
+            self.register_dialect(name, partial(_load_upstream, name))
+
+    def get_optional_attr(self, name: str) -> type[Attribute] | None:
+        """MLIR has attributes that xDSL lacks. They are carried as text."""
+        found = super().get_optional_attr(name)
+        return UnregisteredAttr.with_name_and_type(name, False) if found is None and is_upstream(name) else found
 
 
 def lookup_of(context: Context) -> "Lookup":

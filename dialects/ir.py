@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     NameLoc,
     NoneAttr,
     StringAttr,
+    UnregisteredOp,
 )
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, OpTraits, Region
@@ -52,6 +53,11 @@ class PlainOp(Operation):
         for name in self.properties:
             if name not in properties:
                 raise VerifyException(f"has no property '{name}'")
+
+
+def op_name(op: Operation) -> str:
+    """The name as written, also of an op that no dialect here defines."""
+    return op.op_name.data if isinstance(op, UnregisteredOp) else op.name
 
 
 def node_location(name: str) -> NameLoc:

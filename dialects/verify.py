@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from npu.dialects.ir import OpError, PlainOp
+from npu.dialects.ir import OpError, PlainOp, op_name
 
 
 class SymbolUser(PlainOp):
@@ -41,13 +41,13 @@ def verify(module: ModuleOp) -> None:
 def _verify_op(op: Operation, defined: set[SSAValue], users: list[SymbolUser]) -> None:
     for index, operand in enumerate(op.operands):
         if operand not in defined:
-            raise OpError(op, f"'{op.name}' op operand #{index} does not dominate this use")
+            raise OpError(op, f"'{op_name(op)}' op operand #{index} does not dominate this use")
     try:
         if op.regions:
             _verify_regions(op, defined, users)
         op.verify_()
     except VerifyException as error:
-        raise OpError(op, f"'{op.name}' op {error}") from None
+        raise OpError(op, f"'{op_name(op)}' op {error}") from None
     if isinstance(op, SymbolUser):
         users.append(op)
 

@@ -6,6 +6,7 @@ from xdsl.passes import ModulePass
 
 PASSES = {
     "set-target": "npu.passes.set_target:SetTarget",
+    "convert-upstream-to-nn": "npu.passes.upstream.convert_upstream_to_nn:ConvertUpstreamToNn",
     "canonicalize": "npu.passes.graph.canonicalize:Canonicalize",
     "raise-composites": "npu.passes.graph.raise_composites:RaiseComposites",
     "fold-affine": "npu.passes.graph.fold_affine:FoldAffine",

@@ -1,0 +1,1 @@
+"""Conversion from upstream MLIR: `linalg`, `tensor`, `arith` and `math` on static tensors."""

@@ -1,0 +1,102 @@
+"""`convert-upstream-to-nn`: lets IR from other tools enter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import VerifyException
+
+from npu.dialects import nn
+from npu.dialects.context import is_upstream
+from npu.dialects.ir import OpError, functions, op_name
+from npu.dialects.syntax import require
+from npu.dialects.tensors import spec_of
+from npu.passes.upstream.axes import permuted, spread
+from npu.passes.upstream.reading import numbers, spec_like
+from npu.passes.upstream.scalars import SCALAR_OPS, convert_scalar
+from npu.passes.upstream.structured import STRUCTURED_OPS, convert_structured
+from npu.passes.upstream.tensors import TENSOR_OPS
+from npu.passes.upstream.windows import convert_window, is_window
+
+
+@dataclass(frozen=True)
+class ConvertUpstreamToNn(ModulePass):
+    """Convert linalg, tensor, arith and math ops on static tensors to nn ops."""
+
+    name = "convert-upstream-to-nn"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            block = function.body.block
+            upstream = [each for each in block.ops if is_upstream(op_name(each))]
+            if not upstream:
+                continue
+            _require_tensor_ports(function, [*function.function_type.inputs, *function.function_type.outputs])
+            values = _Values()
+            for old in upstream:
+                _Conversion(nn.Builder.before(old)).convert(old, values)
+            for old in reversed(upstream):
+                for result in old.results:
+                    result.replace_all_uses_with(values[result])
+                block.erase_op(old)
+            # A body is converted whole, but a reduction uses only its term.
+            for new in reversed(list(block.ops)):
+                if isinstance(new, nn.ComputeOp | nn.ConstantOp) and new.result.first_use is None:
+                    block.erase_op(new)
+
+
+def _require_tensor_ports(function: Operation, types: Sequence[Attribute]) -> None:
+    try:
+        for kind in types:
+            spec_of(kind)
+    except VerifyException as error:
+        raise OpError(function, f"arguments and results must be static tensors: {error}") from None
+
+
+class _Values(dict[SSAValue, SSAValue]):
+    """Arguments and the results of nn ops stand for themselves."""
+
+    def __missing__(self, value: SSAValue) -> SSAValue:
+        return value
+
+
+@dataclass
+class _Conversion:
+    emit: nn.Builder
+
+    def convert(self, op: Operation, values: dict[SSAValue, SSAValue]) -> None:
+        try:
+            require(op.results, "gives no tensor; buffers and effects are not supported")
+            results = self._results(op, values)
+            require(len(results) == len(op.results), f"must have {len(results)} result(s)")
+            for old, new in zip(op.results, results, strict=True):
+                wanted, found = spec_like(old.type), self.emit.spec(new)
+                # Within a body, a scalar has become a tensor over the loops.
+                in_body = op.parent is not self.emit.block
+                require(found.dtype == wanted.dtype and (in_body or found == wanted), f"gives {found}, not {wanted}")
+                values[old] = new
+        except VerifyException as error:
+            raise OpError(op, f"'{op_name(op)}' op {error}") from None
+
+    def _results(self, op: Operation, values: dict[SSAValue, SSAValue]) -> list[SSAValue]:
+        emit, name, operands = self.emit, op_name(op), [values[operand] for operand in op.operands]
+        if name in SCALAR_OPS:
+            return [convert_scalar(emit, op, operands)]
+        if name in TENSOR_OPS:
+            return [TENSOR_OPS[name](emit, op, operands)]
+        if name in STRUCTURED_OPS:
+            return convert_structured(emit, op, values, self.convert)
+        if is_window(name):
+            return [convert_window(emit, op, operands)]
+        source, shape = operands[:1], spec_like(op.results[0].type).shape
+        if name == "linalg.softmax":
+            return [emit(nn.Softmax(numbers(op, "dimension")), *source)]
+        if name == "linalg.transpose":
+            return [emit(nn.Transpose(numbers(op, "permutation")), *source)]
+        if name == "linalg.broadcast" and source:
+            kept = [axis for axis in range(len(shape)) if axis not in numbers(op, "dimensions")]
+            return [spread(emit, permuted(emit, source[0], kept, range(len(shape))), shape)]
+        raise VerifyException("is not supported; rewrite it as a linalg.generic of supported ops")

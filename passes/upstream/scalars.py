@@ -1,0 +1,129 @@
+"""`arith` and `math`. Their ops work element by element, so one table serves scalars and tensors."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from npu.dialects import nn
+from npu.dialects.ir import op_name
+from npu.dialects.syntax import require
+from npu.dialects.tensors import BOOL, DType
+from npu.passes.upstream.reading import elements, number, spec_like
+
+OPERATORS: dict[str, nn.Operator] = {
+    **{
+        f"arith.{name}{kind}": op() for name, op in (("add", nn.Add), ("sub", nn.Sub), ("mul", nn.Mul)) for kind in "fi"
+    },
+    **dict.fromkeys(("arith.divf", "arith.divsi"), nn.Div()),
+    **dict.fromkeys(("arith.maximumf", "arith.maxsi"), nn.Maximum()),
+    **dict.fromkeys(("arith.minimumf", "arith.minsi"), nn.Minimum()),
+    **dict.fromkeys(("math.absf", "math.absi"), nn.Abs()),
+    **dict.fromkeys(("math.powf", "math.ipowi"), nn.Pow()),
+    **{f"math.{op.name}": op() for op in (nn.Exp, nn.Log, nn.Sqrt, nn.Sin, nn.Cos, nn.Tanh, nn.Erf, nn.Floor, nn.Ceil)},
+    "math.roundeven": nn.Round(),
+    "arith.negf": nn.Neg(),
+    "arith.select": nn.Select(),
+    "arith.andi": nn.And(),
+    "arith.ori": nn.Or(),
+}
+_CASTS = {f"arith.{name}" for name in ("extf", "truncf", "extsi", "trunci", "sitofp", "fptosi", "index_cast")}
+_UNSIGNED_CASTS = {"arith.extui", "arith.uitofp", "arith.index_castui"}
+_INTEGER_PREDICATES = "eq", "ne", "lt", "le", "gt", "ge", "lt", "le", "gt", "ge"
+"""In MLIR's numbering; the last four are unsigned."""
+_ORDERED = "eq", "gt", "ge", "lt", "le", "ne", "ord"
+_NEGATED = "ne", "le", "lt", "ge", "gt", "eq", "ord"
+"""MLIR's float predicates 1 to 7, and what those from 8 to 14 are the negations of."""
+
+
+class _Rules:
+    """The ops that take more than one of ours, each a method of the same name."""
+
+    def __init__(self, emit: nn.Builder, op: Operation) -> None:
+        self.emit, self.op, self.dtype = emit, op, spec_like(op.results[0].type).dtype
+
+    def _scalar(self, value: float) -> SSAValue:
+        return self.emit.constant(np.array(value, self.dtype))
+
+    def _cast(self, x: SSAValue, to: DType) -> SSAValue:
+        return x if self.emit.spec(x).dtype == to else self.emit(nn.Cast(to), x)
+
+    def _unsigned(self, x: SSAValue) -> SSAValue:
+        dtype = self.emit.spec(x).dtype
+        return x if dtype == BOOL else self._cast(x, np.dtype(f"u{dtype.itemsize}"))
+
+    def _ignoring_nan(self, operator: nn.Operator, a: SSAValue, b: SSAValue) -> SSAValue:
+        a, b = (self.emit(nn.Select(), self.emit(nn.Compare("ne"), x, x), y, x) for x, y in ((a, b), (b, a)))
+        return self.emit(operator, a, b)
+
+    def constant(self) -> SSAValue:
+        return self.emit.constant(elements(self.op.get_attr_or_prop("value"), spec_like(self.op.results[0].type)))
+
+    def cast(self, x: SSAValue) -> SSAValue:
+        if op_name(self.op) in _UNSIGNED_CASTS:
+            return self._cast(self._unsigned(x), self.dtype)
+        require(BOOL not in (self.dtype, self.emit.spec(x).dtype), "is not supported on i1; use the unsigned cast")
+        return self._cast(x, self.dtype)
+
+    def cmpi(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        code = number(self.op, "predicate")
+        require(0 <= code < len(_INTEGER_PREDICATES), f"has no predicate {code}")
+        return self.emit(nn.Compare(_INTEGER_PREDICATES[code]), *(map(self._unsigned, (a, b)) if code > 5 else (a, b)))
+
+    def cmpf(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        emit, code = self.emit, number(self.op, "predicate")
+        require(1 <= code <= 2 * len(_ORDERED), f"predicate {code} is constant or unknown")
+        predicate = _ORDERED[code - 1] if code <= len(_ORDERED) else _NEGATED[code - 1 - len(_ORDERED)]
+        if predicate in ("ne", "ord"):
+            below = emit(nn.Compare("lt" if predicate == "ne" else "le"), a, b)
+            result = emit(nn.Or(), below, emit(nn.Compare("gt"), a, b))
+        else:
+            result = emit(nn.Compare(predicate), a, b)
+        return emit(nn.Not(), result) if code > len(_ORDERED) else result
+
+    def xori(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        require(self.dtype == BOOL, "is supported only on i1")
+        return self.emit(nn.Compare("ne"), a, b)
+
+    def maxnumf(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        return self._ignoring_nan(nn.Maximum(), a, b)
+
+    def minnumf(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        return self._ignoring_nan(nn.Minimum(), a, b)
+
+    def remsi(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        return self.emit(nn.Sub(), a, self.emit(nn.Mul(), self.emit(nn.Div(), a, b), b))
+
+    def rsqrt(self, x: SSAValue) -> SSAValue:
+        return self.emit(nn.Div(), self._scalar(1), self.emit(nn.Sqrt(), x))
+
+    def exp2(self, x: SSAValue) -> SSAValue:
+        return self.emit(nn.Pow(), self._scalar(2), x)
+
+    def log2(self, x: SSAValue) -> SSAValue:
+        return self.emit(nn.Div(), self.emit(nn.Log(), x), self._scalar(math.log(2)))
+
+    def fpowi(self, x: SSAValue, exponent: SSAValue) -> SSAValue:
+        return self.emit(nn.Pow(), x, self._cast(exponent, self.dtype))
+
+    def fma(self, a: SSAValue, b: SSAValue, c: SSAValue) -> SSAValue:
+        return self.emit(nn.Add(), self.emit(nn.Mul(), a, b), c)
+
+
+_RULES: dict[str, Callable[..., SSAValue]] = {
+    **{
+        f"arith.{name}": getattr(_Rules, name)
+        for name in ("constant", "cmpi", "cmpf", "xori", "maxnumf", "minnumf", "remsi")
+    },
+    **{f"math.{name}": getattr(_Rules, name) for name in ("rsqrt", "exp2", "log2", "fpowi", "fma")},
+    **dict.fromkeys(sorted(_CASTS | _UNSIGNED_CASTS), _Rules.cast),
+}
+SCALAR_OPS = (*OPERATORS, *_RULES)
+
+
+def convert_scalar(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]) -> SSAValue:
+    if (name := op_name(op)) in OPERATORS:
+        return emit(OPERATORS[name], *operands)
+    require(len(operands) == _RULES[name].__code__.co_argcount - 1, f"cannot take {len(operands)} operands")
+    return _RULES[name](_Rules(emit, op), *operands)
