@@ -15,6 +15,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 from npu.compiler.lexer import QuickLexer
 from npu.dialects.context import is_upstream
 from npu.dialects.errors import suggest
+from npu.dialects.limits import MAX_NESTING, MAX_TEXT_OPS
 
 T = TypeVar("T")
 AttributeT = TypeVar("AttributeT", bound=Attribute)
@@ -39,7 +40,7 @@ class SourceParser(Parser):
         self._resume_from(ParserState(QuickLexer(Input(text, name))))
         self._known: dict[str, Any] = {}
         self.positions: dict[Operation, int] = {}
-        self._op_start = 0
+        self._op_start = self._depth = 0
         self._first_uses: dict[str, Span[str]] = {}
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
@@ -49,11 +50,25 @@ class SourceParser(Parser):
 
     def parse_operation(self) -> Operation:
         start = self._op_start = self.pos
-        op = super().parse_operation()
+        if len(self.positions) == MAX_TEXT_OPS:
+            self.raise_error(f"a file may have at most {MAX_TEXT_OPS} ops")
+        op = self._nested(super().parse_operation)
         self.positions[op] = start
         if type(op.location) is UnknownLoc:
             op.location = UnknownLoc()  # its own, so that the ops that replace it can be traced back to here
         return op
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        return self._nested(super().parse_optional_attribute)
+
+    def _nested(self, parse: Callable[[], T]) -> T:
+        if self._depth == MAX_NESTING:
+            self.raise_error(f"the text is nested too deeply; the limit is {MAX_NESTING}")
+        self._depth += 1
+        try:
+            return parse()
+        finally:
+            self._depth -= 1
 
     def parse_optional_type(self) -> TypeAttribute | None:
         return self._parse_once(_TYPE, super().parse_optional_type)

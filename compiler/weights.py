@@ -2,6 +2,9 @@
 
 The format is a length, a JSON header and the tensors' bytes. It is handled here because the `safetensors` library
 can neither map a file into NumPy arrays nor write one tensor at a time.
+
+A weight's key is the digest of its contents, but a recipe's is not. So the digests of the recipes' results follow
+them, in one last tensor with a row of key and digest for each. Every tensor is checked when it is first read.
 """
 
 import json
@@ -16,7 +19,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.ir import Attribute
 
 from npu.dialects.errors import NpuError
-from npu.dialects.nn.data import Constant, Literal, raw_bytes
+from npu.dialects.nn.data import Constant, Literal, Recipe, digest, raw_bytes
 from npu.dialects.nn.ops import ConstantAttr
 from npu.dialects.tensors import DTYPE_NAMES, Array, Spec
 
@@ -25,6 +28,7 @@ _DATA_ALIGNMENT = 64
 _MAX_HEADER_BYTES = 100_000_000
 """The format's own limit."""
 _METADATA = {"producer": "npu-opt"}
+_DIGESTS, _DIGEST_ROW_BYTES = "digests", 32
 _TYPE_NAMES = {
     dtype: "BOOL" if name == "i1" else name.upper().replace("UI", "U") for dtype, name in DTYPE_NAMES.items()
 }
@@ -41,10 +45,26 @@ class WeightsFile:
     def __init__(self, path: str | Path) -> None:
         self.name = str(path)
         self.path = Path(path).absolute()
+        self._sound: set[str] = set()
 
     def __call__(self, key: str, spec: Spec) -> Array | None:
-        if not self._exists:
-            return None
+        array = self._read(key, spec) if self._exists else None
+        if array is not None and key not in self._sound:
+            if (found := digest(array)) != key and found != self._digests.get(key):
+                raise self._damaged(f"the contents of weight {key} do not match its digest")
+            self._sound.add(key)
+        return array
+
+    @cached_property
+    def _digests(self) -> dict[str, str]:
+        match self._contents[0].get(_DIGESTS):
+            case {"shape": [int(count), _]} if count > 0:
+                rows = self._read(_DIGESTS, _digests_spec(count))
+                assert rows is not None
+                return {key.tobytes().hex(): value.tobytes().hex() for key, value in rows.reshape(count, 2, -1)}
+        return {}
+
+    def _read(self, key: str, spec: Spec) -> Array | None:
         header, data = self._contents
         if key not in header:
             return None
@@ -132,16 +152,26 @@ def serialize(constants: Sequence[Constant]) -> Iterator[bytes | memoryview]:
     header = _header(constants)
     header += b" " * (-(_LENGTH_BYTES + len(header)) % _DATA_ALIGNMENT)
     yield len(header).to_bytes(_LENGTH_BYTES, "little") + header
+    digests = ""
     for constant in constants:
-        yield raw_bytes(constant.array()).data
+        array = np.ascontiguousarray(constant.array()).reshape(constant.spec.shape)
+        yield raw_bytes(array).data
+        digests += constant.key + digest(array) if isinstance(constant, Recipe) else ""
+    yield bytes.fromhex(digests)
+
+
+def _digests_spec(count: int) -> Spec:
+    return Spec((count, _DIGEST_ROW_BYTES), np.dtype(np.uint8))
 
 
 def _header(constants: Sequence[Constant]) -> bytes:
+    specs = {constant.key: constant.spec for constant in constants}
+    if recipes := sum(isinstance(constant, Recipe) for constant in constants):
+        specs[_DIGESTS] = _digests_spec(recipes)
     entries: dict[str, object] = {"__metadata__": _METADATA}
     offset = 0
-    for constant in constants:
-        spec = constant.spec
+    for key, spec in specs.items():
         offsets = offset, offset + spec.nbytes
-        entries[constant.key] = {"dtype": _TYPE_NAMES[spec.dtype], "shape": spec.shape, "data_offsets": offsets}
+        entries[key] = {"dtype": _TYPE_NAMES[spec.dtype], "shape": spec.shape, "data_offsets": offsets}
         offset += spec.nbytes
     return json.dumps(entries, separators=(",", ":")).encode()

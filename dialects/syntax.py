@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from xdsl.parser import AttrParser, Parser
 from xdsl.utils.exceptions import VerifyException
 
-from npu.dialects.tensors import Box, Spec, dtype_of
+from npu.dialects.tensors import Box, Spec, dtype_of, within_limits
 
 T = TypeVar("T")
 
@@ -75,7 +75,7 @@ def parse_spec(parser: AttrParser) -> Spec:
     shape, element = parser.parse_ranked_shape()
     if min(shape, default=1) < 1:
         parser.raise_error("every size must be static and at least 1")
-    return checked(parser, lambda: Spec(tuple(shape), dtype_of(element)))
+    return checked(parser, lambda: within_limits(Spec(tuple(shape), dtype_of(element))))
 
 
 def checked(parser: AttrParser, build: Callable[[], T], position: int | None = None) -> T:

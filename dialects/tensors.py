@@ -11,6 +11,8 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
 
+from npu.dialects.limits import MAX_RANK, MAX_TENSOR_BYTES
+
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -61,6 +63,14 @@ class Spec(NamedTuple):
         return "x".join([*map(str, self.shape), DTYPE_NAMES[self.dtype]])
 
 
+def within_limits(spec: Spec) -> Spec:
+    if spec.rank > MAX_RANK:
+        raise VerifyException(f"a tensor may have at most {MAX_RANK} axes, not {spec.rank}")
+    if spec.nbytes > MAX_TENSOR_BYTES:
+        raise VerifyException(f"{spec} has {spec.nbytes} bytes, and the limit is {MAX_TENSOR_BYTES}; use smaller sizes")
+    return spec
+
+
 def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or dtype == BF16
 
@@ -101,7 +111,7 @@ def spec_of(tensor: Attribute) -> Spec:
         raise VerifyException(f"every size in {tensor} must be static and at least 1")
     if len(_SPECS) >= _MAX_CACHED_SPECS:
         _SPECS.clear()
-    spec = Spec(shape, dtype_of(tensor.element_type))
+    spec = within_limits(Spec(shape, dtype_of(tensor.element_type)))
     _SPECS[id(tensor)] = tensor, spec
     return spec
 

@@ -1,6 +1,7 @@
 """How both commands end: with a status and at most a message, never with a traceback."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable
 
@@ -11,6 +12,8 @@ INTERRUPTED, BROKEN_PIPE = 130, 141
 
 def guarded(program: str, action: Callable[[], int]) -> int:
     """The exit status of `action`, or of whatever stopped it."""
+    # A polite kill unwinds as Ctrl-C does, so that drafts of the output are removed.
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         status = action()
         sys.stdout.flush()
@@ -35,4 +38,6 @@ def guarded(program: str, action: Callable[[], int]) -> int:
             file=sys.stderr,
         )
         return REJECTED
+    finally:
+        signal.signal(signal.SIGTERM, previous)
     return status

@@ -12,6 +12,7 @@ from importlib import import_module
 import numpy as np
 from xdsl.parser import AttrParser
 
+from npu.dialects.limits import MAX_NESTING
 from npu.dialects.nn.data import Constant, Literal, Lookup, Recipe, Stored
 from npu.dialects.nn.operator import OPERATORS, Operator
 from npu.dialects.nn.parameters import format_parameters, parse_parameters
@@ -24,7 +25,6 @@ _RECIPE_MODULES = {"hexagon.pack": "npu.dialects.hexagon"}
 """Who registers each of them. A constant comes before the first op that would load that dialect."""
 
 _MOST_DECIMALS = 16
-_MAX_NESTING = 64
 
 
 def _from_numbers(numbers: list[int | float], spec: Spec) -> Array:
@@ -102,8 +102,8 @@ def parse_constant(parser: AttrParser, lookup: Lookup, depth: int = 0) -> Consta
     if name is None:
         leaf, spec = _parse_leaf(parser, lookup), _parse_spec(parser)
         return checked(parser, lambda: leaf(spec), start)
-    if depth == _MAX_NESTING:
-        parser.raise_error(f"recipes may be nested at most {_MAX_NESTING} deep", start)
+    if depth == MAX_NESTING:
+        parser.raise_error(f"recipes may be nested at most {MAX_NESTING} deep", start)
     if name in _RECIPE_MODULES:
         import_module(_RECIPE_MODULES[name])
     operator = parse_parameters(parser, OPERATORS.get(name) or RECIPE_OPERATORS[name])

@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects.nn.space import Cut, Space
 from npu.dialects.syntax import require
-from npu.dialects.tensors import Array, DType, Shape, Spec, wide
+from npu.dialects.tensors import Array, DType, Shape, Spec, wide, within_limits
 
 OPERATORS: dict[str, type["Operator"]] = {}
 OTHER_OPERATORS: dict[str, type["Operator"]] = {}
@@ -73,7 +73,7 @@ def infer(operator: Operator, *operands: Spec) -> Spec:
     if len(operands) not in operator.arity:
         counts = " or ".join(map(str, operator.arity[:2])) + (" or more" if len(operator.arity) > 2 else "")
         raise VerifyException(f"takes {counts} operands, not {len(operands)}")
-    return operator.infer(*operands)
+    return within_limits(operator.infer(*operands))
 
 
 @lru_cache(maxsize=1 << 13)

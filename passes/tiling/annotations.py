@@ -6,7 +6,6 @@ Each op has the number of its group in `tile.group`. The last op of a group that
 """
 
 from itertools import groupby
-from math import prod
 
 from npu.dialects import facts
 from npu.passes.tiling.graph import Graph
@@ -74,6 +73,6 @@ def _read_tiling(last: Node) -> Tiling:
     folded = [axis >= last.output.spec.rank for axis in tiling.axes]
     if folded != sorted(folded):
         raise last.output.error(f"{LOOPS} must put the loops over a reduction innermost")
-    if prod(-(-last.domain[axis] // size) for axis, size in zip(tiling.axes, tiling.sizes, strict=True)) > MOST_TILES:
+    if tiling.count(last.domain) > MOST_TILES:
         raise last.output.error(f"{LOOPS} makes more than {MOST_TILES} tiles; use larger sizes")
     return tiling

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -21,6 +22,9 @@ class Tiling:
     """Whether halos along the innermost loop are kept, not computed again."""
     tight: bool = False
     """Whether the group's inputs are not expected to stay on the chip beside it."""
+
+    def count(self, domain: Shape) -> int:
+        return prod(-(-domain[axis] // size) for axis, size in zip(self.axes, self.sizes, strict=True))
 
     def tiles(self, domain: Shape) -> Boxes:
         starts = np.array(list(product(*(range(0, domain[a], n) for a, n in zip(self.axes, self.sizes, strict=True)))))

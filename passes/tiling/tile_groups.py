@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts
 from npu.dialects.ir import functions
+from npu.dialects.limits import MAX_STEPS
 from npu.dialects.nn.caches import caches_of
 from npu.dialects.target import chip_of
 from npu.passes.tiling.accounts import account
@@ -15,7 +16,7 @@ from npu.passes.tiling.annotations import is_annotated, read_groups
 from npu.passes.tiling.graph import clear_body, read_graph
 from npu.passes.tiling.kernels import Kernels
 from npu.passes.tiling.layouts import lay_out
-from npu.passes.tiling.partition import Partitioner
+from npu.passes.tiling.partition import Group, Partitioner
 from npu.passes.tiling.planner import plan_graph
 from npu.passes.tiling.sweep import Sweep
 from npu.passes.tiling.unroll import Unroller
@@ -38,8 +39,19 @@ class TileGroups(ModulePass):
             else:
                 outcome = plan_graph(graph, chip, Partitioner(chip.capacity_bytes, effort=0), max_recompute=0)
                 graph, groups = outcome.graph, outcome.plan.groups
+            _require_few_steps(groups)
             sweeps = [Sweep.of(*group) for group in groups]
             caches = graph.caches(caches_of(function))
             Unroller(graph, clear_body(function), kernels, chip.capacity_bytes).run(groups, sweeps, caches)
             for key, value in account(graph, sweeps, caches).items():
                 facts.record(op, key, value)
+
+
+def _require_few_steps(groups: list[Group]) -> None:
+    steps = [len(nodes) * tiling.count(nodes[-1].domain) for nodes, tiling in groups]
+    if sum(steps) > MAX_STEPS:
+        worst = groups[steps.index(max(steps))].nodes[-1].output
+        raise worst.error(
+            f"the program would take {sum(steps)} steps, {max(steps)} of them here, and the limit is {MAX_STEPS}; "
+            "raise --vtcm or use smaller sizes"
+        )

@@ -58,7 +58,7 @@ def test_each_constant_is_stored_once_in_program_order_with_recipes_carried_out(
     write_module(module, tmp_path / "m.mlir")
     data = (tmp_path / "m.safetensors").read_bytes()
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    assert list(header)[1:] == [nn.constant_of(MATRIX + 2).key, recipe.key, nn.constant_of(MATRIX + 1).key]
+    assert list(header)[1:] == [nn.constant_of(MATRIX + 2).key, recipe.key, nn.constant_of(MATRIX + 1).key, "digests"]
     again = read_module(tmp_path / "m.mlir")
     np.testing.assert_array_equal(arrays_of(again)[0], MATRIX.T.astype(F16))
     assert not arrays_of(again)[0].flags.writeable, "it should come from the mapped file"
@@ -97,6 +97,7 @@ def test_a_checkpoint_is_never_overwritten(tmp_path):
         (lambda data: b"version https://git-lfs", "not in safetensors format"),
         (lambda data: data.replace(b"[32,64]", b"[64,32]"), r"is F32 \[64, 32\] here, but the IR expects 32x64xf32"),
         (lambda data: data.replace(b"[0,8192]", b"[4,8192]"), "has 8188 bytes"),
+        (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "do not match its digest"),
         (lambda data: data.replace(b"dtype", b"dtypo"), "is malformed"),
     ],
 )

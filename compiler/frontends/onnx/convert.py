@@ -11,16 +11,20 @@ import npu.compiler.frontends.onnx.ops  # noqa: F401 (fills the table)
 from npu.compiler.frontends.onnx.external import MissingWeights
 from npu.compiler.frontends.onnx.model import Function, Graph, LazyArray, Model, Node, Opsets, Reference
 from npu.compiler.frontends.onnx.table import CONVERTERS
-from npu.compiler.frontends.onnx.tensor import Tensor, constant, credit
+from npu.compiler.frontends.onnx.tensor import NotConstant, Tensor, constant, credit
 from npu.dialects.errors import NpuError
+from npu.dialects.limits import MAX_MODEL_OPS, MAX_NESTING
 
 Results: TypeAlias = dict[str, Tensor]
 
 OLDEST_OPSET = 7
 """Before this, broadcasting followed other rules than NumPy's."""
-_MAX_NESTING = 64
 # What Python itself raises in a converter when a node has, say, fewer ends than starts, or an input of the wrong rank.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
+
+
+class _TooManyNodes(NpuError):
+    """Ends the conversion, where the refusal of one node does not."""
 
 
 class _Blocked(Exception):
@@ -80,9 +84,16 @@ class _Conversion:
     def __init__(self, model: Model) -> None:
         self.functions = model.functions
         self.refused: dict[tuple[str, str], list[str]] = {}
+        self.wanted_constant: list[str] = []
+        self.node_count = 0
 
     def graph(self, graph: Graph, scope: _Scope) -> list[Tensor]:
         nodes = graph.live_nodes()
+        self.node_count += len(nodes)
+        if self.node_count > MAX_MODEL_OPS:
+            raise _TooManyNodes(
+                f"the model has more than {MAX_MODEL_OPS} nodes once its functions are expanded; split it"
+            )
         needed = {*graph.outputs, *(name for node in nodes for name in node.reads())}
         for node in map(scope.resolved, nodes):
             results: Results = {}
@@ -91,13 +102,14 @@ class _Conversion:
                 for number, name in enumerate(node.outputs, 1):
                     if name in needed and name not in results:
                         raise NpuError(f"result {number} of this operator is not supported")
-            except MissingWeights:
+            except (MissingWeights, _TooManyNodes):
                 raise
             except _Blocked:
                 pass
             except (NpuError, VerifyException) as error:
                 reason = error.message if isinstance(error, NpuError) else str(error)
                 self.refused.setdefault((node.kind, reason), []).append(node.name)
+                self.wanted_constant += error.inputs if isinstance(error, NotConstant) else []
             scope.values.update(dict.fromkeys(node.outputs))
             scope.values.update((name, credit(x, node.name)) for name, x in results.items())
         return [scope[name] for name in graph.outputs]
@@ -135,8 +147,8 @@ class _Conversion:
 
     def call(self, function: Function, node: Node, scope: _Scope) -> Results:
         """The body is walked even if an argument is blocked, to find what else in it is unsupported."""
-        if function.body in scope.callers or len(scope.callers) >= _MAX_NESTING:
-            raise NpuError(f"this function calls itself, or calls nest more than {_MAX_NESTING} deep")
+        if function.body in scope.callers or len(scope.callers) >= MAX_NESTING:
+            raise NpuError(f"this function calls itself, or calls nest more than {MAX_NESTING} deep")
         formals = [port.name for port in function.body.inputs]
         given = {formal: actual for formal, actual in zip(formals, node.inputs, strict=False) if actual}
         values: dict[str, Tensor | LazyArray | None] = dict.fromkeys(given)
@@ -170,7 +182,8 @@ class _Conversion:
         lines = [f"{count} node{'s' * (count > 1)} of the model cannot be imported:"]
         for (kind, reason), names in self.refused.items():
             lines.append(f"  {kind} ({', '.join(map(repr, names))}): {reason}")
-        return NpuError("\n".join([*lines, "rewrite these parts with other operators, or run them outside the model"]))
+        message = "\n".join([*lines, "rewrite these parts with other operators, or run them outside the model"])
+        return NotConstant(message, self.wanted_constant) if self.wanted_constant else NpuError(message)
 
 
 def convert(model: Model, inputs: Mapping[str, Tensor]) -> list[Tensor]:
