@@ -23,7 +23,9 @@ from npu.dialects.tensors import Array, spec_of
 _TARGET_FLAGS = "--target=hexagon-unknown-linux-musl", "-mv67", "-mhvx=v67", "-mhvx-length=128b"
 _FREESTANDING_FLAGS = "-ffreestanding", "-fno-pic", "-G0"
 _MEANING_FLAGS = "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"
-C_FLAGS = (*_TARGET_FLAGS, *_FREESTANDING_FLAGS, *_MEANING_FLAGS, "-O2", "-fno-unroll-loops")
+# lld 19 corrupts a duplex (two instructions in one word) when it writes an address into an `add` there.
+_NO_DUPLEXES = "-mllvm", "-mno-pairing"
+C_FLAGS = (*_TARGET_FLAGS, *_FREESTANDING_FLAGS, *_MEANING_FLAGS, *_NO_DUPLEXES, "-O2", "-fno-unroll-loops")
 _BAD_INDEX = 1
 """`MODEL_BAD_INDEX`, as the harness's exit status."""
 _MOST_QUOTED = 2000

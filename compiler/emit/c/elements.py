@@ -5,6 +5,7 @@ An operand is never built: the element that is wanted of it is derived in turn, 
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from npu.dialects.errors import NpuError
 from npu.dialects.nn.movement import reshape_groups
 from npu.dialects.nn.reductions import Aggregate, identity
 from npu.dialects.nn.space import Access
-from npu.dialects.tensors import I32, I64, DType, Shape, is_float, wide
+from npu.dialects.tensors import BOOL, I32, I64, DType, Shape, is_float, wide
 
 Point = tuple[Index, ...]
 
@@ -48,6 +49,8 @@ class Elements:
                 return self.apply(operator, [self.operand(tensor, i, point) for i in range(len(tensor.operands))])
             case nn.Reduction():
                 return self._reduction(tensor, operator, point)
+            case nn.Scan():
+                return self._scan(tensor, operator, point)
             # The maps of these three say only how much they may read, since their indices are not affine.
             case nn.Reshape():
                 return self.at(source := tensor.operands[0], _reshaped(point, operator.shape, source.spec.shape))
@@ -99,7 +102,22 @@ class Elements:
         term = trace(operator.body, *(cast(x, dtype) for x in self.terms(tensor, (*point, *map(Index.of, axes)))))
         start = Number(identity(operator.combine, dtype) if isinstance(operator, Aggregate) else 0, dtype)
         loops = [axis for axis in axes if axis.extent > 1]
-        return Fold(self.name("total"), loops, operator.combiner.__name__, start, term) if loops else term
+        return Fold(self.name("total"), loops, start, partial(trace, operator.combiner), term) if loops else term
+
+    def _scan(self, tensor: Computed, operator: nn.Scan, point: Point) -> Expression:
+        """Each element starts from the beginning, since there is no memory for the states before it."""
+        axis, dtype = operator.axis, wide(tensor.spec.dtype)
+        turn = Variable(self.name("k"), tensor.spec.shape[axis])
+        earlier = (*point[:axis], Index.of(turn), *point[axis + 1 :])
+        elements = [cast(self.operand(tensor, i, earlier), dtype) for i in range(len(tensor.operands))]
+        if turn.extent == 1:
+            return trace(operator.step, Number(0, dtype), *elements)
+
+        def step(state: Expression, reached: Expression, *terms: Expression) -> Expression:
+            return Call("where", dtype, reached, trace(operator.step, state, *terms), state)
+
+        reached = Call("less_equal", BOOL, Text.of(earlier[axis]), Text.of(point[axis]))
+        return Fold(self.name("state"), [turn], Number(0, dtype), step, reached, *elements)
 
     def terms(self, tensor: Computed, point: Point) -> list[Expression]:
         """The elements that a reduction's body takes. Padding is read as the value that changes nothing."""
@@ -146,8 +164,8 @@ def _reshaped(point: Point, shape: Shape, source: Shape) -> Point:
 
 
 def _accumulator(tensor: Computed, operator: nn.Reduction) -> DType:
-    partial = operator.partial_dtype(*(operand.spec for operand in tensor.operands))
-    if is_float(partial) or operator.combiner in (np.maximum, np.minimum):
-        return wide(partial)
+    exact = operator.partial_dtype(*(operand.spec for operand in tensor.operands))
+    if is_float(exact) or operator.combiner in (np.maximum, np.minimum):
+        return wide(exact)
     # Sums and products wrap, so only the bits that the result keeps matter.
     return I64 if tensor.spec.dtype.itemsize > I32.itemsize else I32

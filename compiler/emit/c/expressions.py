@@ -1,6 +1,6 @@
 """One element of a kernel's result as a graph of scalar expressions, which says nothing yet about loop order."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -64,12 +64,20 @@ class Call(Expression):
 
 
 class Fold(Expression):
-    """Combines `term` over all values of the `loops`, in a variable called `name`."""
+    """A variable called `name`, which becomes `step(itself, *terms)` at each turn of the `loops`."""
 
-    def __init__(self, name: str, loops: Sequence[Variable], combiner: str, start: Number, term: Expression) -> None:
-        super().__init__(term.dtype, [start], term.variables.difference(loops))
+    def __init__(
+        self,
+        name: str,
+        loops: Sequence[Variable],
+        start: Number,
+        step: Callable[..., Expression],
+        *terms: Expression,
+    ) -> None:
+        reads = frozenset(loops).union(*(term.variables for term in terms))
+        super().__init__(start.dtype, [start], reads.difference(loops))
         self.name, self.loops = name, tuple(loops)
-        self.inner = (Call(combiner, term.dtype, Text(name, term.dtype, term.variables.union(loops)), term),)
+        self.inner = (step(Text(name, start.dtype, reads), *terms),)
 
 
 class Guard(Expression):

@@ -8,6 +8,8 @@ Rows are read where they lie too, unless the kernel has scratch into which to ga
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from npu.compiler.emit.c.elements import Point
 from npu.compiler.emit.c.expressions import Expression, Load, Text
 from npu.compiler.emit.c.graph import Computed, Parameter, Tensor
@@ -15,7 +17,7 @@ from npu.compiler.emit.c.indices import Index, Variable, unflatten
 from npu.compiler.emit.c.vectors import LANES, Lanes, VectorElements, VectorWriter
 from npu.compiler.emit.c.writer import for_loop
 from npu.dialects import nn
-from npu.dialects.tensors import I32
+from npu.dialects.tensors import I32, DType, is_integer
 
 # These three are also constants of `npu_hvx.h`.
 _ROWS = 8
@@ -53,14 +55,18 @@ class _ProductElements(VectorElements):
         self.products: list[tuple[Variable, list[_Factor]]] = []
 
     def fold(self, tensor: Computed, operator: nn.Reduction, point: Point) -> Expression:
-        is_bytes = all(operand.spec.dtype.itemsize == 1 for operand in tensor.operands[:2])
-        if not (isinstance(operator, nn.Contraction) and is_bytes):
+        dtypes = [operand.spec.dtype for operand in tensor.operands[:2]]
+        if not (isinstance(operator, nn.Contraction) and all(map(_is_byte, dtypes, operator.zero_points))):
             return super().fold(tensor, operator, point)
         extents = tensor.space.extents[len(point) :]
         term = Variable("k", prod(extents))
         elements = self.terms(tensor, (*point, *unflatten(Index.of(term), extents)))
         self.products.append((term, list(map(_Factor, elements, operator.zero_points))))
         return Text(f"sums[{_ROW}]", I32, [_ROW, self.lanes.lane])
+
+
+def _is_byte(dtype: DType, zero_point: int) -> bool:
+    return dtype.itemsize == 1 and is_integer(dtype) and np.iinfo(dtype).min <= zero_point <= np.iinfo(dtype).max
 
 
 def _runs(element: Expression, term: Variable, length: int, lane: Variable | None = None) -> _Runs | None:

@@ -104,7 +104,8 @@ NPU_ROUTINE HVX_Vector hvx_requantize(HVX_Vector x, HVX_Vector multiplier, HVX_V
     /* The upper word of `digits * 2^6 * factor` has 28 or 29 bits, of which a float keeps 24. */
     const HVX_Vector raised = Q6_Vw_vasl_VwR(digits, 6);
     const HVX_VectorPair wide = Q6_W_vmpyoacc_WVwVh(Q6_W_vmpye_VwVuh(raised, factor), raised, factor);
-    const HVX_Vector upper = Q6_V_vor_VV(Q6_V_hi_W(wide), Q6_V_vmux_QVV(Q6_Q_vcmp_eq_VwVw(Q6_V_lo_W(wide), zero), zero, one));
+    const HVX_VectorPred exact = Q6_Q_vcmp_eq_VwVw(Q6_V_lo_W(wide), zero);
+    const HVX_Vector upper = Q6_V_vor_VV(Q6_V_hi_W(wide), Q6_V_vmux_QVV(exact, zero, one));
     const HVX_Vector excess = Q6_Vw_vadd_VwVw(Q6_Vuw_vlsr_VuwR(upper, 28), Q6_V_vsplat_R(4));
     const HVX_Vector product = hvx_round_off(upper, excess);
 
@@ -126,6 +127,8 @@ enum {
     HVX_COLUMN_RUN = 64, /* how many terms of the 32 columns one crouton holds */
     HVX_TERMS = 4,       /* how many terms one vrmpy takes */
 };
+
+#define HVX_TOP_BITS 0x80808080u
 
 typedef struct {
     unsigned run_step; /* bytes from one run of terms to the next */
@@ -153,38 +156,45 @@ static inline int32_t hvx_row_total(const uint8_t *row, unsigned depth, hvx_fact
     return total;
 }
 
+/* Terms k to k + 3 of the 32 columns, as signed bytes. */
+static inline HVX_Vector hvx_column_terms(const uint8_t *columns, unsigned k, hvx_factor factor) {
+    const uint8_t *terms = columns + k / HVX_COLUMN_RUN * factor.run_step + k % HVX_COLUMN_RUN * HVX_LANES;
+    return Q6_V_vxor_VV(*(const HVX_Vector *)terms, Q6_V_vsplat_R(factor.is_signed ? 0 : HVX_TOP_BITS));
+}
+
+/* Adds their products with terms k to k + 3 of each row. One more accumulator takes a row of zero points. */
+static inline __attribute__((always_inline)) void hvx_accumulate(HVX_Vector products[HVX_ROWS + 1], HVX_Vector terms,
+                                                                 const void *const rows[HVX_ROWS], unsigned k,
+                                                                 hvx_factor factor) {
+    const uint32_t flip = factor.is_signed ? HVX_TOP_BITS : 0, zeros = (uint8_t)factor.zero_point * 0x01010101u;
+    const unsigned offset = k / HVX_ROW_RUN * factor.run_step + k % HVX_ROW_RUN;
+    terms = Q6_Vb_vshuff_Vb(Q6_Vb_vshuff_Vb(terms)); /* from 4 x 32 to 32 x 4 */
+#pragma clang loop unroll(full)
+    for (unsigned row = 0; row <= HVX_ROWS; row++) {
+        const uint32_t word = row < HVX_ROWS ? *(const uint32_t *)((const uint8_t *)rows[row] + offset) : zeros;
+        products[row] = Q6_Vw_vrmpyacc_VwVubVb(products[row], Q6_V_vsplat_R(word ^ flip), terms);
+    }
+}
+
 /* Adds to `sums[r]`, in lane n, the sum over k of `(rows[r][k] - zero point) * (columns[k][n] - zero point)`.
  *
  * vrmpy wants unsigned rows and signed columns. Flipping the top bit converts either, and moves its zero point by 128.
  */
 NPU_ROUTINE void hvx_product(HVX_Vector sums[HVX_ROWS], unsigned depth, const void *const rows[HVX_ROWS],
                              hvx_factor of_rows, const void *columns, hvx_factor of_columns) {
-    const uint32_t top_bits = 0x80808080, row_flip = of_rows.is_signed ? top_bits : 0;
-    const HVX_Vector column_flip = Q6_V_vsplat_R(of_columns.is_signed ? 0 : top_bits);
-    const int row_zero = of_rows.zero_point + (of_rows.is_signed ? 128 : 0);
-    const int column_zero = of_columns.zero_point - (of_columns.is_signed ? 0 : 128);
-
-    HVX_Vector products[HVX_ROWS], column_totals = Q6_V_vzero();
-    hvx_clear(products);
-    for (unsigned k = 0; k < depth; k += HVX_TERMS) {
-        const unsigned in_columns = k / HVX_COLUMN_RUN * of_columns.run_step + k % HVX_COLUMN_RUN * HVX_LANES;
-        const unsigned in_rows = k / HVX_ROW_RUN * of_rows.run_step + k % HVX_ROW_RUN;
-        HVX_Vector terms = Q6_V_vxor_VV(*(const HVX_Vector *)((const uint8_t *)columns + in_columns), column_flip);
-        if (depth - k < HVX_TERMS) /* padding may hold anything */
-            terms = Q6_V_vand_QV(Q6_Q_vsetq_R((depth - k) * HVX_LANES), terms);
-        terms = Q6_Vb_vshuff_Vb(Q6_Vb_vshuff_Vb(terms)); /* from 4 x 32 to 32 x 4 */
-        column_totals = Q6_Vw_vrmpyacc_VwVubVb(column_totals, Q6_V_vsplat_R(0x01010101), terms);
-#pragma clang loop unroll(full)
-        for (unsigned row = 0; row < HVX_ROWS; row++) {
-            const uint32_t word = *(const uint32_t *)((const uint8_t *)rows[row] + in_rows);
-            products[row] = Q6_Vw_vrmpyacc_VwVubVb(products[row], Q6_V_vsplat_R(word ^ row_flip), terms);
-        }
+    HVX_Vector products[HVX_ROWS + 1] = {0};
+    const unsigned rest = depth % HVX_TERMS, whole = depth - rest;
+    for (unsigned k = 0; k < whole; k += HVX_TERMS)
+        hvx_accumulate(products, hvx_column_terms(columns, k, of_columns), rows, k, of_rows);
+    if (rest) { /* the padding after the last term may hold anything */
+        const HVX_Vector terms = hvx_column_terms(columns, whole, of_columns);
+        hvx_accumulate(products, Q6_V_vand_QV(Q6_Q_vsetq_R(rest * HVX_LANES), terms), rows, whole, of_rows);
     }
-
-    const HVX_Vector common = hvx_multiply(column_totals, Q6_V_vsplat_R(row_zero));
 #pragma clang loop unroll(full)
     for (unsigned row = 0; row < HVX_ROWS; row++)
-        sums[row] = Q6_Vw_vadd_VwVw(sums[row], Q6_Vw_vsub_VwVw(products[row], common));
+        sums[row] = Q6_Vw_vadd_VwVw(sums[row], Q6_Vw_vsub_VwVw(products[row], products[HVX_ROWS]));
+
+    const int column_zero = of_columns.zero_point - (of_columns.is_signed ? 0 : 128);
     for (unsigned row = 0; row < HVX_ROWS && column_zero; row++)
         sums[row] = Q6_Vw_vsub_VwVw(sums[row], Q6_V_vsplat_R(column_zero * hvx_row_total(rows[row], depth, of_rows)));
 }

@@ -200,7 +200,8 @@ NPU_ROUTINE float npu_wave(float x, unsigned quarters) {
         return x - x;
     const double turned = npu_nearest(x * (2 / NPU_PI)), angle = x - turned * (NPU_PI / 2);
     quarters += (int64_t)turned;
-    const double size = quarters & 1 ? npu_series(-angle * angle, 0, 2, 7) : angle * npu_series(-angle * angle, 1, 2, 6);
+    const double square = angle * angle;
+    const double size = quarters & 1 ? npu_series(-square, 0, 2, 7) : angle * npu_series(-square, 1, 2, 6);
     return quarters & 2 ? -size : size;
 }
 
