@@ -72,7 +72,7 @@ def sweep(
     ]
     if not cases:
         raise NpuError("a sweep needs at least one target")
-    points = []
+    points: list[Point] = []
     with _workers(executor, len(cases)) as workers:
         futures = [workers.submit(_compile_point, model, *case, options) for case in cases]
         try:

@@ -1,6 +1,8 @@
 """Reads a `Timeline` from a lowered Hexagon program."""
 
+from collections import defaultdict
 from functools import cache
+from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -10,10 +12,14 @@ from npu.dialects import hexagon, vtcm
 from npu.dialects.ir import entry, input_names, node_name
 from npu.dialects.target import Chip, chip_of
 from npu.dialects.tensors import is_float
+from npu.dialects.tile import tile_of
 from npu.passes.analysis.rates import dram_seconds, matrix_rate
 from npu.passes.hexagon.latency import Work, engine_name, steps_of, time_steps
 
 UNNAMED = "(unnamed)"
+_WHOLE = hexagon.FillOp, hexagon.MoveOp
+_CARRIERS = *_WHOLE, hexagon.SendOp, hexagon.CopyOp
+"""The ops that put a tensor somewhere else. After those in `_WHOLE` it is the same tile, and no further copy."""
 
 
 def hexagon_timeline(module: ModuleOp) -> Timeline | None:
@@ -45,46 +51,57 @@ class _Reader:
         self.stays: list[Stay] = []
         self.spills: list[Spill] = []
         self._stay_of: dict[SSAValue, int] = {}
+        """By buffer. A spill slot stands for the buffer that it was written from."""
         self._spill_of: dict[SSAValue, Spill] = {}
-        """By slot, and by each buffer that is filled from it."""
+        self._unread: defaultdict[SSAValue, list[Spill]] = defaultdict(list)
+        """The spills whose data a buffer holds, until a kernel or a store reads it."""
         self._describe = cache(str)
 
     def read(self, op: hexagon.AsyncOp, work: Work) -> None:
-        now, operands = len(self.events), tuple(op.operands)
-        node = self.inputs.get(operands[0]) or node_name(op.location) or UNNAMED
+        # Exact types are compared because `isinstance` on ops is slow enough to show in a compile.
+        kind, operands, now = type(op), tuple(op.operands), len(self.events)
         first_target = len(operands) - (op.writes or 0)
-        for position, value in enumerate(operands):
-            if (known := self._stay_of.get(value)) is not None:
-                stay = self.stays[known]
-                stay.last = now
-                if position >= first_target:
-                    stay.tensor, stay.role = node, ACTIVATION
-                if (spill := self._spill_of.get(value)) and spill.needed_by is None and type(op) is not hexagon.MoveOp:
-                    spill.needed_by = now
-            elif isinstance(value.owner, vtcm.AllocOp):
-                self._arrive(value.owner, *((node, SCRATCH) if position > first_target else self._origin(op, node)))
-        if isinstance(op, hexagon.SpillOp):
-            self.spills.append(Spill(self._stay_of[operands[0]], now))
-            self._spill_of[op.result] = self.spills[-1]
-        elif isinstance(op, hexagon.FillOp | hexagon.MoveOp) and (spill := self._spill_of.get(operands[0])):
-            self._spill_of[operands[1]] = spill
-            spill.refills += [self._stay_of[operands[1]]] if isinstance(op, hexagon.FillOp) else []
+        node = self.inputs.get(operands[0]) or node_name(op.location) or UNNAMED
+        for value in operands[:first_target]:
+            if value in self._stay_of and kind is not hexagon.FillOp:
+                stay = self.stays[self._stay_of[value]]
+                stay.last, stay.first_needed = now, stay.first_needed or now
+        if kind is hexagon.LoadOp:
+            self._write(operands[1], node, INPUT if operands[0] in self.inputs else WEIGHT)
+        elif kind in _CARRIERS:
+            source = self.stays[self._stay_of[operands[0]]]
+            self._write(operands[1], source.tensor, source.role, source.origin if kind in _WHOLE else None)
+        elif kind is not hexagon.StoreOp:
+            for value, role in zip(operands[first_target:], (ACTIVATION, SCRATCH), strict=False):
+                self._write(value, node, role)
+        self._follow_spills(op, operands)
         name = op.kernel if op.names_kernel else op.name.removeprefix("hexagon.")
         is_transfer = work.queue.engine is hexagon.Engine.DMA
         self.events.append(Event(name, engine_name(work.queue), node, is_transfer, work.macs, work.dram_bytes))
 
-    def _origin(self, op: hexagon.AsyncOp, node: str) -> tuple[str, str]:
-        """The tensor and the role of what an op writes."""
-        source = op.operands[0]
-        if isinstance(op, hexagon.LoadOp):
-            return node, INPUT if source in self.inputs else WEIGHT
-        if isinstance(op, hexagon.FillOp | hexagon.MoveOp | hexagon.SendOp):
-            stay = self.stays[self._spill_of[source].stay if isinstance(op, hexagon.FillOp) else self._stay_of[source]]
-            return stay.tensor, stay.role
-        return node, ACTIVATION
-
-    def _arrive(self, alloc: vtcm.AllocOp, tensor: str, role: str) -> None:
-        base, tile, now = (alloc.core or 0) * self.capacity, alloc.tile, len(self.events)
+    def _write(self, buffer: SSAValue, tensor: str, role: str, origin: int | None = None) -> None:
+        now = len(self.events)
+        position = self._stay_of.setdefault(buffer, len(self.stays))
+        if position < len(self.stays):
+            stay = self.stays[position]
+            stay.tensor, stay.role, stay.last = tensor, role, now
+            return
+        alloc = cast(vtcm.AllocOp, buffer.owner)
+        base, tile = (alloc.core or 0) * self.capacity, tile_of(buffer)
         runs = [(base + lo, base + hi) for lo, hi in alloc.runs()]
-        self._stay_of[alloc.result] = len(self.stays)
-        self.stays.append(Stay(tensor, role, self._describe(tile.spec), tile.nbytes, runs, now, now))
+        origin = position if origin is None else origin
+        self.stays.append(Stay(tensor, role, self._describe(tile.spec), tile.nbytes, runs, origin, now, now))
+
+    def _follow_spills(self, op: hexagon.AsyncOp, operands: tuple[SSAValue, ...]) -> None:
+        if type(op) is hexagon.SpillOp:
+            self._stay_of[op.result] = self._stay_of[operands[0]]
+            self.spills.append(Spill(self._stay_of[operands[0]], len(self.events)))
+            self._spill_of[op.result] = self.spills[-1]
+        elif type(op) is hexagon.FillOp:
+            self._spill_of[operands[0]].refills.append(self._stay_of[operands[1]])
+            self._unread[operands[1]].append(self._spill_of[operands[0]])
+        elif type(op) in _CARRIERS:
+            self._unread[operands[1]] += self._unread.pop(operands[0], ())
+        else:
+            for spill in (spill for value in operands for spill in self._unread.pop(value, ())):
+                spill.needed_by = spill.needed_by or len(self.events)

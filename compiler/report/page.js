@@ -3,7 +3,7 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const tip = document.getElementById("tip");
-const MARGIN = { left: 76, right: 12, top: 10, bottom: 24 };
+const MARGIN = { left: 88, right: 12, top: 10, bottom: 24 };
 const LANE = 14; // the height of one engine under the map, in pixels
 const REACH = 6; // how near the pointer must be to a mark
 
@@ -52,7 +52,6 @@ function explainOnHover(canvas, describe) {
     if (!lines) return;
     tip.textContent = lines.join("\n");
     const place = (at, size, room) => `${Math.max(0, at + 14 + size > room ? at - 14 - size : at + 14)}px`;
-    tip.style.left = "0"; // so that it is measured unsqueezed
     tip.style.left = place(event.clientX, tip.offsetWidth, document.documentElement.clientWidth);
     tip.style.top = place(event.clientY, tip.offsetHeight, innerHeight);
   });
@@ -61,6 +60,7 @@ function explainOnHover(canvas, describe) {
 function spillLines(spill) {
   const lines = [`spilled at ${formatTime(spill.at_s * 1e9)}, with ${formatSize(spill.live_bytes)} live:`];
   lines.push(...spill.live.map((each) => `    ${formatSize(each.bytes)}  ${each.tensor} (${each.role})`));
+  lines.push(`while it is away, ${spill.crowded_by} wants ${formatSize(spill.crowded_bytes)} in all`);
   if (spill.needed_by !== null) lines.push(`next read by ${spill.needed_by} at ${formatTime(spill.needed_at_s * 1e9)}`);
   return lines;
 }
@@ -182,7 +182,7 @@ function roofline(canvas) {
     for (let power = y0; power <= y1; power++) {
       rule(pen, box.left, y(10 ** power), box.right - box.left, 1);
       const rate = power >= 12 ? `${short(10 ** (power - 12))} T` : `${short(10 ** (power - 9))} G`;
-      label(pen, `${rate}MAC/s`, box.left - 2, y(10 ** power), "right");
+      label(pen, `${rate}MAC/s`, box.left - 6, y(10 ** power), "right");
     }
     pen.strokeStyle = getComputedStyle(document.body).color;
     const foot = Math.max(10 ** x0, 10 ** y0 / dram);
@@ -192,7 +192,7 @@ function roofline(canvas) {
       pen.stroke();
       label(pen, `${name}, ${short(peak / 1e12)} TMAC/s`, box.right - 4, y(peak) - 9, "right");
     }
-    label(pen, `DRAM, ${short(dram / 1e9)} GB/s`, x(top / dram / 2) - 14, y(top / 2), "right");
+    label(pen, `DRAM, ${short(dram / 1e9)} GB/s`, x(top / dram / 20) - 14, y(top / 20), "right");
     pen.globalAlpha = 0.55;
     for (const node of nodes) {
       pen.fillStyle = colour(node.spill_bytes ? "spilled" : "activation");

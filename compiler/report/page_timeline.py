@@ -70,16 +70,22 @@ def _spills(spills: list[dict[str, Any]]) -> str:
         title = f"{tensor}: {format_size(totals[tensor])} in {len(tiles)} tile{'s' * (len(tiles) > 1)}"
         if readers := list(dict.fromkeys(spill["needed_by"] for spill in tiles if spill["needed_by"])):
             title += f", kept for {readers[0]}" + (f" and {len(readers) - 1} more" if readers[1:] else "")
-        headings = "When", "Tile", "Size", "Next read", "Already in DRAM", "Live on chip"
+        headings = "When", "Tile", "Size", "Live on chip then", "Most wanted while away", "Next read"
         parts.append(folded(title, table(headings, map(_spill_row, tiles))))
     return "\n".join(["<h2>Spills</h2>", '<div id="spills">', *parts, "</div>"]) if parts else ""
 
 
 def _spill_row(spill: dict[str, Any]) -> tuple[object, ...]:
-    live = ", ".join(f"{each['tensor']} ({each['role']}) {format_size(each['bytes'])}" for each in spill["live"])
-    needed = "never" if spill["needed_by"] is None else f"{format_seconds(spill['needed_at_s'])}, {spill['needed_by']}"
-    when, size, waiting = _time(spill["at_s"]), _size(spill["bytes"]), _size(spill["waiting_bytes"])
-    return when, spill["tile"], size, needed, waiting, f"{format_size(spill['live_bytes'])}: {live}"
+    roles = {ACTIVATION: "", INPUT: "", WEIGHT: " weights", SCRATCH: " scratch"}
+    live = ", ".join(f"{each['tensor']}{roles[each['role']]} {format_size(each['bytes'])}" for each in spill["live"])
+    return (
+        _time(spill["at_s"]),
+        spill["tile"],
+        _size(spill["bytes"]),
+        f"{format_size(spill['live_bytes'])}: {live}",
+        f"{format_size(spill['crowded_bytes'])}, at {spill['crowded_by']}",
+        "never" if spill["needed_by"] is None else f"{format_seconds(spill['needed_at_s'])}, by {spill['needed_by']}",
+    )
 
 
 def _data(report: Report, timeline: Timeline) -> str:

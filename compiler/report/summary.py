@@ -56,7 +56,7 @@ def _latency(report: Report) -> str:
 
 def _costliest(report: Report) -> list[str]:
     nodes = [node for node in report.get("nodes", [])[:_COSTLIEST] if node["seconds"]]
-    return [f"{format_seconds(node['seconds']):7}  {_printable(node['node'])}" for node in nodes]
+    return [f"{format_seconds(node['seconds'])} in {_printable(node['node'])}" for node in nodes]
 
 
 def _printable(name: str) -> str:

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from npu.dialects.tensors import Array
 from npu.passes.analysis.timing import Schedule, rounded
 
 ACTIVATION, WEIGHT, INPUT, SCRATCH = "activation", "weight", "input", "scratch"
@@ -34,8 +37,12 @@ class Stay:
     nbytes: int
     runs: list[tuple[int, int]]
     """Its ranges of addresses, counting through the cores."""
+    origin: int
+    """The position of the first stay of the same data, which a fill or a move carries on."""
     first: int
     last: int
+    first_needed: int | None = None
+    """The first event that reads it. What is prefetched comes long before that."""
 
 
 @dataclass
@@ -45,7 +52,7 @@ class Spill:
     refills: list[int] = field(default_factory=list)
     """The stays that it comes back as."""
     needed_by: int | None = None
-    """The first event that reads it after a fill."""
+    """The first kernel or store that reads it, or a copy of it, after a fill."""
 
 
 class Roofs(NamedTuple):
@@ -58,6 +65,7 @@ class Timeline:
     schedule: Schedule
     events: list[Event]
     stays: list[Stay]
+    """In the order in which they begin."""
     spills: list[Spill]
     memory_bytes: int
     """The budgets of all cores together."""
@@ -89,12 +97,15 @@ class Timeline:
         keys = "macs", "ddr_bytes", "spill_bytes", "steps"
         return [
             {"node": node, "seconds": rounded(seconds[node]), **{key: totals[node][key] for key in keys}}
-            for node in sorted(totals, key=lambda node: -seconds[node])
+            for node in sorted(totals, key=lambda node: -rounded(seconds[node]))
         ]
 
     def _explained_spills(self) -> Iterator[dict[str, Any]]:
-        for spill, (live, waiting) in zip(self.spills, self._live_at_spills(), strict=True):
+        demand = self._demand() if self.spills else np.zeros(0)
+        for spill, live in zip(self.spills, self._live_at_spills(), strict=True):
             stay, reader = self.stays[spill.stay], spill.needed_by
+            back = self.stays[spill.refills[-1]].first if spill.refills else spill.event
+            crowded = spill.event + int(demand[spill.event : back + 1].argmax())
             largest = sorted(live.items(), key=lambda entry: -entry[1])[:_LIVE_NAMED]
             yield {
                 "tensor": stay.tensor,
@@ -104,26 +115,34 @@ class Timeline:
                 "needed_by": None if reader is None else self.events[reader].node,
                 "needed_at_s": None if reader is None else rounded(self.schedule.starts[reader]),
                 "fills": len(spill.refills),
+                "crowded_by": self.events[crowded].node,
+                "crowded_bytes": int(demand[crowded]),
                 "live_bytes": sum(live.values()),
-                "waiting_bytes": waiting,
                 "live": [{"tensor": tensor, "role": role, "bytes": nbytes} for (tensor, role), nbytes in largest],
             }
 
-    def _live_at_spills(self) -> Iterator[tuple[dict[tuple[str, str], int], int]]:
-        """At each spill: the bytes of each tensor on the chip, and those of earlier spills still to be filled."""
-        arrivals = sorted(self.stays, key=lambda stay: -stay.first)
-        returns = [(self.stays[each.refills[-1]].first, each) for each in self.spills if each.refills]
-        returns.sort(key=lambda entry: -entry[0])
-        present: list[Stay] = []
-        waiting = 0
+    def _demand(self) -> Array:
+        """At each event, the bytes that would be on the chip if nothing were spilled or prefetched."""
+        lasts = {stay.origin: stay.last for stay in self.stays}
+        changes = np.zeros(len(self.events) + 1, np.int64)
+        for origin, last in lasts.items():
+            stay = self.stays[origin]
+            is_loaded = self.events[stay.first].is_transfer
+            changes[(is_loaded and stay.first_needed) or stay.first] += stay.nbytes
+            changes[last + 1] -= stay.nbytes
+        return changes.cumsum()
+
+    def _live_at_spills(self) -> Iterator[dict[tuple[str, str], int]]:
+        """At each spill, the bytes on the chip by tensor and role."""
+        arrivals, departures = self.stays[::-1], sorted(self.stays, key=lambda stay: -stay.last)
+        live: defaultdict[tuple[str, str], int] = defaultdict(int)
         for spill in self.spills:
             while arrivals and arrivals[-1].first <= spill.event:
-                present.append(arrivals.pop())
-            while returns and returns[-1][0] <= spill.event:
-                waiting -= self.stays[returns.pop()[1].stay].nbytes
-            present = [stay for stay in present if stay.last >= spill.event]
-            live: defaultdict[tuple[str, str], int] = defaultdict(int)
-            for stay in present:
+                stay = arrivals.pop()
                 live[stay.tensor, stay.role] += stay.nbytes
-            yield live, waiting
-            waiting += self.stays[spill.stay].nbytes if spill.refills else 0
+            while departures[-1].last < spill.event:
+                stay = departures.pop()
+                live[stay.tensor, stay.role] -= stay.nbytes
+                if not live[stay.tensor, stay.role]:
+                    del live[stay.tensor, stay.role]
+            yield live

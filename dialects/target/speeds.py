@@ -18,7 +18,7 @@ class Speeds:
     """The same for 8-bit integers. Each 16-bit factor halves it."""
     vector_units: int
     vector_float_percent: int
-    """The share of cycles in which a vector unit finishes a useful instruction."""
+    """Useful instructions in 100 cycles of one unit, which can issue several at once."""
     vector_integer_percent: int
     vtcm_bytes_per_cycle: int
     """What all the engines of a core can read and write together."""

@@ -6,7 +6,7 @@ needs no IR. So a program is read once, however many sets of speeds are tried on
 
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -14,6 +14,7 @@ from xdsl.ir import SSAValue
 from npu.dialects import hexagon, nn, vtcm
 from npu.dialects.hexagon import AsyncOp, Engine, Queue
 from npu.dialects.ir import OpError, entry
+from npu.dialects.nn.caches import caches_of
 from npu.dialects.target import Speeds
 from npu.dialects.tile import Layout, ViewOp, kernels, tile_of
 from npu.passes.analysis.rates import GIGA, MEGA, dram_seconds, matrix_rate, vector_rate
@@ -59,7 +60,9 @@ def steps_of(module: ModuleOp) -> dict[AsyncOp, Step]:
     issued: dict[SSAValue, tuple[Queue, int]] = {}
     waited: dict[Queue, int] = {}
     for op in entry(module).body.block.ops:
-        if isinstance(op, hexagon.WaitOp):
+        if type(op) is vtcm.AllocOp:
+            continue
+        if type(op) is hexagon.WaitOp:
             queue, position = issued[op.operands[0]]
             waited[queue] = max(position, waited.get(queue, 0))
         elif isinstance(op, AsyncOp):
@@ -73,16 +76,19 @@ def steps_of(module: ModuleOp) -> dict[AsyncOp, Step]:
 
 class _WorkCounter:
     def __init__(self, module: ModuleOp) -> None:
+        function = entry(module)
         self._kernels = kernels(module)
+        self._caches = {function.args[argument] for argument in caches_of(function).values()}
         self._calls: dict[tuple[str, Layout, Queue], Work] = {}
         self._just_sent: dict[Queue, SSAValue | None] = {}
 
     def count(self, op: AsyncOp) -> Work:
-        if isinstance(op, hexagon.DmaOp):
-            return self._transfer(op)
-        if isinstance(op, vtcm.KernelStep):
+        if op.names_kernel:
             return self._call(op)
-        size = op.views[0].spec.nbytes if isinstance(op, vtcm.CopyOp) else tile_of(op.operands[0]).nbytes
+        if op.engine is Engine.DMA:
+            return self._transfer(cast(hexagon.DmaOp, op))
+        whole = type(op) is hexagon.MoveOp
+        size = tile_of(op.operands[0]).nbytes if whole else op.views[0].spec.nbytes
         return Work(op.queue, 2 * size, vector_instructions=size / VECTOR_BYTES)
 
     def _call(self, op: AsyncOp) -> Work:
@@ -103,6 +109,8 @@ class _WorkCounter:
             return Work(queue, size, descriptors=count, sent_bytes=size * (not again), multicast_bytes=size * again)
         if isinstance(source.owner, nn.ConstantOp):
             return Work(queue, size, descriptors=count, weight_bytes=size)
+        if source in self._caches:
+            return Work(queue, size, descriptors=count, cache_bytes=size)
         return Work(queue, size, descriptors=count, data_bytes=size)
 
 

@@ -59,10 +59,10 @@ class Prefetch(ModulePass):
         recent_writes = deque([0], maxlen=_WRITES_OVERTAKEN + 1)
         earliest = {}
         for moment, op in enumerate(moments):
-            if isinstance(op, vtcm.SpillOp | vtcm.StoreOp):
-                written[op.result if isinstance(op, vtcm.SpillOp) else op.operands[1]] = moment + 1
+            if type(op) in (vtcm.SpillOp, vtcm.StoreOp):
+                written[op.result if op.results else op.operands[1]] = moment + 1
                 recent_writes.append(moment + 1)
-            elif isinstance(op, vtcm.LoadOp | vtcm.FillOp):
+            elif type(op) in (vtcm.LoadOp, vtcm.FillOp):
                 earliest[moment] = max(written.get(op.operands[0], 0), recent_writes[0], moment - self.distance)
         return earliest
 
@@ -75,11 +75,11 @@ def _target(transfer: ViewOp) -> vtcm.AllocOp:
 
 def _moments(function: FuncOp) -> list[ViewOp]:
     """The steps. A move is there twice, reading and then writing, because its two ends may overlap."""
-    moments = []
+    moments: list[ViewOp] = []
     for step in steps_of(function):
         if not step.name.startswith("vtcm."):
             raise OpError(step, f"'{step.name}' has its waits already; run prefetch before the steps are lowered")
-        moments += [step, step] if isinstance(step, vtcm.MoveOp) else [step]
+        moments += [step, step] if type(step) is vtcm.MoveOp else [step]
     return moments
 
 
@@ -92,7 +92,7 @@ def _homes(function: FuncOp, moments: list[ViewOp]) -> dict[vtcm.AllocOp, list[T
     upper: dict[SSAValue, int] = {}
     for moment, op in enumerate(moments):
         values = list(op.operands)
-        if isinstance(op, vtcm.MoveOp):
+        if type(op) is vtcm.MoveOp:
             values = [values[_amid_move(moments, moment)]]
         for value in values:
             lower.setdefault(value, moment)

@@ -105,12 +105,14 @@ def _dequantized(x: Tensor, reach: int = _MAX_LOOK_BACK) -> Affine | None:
     if not (reach and isinstance(operator, nn.Reshape | nn.Transpose | nn.Slice | nn.Pad | nn.Gather)):
         return None
     # Only in weights is it worth following what picks or pads: a transposed convolution rearranges its filters so.
-    if not (x.known or isinstance(operator, nn.Reshape | nn.Transpose)) or getattr(operator, "fill", 0):
+    if not (x.known or isinstance(operator, nn.Reshape | nn.Transpose)):
         return None
     source = _dequantized(x.operands[0], reach - 1)
     if source is None or (moved := _moved_scale(source.scale, x)) is None:
         return None
     if isinstance(operator, nn.Pad):
+        if operator.fill:
+            return None
         operator = replace(operator, fill=float(source.zero))
     return Affine(credit(apply(operator, source.integers, *x.operands[1:]), x.node), moved, source.zero)
 

@@ -1,0 +1,94 @@
+"""The report's figures for the Apple Neural Engine, read from the fields of the tasks."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from npu.dialects import facts
+from npu.dialects.ane import ProgramOp
+from npu.dialects.ane.image import ELEMENT_BYTES, SCRATCH_BAR
+from npu.dialects.ane.task import Task
+from npu.dialects.errors import NpuError
+from npu.dialects.sizes import format_size
+from npu.dialects.target import NeuralEngine, target_of
+from npu.passes.analysis.timing import rounded
+from npu.passes.ane import evidence
+from npu.passes.ane.cost import Cost, Transfer, cost_of
+
+_RECORDED = ("compulsory_bytes", "macs", "peak_bytes", "placement", "host_steps")
+_MOST_NAMED = 3
+
+
+def figures(module: ModuleOp) -> dict[str, Any]:
+    chip = target_of(module, NeuralEngine)
+    programs = [op for op in module.walk() if isinstance(op, ProgramOp)]
+    ops = [op for program in programs for op in program.task_ops]
+    recorded = {key: facts.recall(module, key) for key in _RECORDED}
+    if not ops or None in recorded.values() or any(evidence.EVIDENCE not in op.attributes for op in ops):
+        raise NpuError("this IR has no finished tasks, so it has no report; compile it with ane-pipeline")
+    costs = [cost_of(op.task) for op in ops]
+    reads = [transfer for cost in costs for transfer in (*cost.reads, *cost.kernels)]
+    writes = [transfer for cost in costs for transfer in cost.writes]
+    guessed = [facts.decode(op.attributes[evidence.GUESSES]) for op in ops if evidence.GUESSES in op.attributes]
+    tensor_kernels = [x for op, cost in zip(ops, costs, strict=True) if op.task["RuntimeKernel"] for x in cost.kernels]
+    latency = _latency(costs, chip)
+    return recorded | {
+        "spill_fill_buffer_bytes": max(program.scratch_bytes for program in programs),
+        "spill_bytes": _total(writes, SCRATCH_BAR),
+        "fill_bytes": _total(reads, SCRATCH_BAR),
+        "intercore_bytes": 0,
+        "copied_bytes": sum(_copied(op.task, cost) for op, cost in zip(ops, costs, strict=True)),
+        "ddr_read_bytes": _total(reads),
+        "ddr_write_bytes": _total(writes),
+        "recomputed_macs": max(0, sum(cost.macs for cost in costs) - recorded["macs"]),
+        "computed_kernel_bytes": _total(tensor_kernels, SCRATCH_BAR),
+        "latency_s": latency,
+        "bandwidth_bytes_per_s": round((_total(reads) + _total(writes)) / max(latency["expected"], 1e-9)),
+        "tasks": {"attested mode": len(ops) - len(guessed), "guess": len(guessed)},
+        "guesses": dict(Counter(reason for reasons in guessed for reason in reasons)),
+        "split_kernels": facts.recall(module, "split_kernels", []),
+        "encoding": "that of the M1" + ", with other speeds: for estimates only" * bool(chip.stall_period_bytes),
+    }
+
+
+def _total(transfers: Iterable[Transfer], bar: int | None = None) -> int:
+    return sum(transfer.nbytes for transfer in transfers if bar in (None, transfer.bar))
+
+
+def _copied(task: Task, cost: Cost) -> int:
+    is_copy = task["OpMode"] and not task["NonlinearMode"]
+    return cost.elements * ELEMENT_BYTES if is_copy and not (cost.reads or cost.writes) else 0
+
+
+def _latency(costs: list[Cost], chip: NeuralEngine) -> dict[str, float]:
+    """Tasks run one after another, and within each the DMA overlaps the arithmetic."""
+    dma = [cost.dma_seconds(chip) for cost in costs]
+    arithmetic = [cost.arithmetic_seconds(chip) for cost in costs]
+    return {
+        "overlapped": rounded(max(sum(dma), sum(arithmetic))),
+        "expected": rounded(sum(map(max, dma, arithmetic))),
+        "serial": rounded(sum(dma) + sum(arithmetic)),
+    }
+
+
+def rows(report: dict[str, Any]) -> list[tuple[str, str]]:
+    counts = report["tasks"]
+    found = [("tasks", f"{counts['attested mode']} attested mode, {counts['guess']} guess; none has run on a device")]
+    found += [("guess", f"{reason} ({count})") for reason, count in report["guesses"].items()]
+    found.append(("encoding", report["encoding"]))
+    if report["computed_kernel_bytes"]:
+        size = format_size(report["computed_kernel_bytes"])
+        found.append(("kernels", f"{size} of computed tensors are read back from DRAM to act as weights"))
+    if report["split_kernels"]:
+        found.append(("split", f"to avoid a stall of kernel DMA: {_named(report['split_kernels'])}"))
+    found.append(("bandwidth", f"{report['bandwidth_bytes_per_s'] / 1e9:.1f} GB/s, modelled"))
+    for step in dict.fromkeys(entry["step"] for entry in report["host_steps"]):
+        found.append(("host", f"{step}: {_named([x['node'] for x in report['host_steps'] if x['step'] == step])}"))
+    return found
+
+
+def _named(nodes: list[str]) -> str:
+    rest = len(nodes) - _MOST_NAMED
+    return ", ".join(nodes[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")

@@ -1,0 +1,125 @@
+"""The report's account of time, nodes and spills, the trace, and the latency objective."""
+
+import json
+from collections import defaultdict
+from itertools import pairwise
+
+import pytest
+
+from npu.compiler import NpuError, compile
+from npu.compiler.models import import_model
+from npu.compiler.pipelines import PIPELINES
+from npu.compiler.report.figures import total_traffic
+from npu.compiler.text import print_module
+from npu.dialects import facts
+from npu.dialects.sizes import format_seconds
+from npu.passes.pipeline import parse_pipeline, run_pipeline
+from support.onnx_graphs import Net, reference, snr_db
+from support.spilling import SKIP_BYTES, spilling_net
+
+
+@pytest.fixture(scope="module")
+def program():
+    return compile(spilling_net("skip").model("sum"), "sm8650", vtcm="256KiB", max_recompute=0)
+
+
+def dense_net():
+    """Each layer's weights take most of 256 KiB, so none can load while the one before it runs."""
+    net = Net()
+    x = net.input("x", (128, 256))
+    for _ in range(6):
+        x = net.op("Relu", net.op("MatMul", x, net.random(256, 256, scale=0.1)))
+    return net, x
+
+
+def test_the_nodes_add_up_to_the_whole(program):
+    report, nodes = program.report, program.report["nodes"]
+    times = report["latency_s"]
+    assert times["overlapped"] == report["busy_s"][report["bound"]] < times["expected"] < times["serial"]
+    seconds = [node["seconds"] for node in nodes]
+    assert seconds == sorted(seconds, reverse=True)
+    assert sum(seconds) + report["busy_s"]["call overhead"] == pytest.approx(times["expected"], abs=1e-8)
+    assert sum(node["ddr_bytes"] for node in nodes) == total_traffic(report)
+    assert sum(node["spill_bytes"] for node in nodes) == report["spill_bytes"]
+    assert sum(node["macs"] for node in nodes) == report["macs"]
+
+
+def test_every_spill_is_explained(program):
+    report = program.report
+    assert sum(spill["bytes"] for spill in report["spills"]) == report["spill_bytes"] > 0
+    assert sum(spill["bytes"] * spill["fills"] for spill in report["spills"]) == report["fill_bytes"]
+    assert "skip" in {spill["tensor"] for spill in report["spills"]}
+    for spill in report["spills"]:
+        assert spill["at_s"] < spill["needed_at_s"] < report["latency_s"]["expected"]
+        assert spill["needed_by"] != spill["tensor"]
+        assert spill["bytes"] <= sum(each["bytes"] for each in spill["live"]) <= spill["live_bytes"] <= 256 << 10
+    assert max(spill["crowded_bytes"] for spill in report["spills"]) >= SKIP_BYTES
+
+
+def test_the_pass_agrees_with_the_report(program):
+    module = program.module.clone()
+    run_pipeline(module, parse_pipeline("estimate-latency", PIPELINES))
+    assert facts.recall(module, "latency_s") == program.report["latency_s"]
+
+
+def test_the_summary_fits_a_screen_and_names_the_costliest_nodes(program):
+    summary = program.summary()
+    assert len(summary.splitlines()) <= 24 and max(map(len, summary.splitlines())) <= 120
+    assert all(f"in {node['node']}\n" in summary for node in program.report["nodes"][:3])
+    assert f"modelled ({format_seconds(program.report['latency_s']['overlapped'])}" in summary
+
+
+def test_a_name_cannot_act_on_the_terminal():
+    net = Net()
+    y = net.op("Relu", net.input("x", (64, 64)), name="a\n\x1b[2Jb")
+    assert "\x1b" not in compile(net.model(y), "sm8650").summary()
+
+
+def test_the_trace_has_every_step_on_its_engine(program, tmp_path):
+    program.save(tmp_path)
+    entries = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    engines = {each["tid"]: each["args"]["name"] for each in entries if each["name"] == "thread_name"}
+    spans = defaultdict(list)
+    for each in entries:
+        if each["ph"] == "X":
+            spans[engines[each["tid"]]].append((each["ts"], round(each["ts"] + each["dur"], 3)))
+    assert set(spans) == {"host", "DMA", "HMX", "HVX"}
+    assert sum(map(len, spans.values())) == 1 + sum(node["steps"] for node in program.report["nodes"])
+    assert all(a[1] <= b[0] for lane in spans.values() for a, b in pairwise(lane))
+    assert max(lane[-1][1] for lane in spans.values()) == pytest.approx(program.report["latency_s"]["expected"] * 1e6)
+
+
+def test_prefetching_saves_time_and_no_traffic():
+    net, y = dense_net()
+    program = compile(net.model(y), "sm8650")
+    plain = import_model(net.model(y)).module
+    run_pipeline(plain, [step for step in parse_pipeline(program.pipeline, PIPELINES) if step.name != "prefetch"])
+    report = type(program)(plain).report
+    assert program.report["latency_s"]["expected"] < report["latency_s"]["expected"]
+    assert total_traffic(program.report) == total_traffic(report)
+
+
+def test_the_latency_objective_is_faster_right_and_reproducible():
+    net, y = dense_net()
+    model = net.model(y)
+    frugal, fast = (compile(model, "sm8650", vtcm="288KiB", objective=each) for each in ("bytes", "latency"))
+    assert fast.report["latency_s"]["expected"] < frugal.report["latency_s"]["expected"]
+    assert snr_db(fast.run(net.sample)[y], reference(model, net.sample)[y]) > 50
+    module = import_model(model).module
+    run_pipeline(module, parse_pipeline(fast.pipeline, PIPELINES))
+    assert print_module(module) == print_module(fast.module)
+
+
+def test_the_latency_objective_is_never_slower(program):
+    fast = compile(spilling_net("skip").model("sum"), "sm8650", vtcm="256KiB", max_recompute=0, objective="latency")
+    assert fast.report["latency_s"]["expected"] <= program.report["latency_s"]["expected"]
+
+
+def test_an_unknown_objective_is_rejected():
+    with pytest.raises(NpuError, match="latency"):
+        compile(spilling_net("skip").model("sum"), "sm8650", objective="speed")
+
+
+@pytest.mark.parametrize(("seconds", "text"), [(0, "0 us"), (2.5e-7, "0.25 us"), (9.996e-4, "1 ms"), (12.34, "12.3 s")])
+def test_format_seconds(seconds, text):
+    assert format_seconds(seconds) == text

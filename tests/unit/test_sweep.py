@@ -1,0 +1,96 @@
+"""`npu sweep`, and the advice that must agree with it."""
+
+import csv
+from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
+
+import onnx
+import pytest
+
+from npu.compiler import NpuError, compile, sweep
+from npu.compiler.advice import budgets
+from npu.dialects.sizes import KIB, MIB, format_size
+from npu.dialects.target import load_chip
+from npu.tools.cli import run
+from support.spilling import SKIP_BYTES, spilling_net
+
+OPTIONS = {"max_recompute": 0, "effort": 0}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return spilling_net("skip").model("sum")
+
+
+@pytest.fixture
+def executor():
+    with ThreadPoolExecutor(1) as pool:
+        yield pool
+
+
+def small_chip(folder, size):
+    path = folder / "small.toml"
+    path.write_text(f'base = "sm8650"\nname = "<small>"\nvtcm_bytes = "{size}"\n')
+    return path
+
+
+def test_the_ladder_of_budgets():
+    assert budgets(load_chip("sm8650")) == [int(size * MIB) for size in (1, 1.5, 2, 3, 4, 6, 8)]
+    assert budgets(load_chip("qcm6490"), 700 * KIB) == [size * KIB for size in (700, 768, 1024, 1536, 2048)]
+
+
+def test_the_advised_budget_is_the_smallest_that_the_sweep_finds(model, executor, tmp_path):
+    chip = small_chip(tmp_path, "1MiB")
+    program = compile(model, chip, vtcm="384KiB", advise=True, **OPTIONS)
+    points = sweep(model, [chip], ["384KiB", "512KiB", "768KiB", "1MiB"], executor=executor, **OPTIONS)
+    advised = program.report["advice"]["smallest_fitting_bytes"]
+    assert not program.report["fits"]
+    assert advised == min(point.capacity_bytes for point in points if point.fits) > SKIP_BYTES
+    assert f"that fits is {format_size(advised)}" in program.summary()
+    assert points[0].spill_bytes == program.report["spill_bytes"]
+
+
+def test_advice_when_no_budget_fits(model, tmp_path):
+    advice = compile(model, small_chip(tmp_path, "768KiB"), precision="keep", advise=True, **OPTIONS).report["advice"]
+    assert advice["smallest_fitting_bytes"] is None
+    assert "spills with every budget up to all 768 KiB" in advice["sentences"][0]
+    assert advice["sentences"][1].startswith("with --precision native it moves")
+
+
+def test_the_command_writes_a_table_a_csv_and_a_plot(model, tmp_path, capsys):
+    onnx.save(model, tmp_path / "model.onnx")
+    flags = ["--vtcm", "1MiB,384KiB", "--precision", "native,keep", "-O0", "--max-recompute=0", "-o", str(tmp_path)]
+    assert run(["sweep", str(tmp_path / "model.onnx"), f"--target=sm8650,{small_chip(tmp_path, '512k')}", *flags]) == 0
+    table = capsys.readouterr().out
+    assert "sm8650 native: the smallest that fits is 1 MiB" in table
+    assert "<small> keep: none of these budgets fits" in table
+    assert "<small> at 1 MiB: a VTCM budget of 1 MiB" in table
+    rows = list(csv.DictReader((tmp_path / "sweep.csv").read_text().splitlines()))
+    assert [row["fits"] for row in rows if row["precision"] == "native"] == ["False", "True", "False", ""]
+    report = compile(model, "sm8650", vtcm="384KiB", **OPTIONS).report
+    assert int(rows[0]["ddr_read_bytes"]) == report["ddr_read_bytes"]
+    assert float(rows[0]["expected_s"]) == report["latency_s"]["expected"]
+    plot = ElementTree.parse(tmp_path / "sweep.svg")
+    assert len(plot.findall(".//{*}circle")) == 2 * sum(not row["error"] for row in rows)
+    assert "<small> keep" in [text.text for text in plot.findall(".//{*}text")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"targets": []}, "at least one target"),
+        ({"targets": "sm8650"}, "are lists"),
+        ({"targets": ["sm8560"]}, "did you mean"),
+        ({"vtcm": ["lots"]}, "not a size"),
+        ({"model": "absent.onnx"}, "nothing compiles: absent.onnx"),
+    ],
+)
+def test_bad_arguments_are_rejected(model, executor, arguments, message):
+    with pytest.raises(NpuError, match=message):
+        sweep(**{"model": model, "targets": ["sm8650"], **arguments}, executor=executor)
+
+
+@pytest.mark.parametrize("flag", ["--vtcm=1MiB,,2MiB", "--vtcm=1MiB,big", "--precision=native,half"])
+def test_a_bad_list_is_a_wrong_call(flag, capsys):
+    assert run(["sweep", "model.onnx", "--target=sm8650", flag]) == 2
+    assert flag.partition("=")[0] in capsys.readouterr().err
