@@ -81,8 +81,8 @@ def _named(node: Node, results: Sequence[Tensor]) -> Results:
 
 
 class _Conversion:
-    def __init__(self, model: Model) -> None:
-        self.functions = model.functions
+    def __init__(self, model: Model, keep_qdq: bool) -> None:
+        self.functions, self.keep_qdq = model.functions, keep_qdq
         self.refused: dict[tuple[str, str], list[str]] = {}
         self.wanted_constant: list[str] = []
         self.node_count = 0
@@ -124,8 +124,10 @@ class _Conversion:
         converter = CONVERTERS[node.kind]
         converter.check(node.attributes)
         inputs = scope.inputs(node)
+        settings = {"keep_qdq": self.keep_qdq} if "keep_qdq" in converter.signature.parameters else {}
+        attributes = {**node.attributes, **settings}
         try:
-            return _named(node, converter(inputs, node.attributes, scope.opsets.get("", 0), len(node.outputs)))
+            return _named(node, converter(inputs, attributes, scope.opsets.get("", 0), len(node.outputs)))
         except _MALFORMED as error:
             given = ", ".join(str(x.spec) for x in inputs if x)
             raise NpuError(f"the node's attributes and inputs ({given}) do not fit together: {error}") from None
@@ -186,11 +188,11 @@ class _Conversion:
         return NotConstant(message, self.wanted_constant) if self.wanted_constant else NpuError(message)
 
 
-def convert(model: Model, inputs: Mapping[str, Tensor]) -> list[Tensor]:
-    """The model's outputs."""
+def convert(model: Model, inputs: Mapping[str, Tensor], keep_qdq: bool = False) -> list[Tensor]:
+    """The model's outputs. `keep_qdq` leaves quantized ops as floats between a dequantization and a quantization."""
     if (opset := model.opsets.get("", OLDEST_OPSET)) < OLDEST_OPSET:
         raise NpuError(f"opset {opset} is too old; export the model with opset {OLDEST_OPSET} or later")
-    conversion = _Conversion(model)
+    conversion = _Conversion(model, keep_qdq)
     with suppress(_Blocked):
         outputs = conversion.graph(model.graph, _Scope(model.opsets, {**model.graph.initializers, **inputs}))
     if conversion.refused:

@@ -41,10 +41,12 @@ def quantize_linear(
     output_dtype: int = 0,
     precision: int = 0,
     saturate: int = 1,
+    keep_qdq: bool = False,
 ) -> Tensor:
     zero_point = zero_point or constant(0, dtype_of(output_dtype) if output_dtype else _U8)
     dtype = dtype_of(precision) if precision else scale.dtype
-    return quantize(cast(x, dtype), *(_spread(p, x, axis, block_size) for p in (cast(scale, dtype), zero_point)))
+    operands = cast(x, dtype), *(_spread(p, x, axis, block_size) for p in (cast(scale, dtype), zero_point))
+    return apply(nn.Quantize(), *operands) if keep_qdq else quantize(*operands)
 
 
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
@@ -56,6 +58,7 @@ def dequantize_linear(
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
+    keep_qdq: bool = False,
 ) -> Tensor:
     zero_point = zero_point or x.like(0)
     if x.has_four_bits:
@@ -67,6 +70,8 @@ def dequantize_linear(
         y = weights.dequantize_blocks(x, scale, zero_point, x.axis(axis), block_size)
     else:
         y = apply(nn.Dequantize(), x, *(_spread(p, x, axis, 0) for p in (scale, zero_point)))
+        if keep_qdq:
+            y.constant = None
     return cast(y, dtype_of(output_dtype)) if output_dtype else y
 
 
