@@ -165,7 +165,8 @@ class Candidates:
         repeats = np.logical_or.accumulate(varies[loops][::-1])[::-1]
         passes, padded_passes, parts = np.where(repeats[..., None], totals[loops], 1).prod(0).T
         crosscuts = np.delete(np.ceil(whole / np.maximum(largest, 1)), _grain(tile), 1).prod(1)
-        held = ~repeats[-1] & (self.counts > 1)
+        reused = np.logical_or.reduceat(needs.used & ~fresh.used, starts)[loops[-1]]
+        held = (~repeats[-1] | reused & (largest >= whole).all(1)) & (self.counts > 1)
         return Figures(_footprints(tile, largest), halo, passes, padded_passes, parts, crosscuts, held)
 
 

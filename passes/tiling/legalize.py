@@ -1,5 +1,6 @@
 """Rewrites of a graph that let it be tiled at all."""
 
+from dataclasses import replace
 from functools import reduce
 from math import prod
 
@@ -11,6 +12,7 @@ from npu.dialects.tile.layout import CROUTON_DEPTH
 from npu.passes.tiling.graph import Emit, Graph, Tensor, copy_of
 from npu.passes.tiling.nodes import Node
 from npu.passes.tiling.partition import MOST_TILES
+from npu.passes.tiling.pricing import largest_tile
 from npu.passes.tiling.regions import Boxes, trace
 
 _KEYS_SHARE = 0.75
@@ -42,6 +44,29 @@ def stream_attention(graph: Graph, capacity: int) -> Graph:
         return mean if mean.spec == product.spec else emit(nn.Cast(product.spec.dtype), mean)
 
     return graph.rewritten(rewrite) if any(map(too_long, graph.computed)) else graph
+
+
+def unflatten_norms(graph: Graph, capacity: int) -> Graph:
+    """Give a large group norm back the image axes that its exporter flattened, so that it can be cut along them."""
+
+    def rewrite(result: Tensor, operands: list[Tensor]) -> Tensor | None:
+        norm = operands[0]
+        if not isinstance(result.operator, nn.Reshape) or not isinstance(norm.operator, nn.LayerNorm):
+            return None
+        (flat,), (*outer, row) = norm.operands, norm.spec.shape
+        if not isinstance(flat.operator, nn.Reshape) or norm.operator.axes != (len(outer),):
+            return None
+        kept = result.spec.shape
+        while row % prod(kept):
+            kept = kept[1:]
+        if prod(kept) == 1 or kept[-1] == row or norm.spec.nbytes <= largest_tile(capacity):
+            return None
+        emit, shape = Emit(norm.location), (*outer, row // prod(kept), *kept)
+        wider = replace(norm.operator, axes=tuple(range(len(outer), len(shape))))
+        return result.clone([emit(wider, emit(nn.Reshape(shape), *flat.operands))])
+
+    has_norms = any(isinstance(tensor.operator, nn.LayerNorm) for tensor in graph.computed)
+    return graph.rewritten(rewrite) if has_norms else graph
 
 
 def _merges(shape: Shape) -> list[Shape]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from npu.dialects.target import Chip
 from npu.passes.tiling.graph import Graph
 from npu.passes.tiling.layouts import lay_out
-from npu.passes.tiling.legalize import break_up, stream_attention
+from npu.passes.tiling.legalize import break_up, stream_attention, unflatten_norms
 from npu.passes.tiling.partition import NoFitError, Partitioner, Plan
 from npu.passes.tiling.recompute import repeated, repeats
-from npu.passes.tiling.timeline import Timeline, order_for_cuts
+from npu.passes.tiling.timeline import Timeline, bulk_last, order_for_cuts
 
 _MOST_REPEATS = 8
 
@@ -27,11 +27,20 @@ def _timeline(graph: Graph, chip: Chip) -> tuple[Graph, Timeline]:
     return graph, order_for_cuts(Timeline(nodes, graph.outputs), chip.capacity_bytes)
 
 
+def _in_best_order(graph: Graph, line: Timeline, partitioner: Partitioner, allowance: float) -> Outcome:
+    best = Outcome(graph, line, partitioner.plan(line, allowance), allowance)
+    if best.plan.cost.traffic and partitioner.effort and (other := bulk_last(line, partitioner.capacity)):
+        plan = partitioner.plan(other, allowance)
+        if plan.price < best.plan.price and plan.cost.recomputed <= max(allowance, best.plan.cost.recomputed):
+            return Outcome(graph, other, plan, allowance)
+    return best
+
+
 def _plan(graph: Graph, chip: Chip, partitioner: Partitioner, allowance: float) -> Outcome:
     while True:
         graph, line = _timeline(graph, chip)
         try:
-            return Outcome(graph, line, partitioner.plan(line, allowance), allowance)
+            return _in_best_order(graph, line, partitioner, allowance)
         except NoFitError as error:
             graph = break_up(graph, error.nodes, chip.capacity_bytes)
 
@@ -48,7 +57,7 @@ def _with_repeats(graph: Graph, line: Timeline, chip: Chip, allowance: float) ->
 
 def plan_graph(graph: Graph, chip: Chip, partitioner: Partitioner, max_recompute: float) -> Outcome:
     """The graph that comes back is the one planned: it may have copies, decompositions and repeated producers."""
-    graph = stream_attention(graph, chip.capacity_bytes)
+    graph = unflatten_norms(stream_attention(graph, chip.capacity_bytes), chip.capacity_bytes)
     allowance = max_recompute * sum(t.operator.macs(*t.operand_specs) for t in graph.computed if t.operator)
     best = _plan(graph, chip, partitioner, allowance)
     if best.plan.cost.traffic and partitioner.effort and max_recompute:

@@ -76,10 +76,11 @@ class Pricer:
             return None
         table = Figures(*map(np.array, zip(*map(self._figures, tensors), strict=True)))
         entering = np.array([tensor not in made for tensor in tensors])
-        fits, roomy = self._memory(tensors, table, entering)
+        later = np.array([tensor in around.needed_later for tensor in tensors])
+        fits, roomy, overstay = self._memory(tensors, table, entering, later)
         if not fits.any():
             return None
-        traffic, tight = self._traffic(tensors, table, entering, roomy, around)
+        traffic, tight = self._traffic(tensors, table, entering, later, roomy, overstay, around)
         rows = [tensors.index(node.output) for node in self.nodes]
         padded_macs = np.array([node.padded_macs for node in self.nodes])
         # The rounding drops floating-point dust, which the highest price would make much of.
@@ -102,8 +103,11 @@ class Pricer:
         self.candidates, self.partial = self.candidates.subset(kept), self.partial[kept]
         self.figures = {tensor: Figures(*(column[kept] for column in row)) for tensor, row in self.figures.items()}  # type: ignore[arg-type]
 
-    def _memory(self, tensors: list[Tensor], table: Figures, entering: Flags) -> tuple[Flags, Floats]:
-        """Whether each candidate can run, and the memory that spares every reload."""
+    def _memory(
+        self, tensors: list[Tensor], table: Figures, entering: Flags, later: Flags
+    ) -> tuple[Flags, Floats, Floats]:
+        """Whether each candidate can run, the memory that spares every reload, and what whole tensors add to that
+        by waiting for a later group."""
         row = {tensor: at for at, tensor in enumerate(tensors)}
         touches = np.zeros((len(self.nodes), len(tensors)), np.bool_)
         for step, node in enumerate(self.nodes):
@@ -129,15 +133,24 @@ class Pricer:
         computed = np.array([not tensor.in_dram for tensor in tensors]) | (table.halo > 0).any(1)
         fits = np.maximum(working, alone.max(0)) <= self.capacity
         fits &= table.footprint[computed].max(0) <= largest_tile(self.capacity)
-        return fits, passing.max(0) + shared.sum(0)
+        whole = table.footprint >= np.array([[tensor.tile.nbytes] for tensor in tensors])
+        done = np.logical_or.accumulate(touches) & ~live & later
+        overstay = (passing + done @ ((table.footprint - shared) * whole)).max(0) - passing.max(0)
+        return fits, passing.max(0) + shared.sum(0), overstay
 
     def _traffic(
-        self, tensors: list[Tensor], table: Figures, entering: Flags, roomy: Floats, around: Surroundings
+        self,
+        tensors: list[Tensor],
+        table: Figures,
+        entering: Flags,
+        later: Flags,
+        roomy: Floats,
+        overstay: Floats,
+        around: Surroundings,
     ) -> tuple[Floats, Flags]:
         """The bytes moved, and whether the inputs are unlikely to stay on the chip."""
         sizes = np.array([[float(tensor.tile.nbytes)] for tensor in tensors])
         loaded = np.array([tensor.in_dram for tensor in tensors])
-        later = np.array([tensor in around.needed_later for tensor in tensors])
         traffic = (sizes * np.maximum(table.padded_passes - 1, 0))[loaded].sum(0)
         traffic += np.maximum(roomy - self.capacity, 0) * (self.candidates.counts - 1)
         for node in self.nodes:
@@ -149,6 +162,8 @@ class Pricer:
         inputs = entering & ~loaded
         incoming, outgoing = waiting[inputs].sum(0), waiting[~entering & later].sum(0)
         room = np.maximum(self.capacity - roomy, 0)
+        traffic += 2 * np.maximum(overstay - room, 0)
+        room = np.maximum(room - overstay, 0)
         kept_in = np.minimum(incoming, room)
         # An input that is read only once makes room for the outputs as it is consumed.
         lingering = np.minimum((waiting * (later[:, None] | (table.passes >= 2)))[inputs].sum(0), kept_in)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from npu.passes.solvers.min_cut import cheapest_cut
-from npu.passes.solvers.orders import depth_first
+from npu.passes.solvers.orders import depth_first, post_order
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node
-from npu.passes.tiling.pricing import Surroundings
+from npu.passes.tiling.pricing import Surroundings, largest_tile
 
 
 def _crossing(sizes: list[int], deaths: list[int]) -> list[int]:
@@ -52,6 +52,21 @@ def order_for_cuts(given: Timeline, capacity: int) -> Timeline:
     """Depth first, then cut in two where the fewest bytes cross, and so on while a part overfills the chip."""
     line = given.reordered(depth_first(given.operands, given.sizes))
     return line.reordered(list(_bisect(line, list(range(len(line.nodes))), capacity)))
+
+
+def bulk_last(line: Timeline, capacity: int) -> Timeline | None:
+    """The order with each bulky tensor made just before its only reader, or None if it is so already.
+
+    Attention's values are then ready before its scores, so a group can span the scores without making the values.
+    """
+
+    def is_bulky(at: int) -> bool:
+        if len(line.readers[at]) != 1 or line.sizes[at] <= largest_tile(capacity):
+            return False
+        return line.sizes[at] > sum(line.sizes[other] for other in line.operands[line.death[at]] if other != at)
+
+    order = list(post_order([at for at in range(len(line.nodes)) if not is_bulky(at)], line.operands.__getitem__))
+    return None if order == sorted(order) else line.reordered(order)
 
 
 def _bisect(line: Timeline, part: list[int], capacity: int) -> Iterator[int]:

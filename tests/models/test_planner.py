@@ -129,3 +129,45 @@ def test_two_cores_share_the_work(tmp_path):
     program = checked(model, net.sample, chip, vtcm="256KiB")
     assert {alloc.core or 0 for alloc in steps(program, vtcm.AllocOp)} == {0, 1}
     assert program.report["intercore_bytes"] > 0
+
+
+def test_scores_stay_on_the_chip_when_the_projections_input_is_too_large_for_a_tile():
+    net, tokens, width = Net(), 768, 192
+    x = net.op("Tanh", net.input("x", (1, tokens, width)))
+
+    def heads(perm):
+        projected = net.op("MatMul", x, net.random(width, width, scale=0.05))
+        return net.op("Transpose", net.op("Reshape", projected, [1, tokens, 6, 32]), perm=perm)
+
+    weights = net.op("Softmax", net.op("MatMul", heads([0, 2, 1, 3]), heads([0, 2, 3, 1])))
+    model = net.model(net.op("MatMul", weights, heads([0, 2, 1, 3])))
+    assert checked(model, net.sample, vtcm="512KiB").report["spill_bytes"] <= 4 * 2 * tokens * width
+
+
+def test_group_norm_is_cut_along_the_image():
+    """PyTorch writes it as an instance norm of flattened groups."""
+    net, shape = Net(), (1, 32, 96, 96)
+    x = net.conv(net.input("x", shape), 32, 32)
+    ones, zeros = np.ones(8, np.float32), np.zeros(8, np.float32)
+    x = net.op("Reshape", net.op("InstanceNormalization", net.op("Reshape", x, [1, 8, -1]), ones, zeros), shape)
+    report = checked(net.model(net.conv(x, 32, 3)), net.sample, vtcm="512KiB").report
+    assert report["spill_bytes"] <= 2 * np.prod(shape)
+
+
+def test_skip_connection_counts_against_the_block_it_waits_for():
+    """The two wide tensors fit at 1 MiB, but not beside the block's input."""
+    net = Net()
+    x = net.conv(net.input("x", (1, 3, 48, 48)), 3, 32)
+    wide = net.conv(net.conv(x, 32, 96, size=1), 96, 96, group=96)
+    model = net.model(net.op("GlobalAveragePool", net.op("Add", x, net.conv(wide, 96, 32, size=1))))
+    assert all(checked(model, net.sample, vtcm=f"{kib}KiB").report["fits"] for kib in (768, 960, 1024))
+
+
+def test_tensor_that_the_first_tile_reads_whole_counts_against_every_tile():
+    net = Net()
+    x = net.op("Conv", net.input("x", (1, 1, 12000)), net.random(64, 1, 10), strides=[5])
+    x = net.op("InstanceNormalization", x, net.random(64), net.random(64))
+    for stride in (2, 1):
+        x = net.op("Gelu", net.op("Conv", x, net.random(64, 64, 3, scale=0.1), strides=[stride]))
+    model = net.model(net.op("Conv", x, net.random(1, 64, 3)))
+    assert all(checked(model, net.sample, vtcm=f"{kib}KiB").report["fits"] for kib in (896, 1024, 1152))
