@@ -49,6 +49,10 @@ def read_buffers(path: Path) -> BufferTable:
             alignments.setdefault(_integer(fields, "alignment", place), place)
         rows.append(row)
         blocks.append(_block(fields, place))
+        if _normalise(fields["id"]) in ("total", "sum") and blocks[-1].size == sum(b.size for b in blocks[:-1]):
+            raise NpuError(
+                "this row is the total of those above, not a buffer; delete it, or give it another id", place
+            )
     _check_alignments(alignments, blocks)
     return BufferTable(path, separator, header, rows, blocks)
 
@@ -155,9 +159,10 @@ def _column_names(header: list[str], place: str) -> list[str]:
 
 
 def _integer(fields: dict[str, str], name: str, place: str) -> int:
-    if not re.fullmatch(rf"[+-]?[0-9]{{1,{MAX_DIGITS}}}", fields[name]):
+    # Data frames write 4096.0. Three zeros after the point could be a thousands separator, so they are refused.
+    if not (whole := re.fullmatch(rf"([+-]?[0-9]{{1,{MAX_DIGITS}}})(\.00?)?", fields[name])):
         raise NpuError(f"{name} is {fields[name]!r}, but must be a whole number of up to {MAX_DIGITS} digits", place)
-    return int(fields[name])
+    return int(whole[1])
 
 
 def _block(fields: dict[str, str], place: str) -> Block:

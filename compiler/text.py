@@ -45,7 +45,7 @@ class Source:
         if data.startswith(b"ML\xefR"):
             raise NpuError("this is MLIR bytecode; turn it into text with mlir-opt --mlir-print-op-generic", name)
         try:
-            return Source(data.decode("utf-8-sig"), name)
+            return Source(data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"), name)
         except UnicodeDecodeError as error:
             raise NpuError(
                 f"not MLIR text: byte {error.start} is not UTF-8; a model must go through `npu import` first", name

@@ -22,7 +22,7 @@ def test_prints_or_writes_the_table(npu_pack, tmp_path, capsys):
     assert capsys.readouterr().out == PLACED
     npu_pack("--capacity", 12288, "--budget", 0, "-o", tmp_path / "placed.csv")
     assert (tmp_path / "placed.csv").read_text() == PLACED
-    assert not capsys.readouterr().out
+    assert capsys.readouterr().out == "Placed 3 buffers within 12 KiB (12288 bytes).\n"
 
 
 def test_failure_leaves_an_earlier_output_alone(npu_pack, tmp_path):

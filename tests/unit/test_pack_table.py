@@ -116,3 +116,14 @@ def test_minimalloc_instances(name, vary):
     blocks = vary(read_buffers(shared(f"packing/{name}.{capacity}.csv")).blocks)
     assert pack(blocks, capacity, budget=0).outcome is Outcome.NOT_FOUND
     assert_packed(blocks, pack(blocks, capacity).offsets, capacity)
+
+
+def test_numbers_from_a_data_frame(read):
+    assert read(b"id,lower,upper,size\na,0.0,2.0,4096.0\n").blocks[0].size == 4096
+    with pytest.raises(NpuError, match="whole number"):
+        read(b"id,lower,upper,size\na,0,2,4.000\n")
+
+
+def test_a_row_of_totals_is_no_buffer(read):
+    with pytest.raises(NpuError, match=r":4: .*total of those above"):
+        read(b"id,lower,upper,size\na,0,2,4\nb,1,3,8\nTotal,1,5,12\n")

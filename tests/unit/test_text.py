@@ -13,7 +13,7 @@ from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from npu.compiler.lexer import QuickLexer
-from npu.compiler.text import parse_module, print_module
+from npu.compiler.text import parse_module, print_module, read_module
 from npu.dialects import facts, nn
 from npu.dialects.ir import entry, new_module, node_location, node_name, output_names
 from npu.dialects.tensors import BOOL, DTYPE_NAMES
@@ -109,3 +109,10 @@ def test_quick_lexer_agrees_with_xdsl(text):
 def test_quick_lexer_agrees_with_xdsl_on_real_text():
     text = (Path(__file__).parents[1] / "lit/dialects/tile/ops.mlir").read_text()
     assert tokens(QuickLexer, text) == tokens(MLIRLexer, text)
+
+
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_comment_ends_at_any_line_ending(newline, tmp_path):
+    text = "// a comment\nfunc.func @main() {\n  func.return\n}\n"
+    (tmp_path / "model.mlir").write_bytes(text.replace("\n", newline).encode("utf-8-sig"))
+    assert print_module(read_module(tmp_path / "model.mlir")) == print_module(parse_module(text))

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from npu.compiler.files import write_whole
     from npu.compiler.pack import format_buffers, place_buffers, read_buffers
+    from npu.dialects.sizes import format_size
     from npu.passes.solvers.packing import DEFAULT_BUDGET
 
     table = read_buffers(args.buffers)
@@ -28,6 +29,7 @@ def run(args: argparse.Namespace) -> None:
         sys.stdout.buffer.write(placed)
     else:
         write_whole(args.output, placed)
+        print(f"Placed {len(offsets)} buffers within {format_size(args.capacity)} ({args.capacity} bytes).")
 
 
 def _nodes(text: str) -> int:
