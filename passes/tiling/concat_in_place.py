@@ -17,6 +17,9 @@ from npu.dialects.tile.ops import is_in_place
 from npu.passes.analysis.aliases import homes, housed, is_exclusive
 from npu.passes.tiling.nodes import works_in_place
 
+_BRIEF = 8
+"""A buffer that waits no more steps than this is unlikely to be the one that spills."""
+
 
 @dataclass(frozen=True)
 class ConcatInPlace(ModulePass):
@@ -108,6 +111,9 @@ class _Memory:
         for buffer in old:
             after[buffer.first - first : buffer.last + 1 - first] -= buffer.size
         if after.max() > max(self.capacity, before.max()):
+            return False
+        # Where memory is short the buffer may spill, and it would spill whole while most of it is still empty.
+        if ((after > self.capacity) & (after - before > target.size // 2)).sum() > _BRIEF:
             return False
         grown = {at for buffer in old if buffer.size < target.size for at in buffer.steps}
         if any(after[at - first] > self.capacity and not self._fits_alone(at, old) for at in grown):

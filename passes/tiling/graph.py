@@ -38,6 +38,10 @@ class Tensor:
         return self.operator is None
 
     @property
+    def is_copy(self) -> bool:
+        return isinstance(self.operator, nn.Concat) and len(self.operands) == 1
+
+    @property
     def tile(self) -> Tile:
         """The tensor as one tile."""
         return Tile(self.spec, self.layout)
@@ -86,7 +90,7 @@ class Graph:
         found: dict[int, int] = {}
         for result, argument in marks.items():
             joined, past = self.outputs[result], self.inputs[argument]
-            while isinstance(joined.operator, nn.Concat) and len(joined.operands) == 1:
+            while joined.is_copy:
                 (joined,) = joined.operands
             begins = isinstance(joined.operator, nn.Concat) and joined.operands[0] is past
             if begins and uses[past] == 1 and argument not in found.values():

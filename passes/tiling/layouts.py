@@ -98,6 +98,10 @@ def lay_out(graph: Graph, chip: Chip) -> tuple[Graph, list[Node]]:
     graph = graph.rewritten(lambda tensor, operands: None)
     while (settled := _settle(graph, nodes := fuse(graph, chip))) is None:
         graph.computed = graph.sorted(graph.computed).computed
+    for reshape in graph.computed:
+        # A copy comes before a reshape so that it can be cut finely, which croutons would defeat.
+        if isinstance(reshape.operator, nn.Reshape) and reshape.operands[0].is_copy:
+            settled.setdefault(reshape.operands[0], FLAT)
     for node in nodes:
         for member in node.members:
             for operand in member.operands:

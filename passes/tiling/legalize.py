@@ -6,6 +6,7 @@ from math import prod
 
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
+from npu.dialects.nn.movement import reshape_groups
 from npu.dialects.tensors import Shape
 from npu.dialects.tile import FLAT, Tile
 from npu.dialects.tile.layout import CROUTON_DEPTH
@@ -74,14 +75,26 @@ def _merges(shape: Shape) -> list[Shape]:
     return [(prod(shape[:count]), *shape[count:]) for count in range(1, len(shape) + 1)]
 
 
+def _steps(before: Shape, after: Shape) -> list[Shape]:
+    """The shapes between two others. Merging or splitting only the first axis of a run can be cut finely."""
+    runs = [
+        (tuple(before[axis] for axis in old), tuple(after[axis] for axis in new))
+        for old, new in reshape_groups(before, after)
+    ]
+    shapes = []
+    for at, (old, new) in enumerate(runs):
+        done = tuple(size for _, sizes in runs[:at] for size in sizes)
+        rest = tuple(size for sizes, _ in runs[at + 1 :] for size in sizes)
+        shapes += [(*done, *run, *rest) for run in (*_merges(old)[1:], *reversed(_merges(new)[:-1]))]
+    return shapes[:-1]
+
+
 def _reshape_by_steps(tensor: Tensor, operand: Tensor) -> Tensor | None:
-    """Merging or splitting only the first axis can be cut anywhere, whatever the sizes."""
-    before, after = (tuple(size for size in x.spec.shape if size > 1) for x in (operand, tensor))
-    shapes = [*_merges(before)[1:], *reversed(_merges(after)[1:-1] if len(after) > 1 else [])]
-    shapes = [shape for shape in shapes if shape != after]
-    if not shapes:
-        return None
     emit = Emit(tensor.location)
+    if operand.layout != FLAT and not operand.is_copy:
+        return emit(nn.Reshape(tensor.spec.shape), copy_of(operand, tensor.location))
+    if not (shapes := _steps(operand.spec.shape, tensor.spec.shape)):
+        return None
     last = reduce(lambda x, shape: copy_of(emit(nn.Reshape(shape), x), tensor.location), shapes, operand)
     return emit(nn.Reshape(tensor.spec.shape), last)
 
@@ -95,9 +108,8 @@ def break_up(graph: Graph, stuck: list[Node], capacity: int) -> Graph:
         elif len(node.members) > 1:
             separate.update(node.members[:-1])
         elif isinstance(node.output.operator, nn.Reshape) and node.output.layout != FLAT:
-            separate.add(
-                node.output
-            )  # It is then made flat, and padded to croutons by a copy that can be cut anywhere.
+            # It is then made flat, and padded to croutons by a copy that can be cut anywhere.
+            separate.add(node.output)
         elif isinstance(node.output.operator, nn.Reshape) and _reshape_by_steps(node.output, node.output.operands[0]):
             reshapes.add(node.output)
         else:

@@ -138,7 +138,8 @@ class Partitioner:
             if last - start < skip:
                 continue
             around = line.surroundings(start, last + 1)
-            marked = (frozenset(map(seen.get, tensors)) for tensors in (around.needed_later, around.results))
+            sets = around.needed_later, around.results, around.loaded_before
+            marked = (frozenset(map(seen.get, tensors)) for tensors in sets)
             key = walk, *marked, around.bystanders, around.blame
             if key not in self._offers:
                 pricer = pricer or Pricer(line.nodes[last], self.capacity, breadth, allowance)

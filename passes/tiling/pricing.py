@@ -34,6 +34,8 @@ class Surroundings(NamedTuple):
     """The bytes of live tensors that it does not touch."""
     blame: float
     """Its share of the cost of spilling them."""
+    loaded_before: frozenset[Tensor]
+    """The model's inputs that both it and an earlier group read."""
 
 
 def largest_tile(capacity: int) -> int:
@@ -153,6 +155,11 @@ class Pricer:
         loaded = np.array([tensor.in_dram for tensor in tensors])
         traffic = (sizes * np.maximum(table.padded_passes - 1, 0))[loaded].sum(0)
         traffic += np.maximum(roomy - self.capacity, 0) * (self.candidates.counts - 1)
+        for at, tensor in enumerate(tensors):
+            if tensor in around.loaded_before:
+                # Groups share a load only if they cut it alike, which is certain only when they do not cut it.
+                lo, hi, _ = self.sweep.needs[tensor]
+                traffic += (hi[0] - lo[0]).prod() * tensor.spec.dtype.itemsize * (table.parts[at] > 1)
         for node in self.nodes:
             if node.unit is Unit.GATHER:
                 traffic += node.output.spec.nbytes * np.maximum(self.figures[node.output].passes - 1, 0)

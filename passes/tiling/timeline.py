@@ -31,6 +31,8 @@ class Timeline:
         self.death = [max(readers, default=at) for at, readers in enumerate(self.readers)]
         self.crossing = _crossing(self.sizes, self.death)
         """For each position, the bytes made before it and read at or after it."""
+        self._loads = [[x for x in node.resident if x.in_dram and not x.constant] for node in nodes]
+        self._first_load = {x: at for at in reversed(range(len(nodes))) for x in self._loads[at]}
         self._per_step = [self.sizes[at] // max(1, death - at - 1) for at, death in enumerate(self.death)]
         self._crossing_per_step = _crossing(self._per_step, self.death)
 
@@ -42,7 +44,8 @@ class Timeline:
         # A bystander is spilled once however many groups it outlasts, and about half of them would force it out.
         blame = min(1.0, 2 * (stop - start) * per_step / bystanders) if bystanders else 0.0
         results = self.outputs.intersection(node.output for node in self.nodes[start:stop])
-        return Surroundings(later, results, bystanders, round(blame, 2))
+        again = frozenset(x for loads in self._loads[start:stop] for x in loads if self._first_load[x] < start)
+        return Surroundings(later, results, bystanders, round(blame, 2), again)
 
     def reordered(self, order: list[int]) -> "Timeline":
         return Timeline([self.nodes[at] for at in order], self.outputs)

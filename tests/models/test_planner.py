@@ -171,3 +171,30 @@ def test_tensor_that_the_first_tile_reads_whole_counts_against_every_tile():
         x = net.op("Gelu", net.op("Conv", x, net.random(64, 64, 3, scale=0.1), strides=[stride]))
     model = net.model(net.op("Conv", x, net.random(1, 64, 3)))
     assert all(checked(model, net.sample, vtcm=f"{kib}KiB").report["fits"] for kib in (896, 1024, 1152))
+
+
+def test_input_with_several_readers_is_loaded_once():
+    """YOLO's Focus layer takes four strided slices of the image."""
+    net = Net()
+    x = net.input("x", (1, 3, 240, 240))
+    phases = [net.op("Slice", x, [row, column], [240, 240], [2, 3], [2, 2]) for row in (0, 1) for column in (0, 1)]
+    report = checked(net.model(net.conv(net.op("Concat", *phases, axis=1), 12, 8)), net.sample, vtcm="512KiB").report
+    assert traffic(report) < 1.05 * report["compulsory_bytes"]
+
+
+def test_batch_of_images_flattens_when_no_image_fits():
+    net = Net()
+    checked(net.model(net.op("Flatten", net.conv(net.input("x", (2, 3, 63, 63)), 3, 24))), net.sample, vtcm="128KiB")
+
+
+def test_half_written_join_is_not_spilled_over_and_over():
+    """A detection head is made in columns and read in channels."""
+    net = Net()
+    x, heads = net.conv(net.input("x", (1, 3, 160, 160)), 3, 32), []
+    for side in (80, 40, 20):
+        x = net.op("Relu", net.conv(x, 32, 32, strides=[2, 2]))
+        anchors = net.op("Reshape", net.conv(x, 32, 255, size=1), [1, 3, 85, side, side])
+        scores = net.op("Sigmoid", net.op("Transpose", anchors, perm=[0, 1, 3, 4, 2]))
+        heads.append(net.op("Reshape", scores, [1, -1, 85]))
+    report = checked(net.model(net.op("Concat", *heads, axis=1)), net.sample, vtcm="2MiB").report
+    assert report["spill_bytes"] < 2 * 255 * 80 * 80
