@@ -16,6 +16,8 @@ class Backend(NamedTuple):
     timeline: str | None = None
     """`(module) -> Timeline | None`: the source of the memory map, the trace and the costs of nodes. A family without
     one may still give `latency_s` and `bound` among its figures."""
+    check_folder: str | None = None
+    """`(module, folder)`: raises if the files that the family added do not belong to the IR beside them."""
 
 
 BACKENDS = {
@@ -23,6 +25,20 @@ BACKENDS = {
         "hexagon-pipeline",
         "npu.compiler.report.figures:hexagon_figures",
         timeline="npu.compiler.report.hexagon_timeline:hexagon_timeline",
+    ),
+    "ane": Backend(
+        "ane-pipeline",
+        "npu.compiler.report.ane:figures",
+        rows="npu.compiler.report.ane:rows",
+        files="npu.compiler.emit.ane:files",
+        check_folder="npu.compiler.emit.ane:check_folder",
+    ),
+    "trainium": Backend(
+        "nki-pipeline",
+        "npu.compiler.report.trainium:figures",
+        rows="npu.compiler.report.trainium:rows",
+        files="npu.compiler.emit.nki:nki_files",
+        check_folder="npu.compiler.emit.nki:check_folder",
     ),
 }
 

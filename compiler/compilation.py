@@ -34,6 +34,9 @@ def compile(
     max_recompute: float | None = None,
     objective: Objective | None = None,
     advise: bool = False,
+    split_kernels: bool | None = None,
+    attested_only: bool | None = None,
+    payload_offset: int | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
     inputs: Arrays | None = None,
@@ -54,6 +57,9 @@ def compile(
         max_recompute: The share of the multiply-accumulates that may be repeated to save traffic.
         objective: "bytes" plans for the least traffic. "latency" makes several plans and keeps the fastest.
         advise: Compile again with other options, and put what would help in the report.
+        split_kernels: For the Neural Engine: False leaves out `split-kernel-dma`, to show what it gains.
+        attested_only: For the Neural Engine: refuse any task that rests on a guess about the hardware.
+        payload_offset: For the Neural Engine: where the tasks start in `model.ane`, 0x800 or 0x1000.
         shapes: The shapes of inputs, by name.
         dims: The values of symbolic sizes, by name.
         inputs: A sample. It fixes shapes, and lets the compiler find overflow and measure precision loss.
@@ -64,6 +70,7 @@ def compile(
     budget = (chip if vtcm is None else chip.with_budget(parse_size(vtcm))).capacity_bytes
     tuning = {"precision": precision, "effort": effort, "max_error": max_error, "max_recompute": max_recompute}
     given = {"target": os.fspath(target), "vtcm": budget, "objective": objective, **tuning}
+    given |= {"split_kernels": split_kernels, "attested_only": attested_only, "payload_offset": payload_offset}
     read = partial(import_model, model, shapes, dims, inputs)
     options = _options(chip, given)
     program = _fastest(read, options, progress)
@@ -80,14 +87,14 @@ def compile(
 def _fastest(read: Callable[[], Imported], options: Any, progress: Progress) -> Program:
     """The first rival wins a tie, and only its failure is the user's to hear of: the others have less memory."""
     first, *others = options.rivals() if hasattr(options, "rivals") else [options]
-    best = _run(read, first, progress)
+    best = run_options(read, first, progress)
     for rival in others:
         with suppress(NpuError):
-            best = min(best, _run(read, rival, progress), key=lambda each: each.report["latency_s"]["expected"])
+            best = min(best, run_options(read, rival, progress), key=lambda each: each.report["latency_s"]["expected"])
     return best
 
 
-def _run(read: Callable[[], Imported], options: Any, progress: Progress) -> Program:
+def run_options(read: Callable[[], Imported], options: Any, progress: Progress) -> Program:
     pipeline = f"builtin.module({options.name}{{{format_options(options)}}})"
     passes = parse_pipeline(pipeline, PIPELINES)
     stages = len(passes) + 1

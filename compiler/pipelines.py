@@ -60,8 +60,75 @@ class HexagonPipeline:
         ]
 
 
+@dataclass(frozen=True)
+class AnePipeline:
+    """Compile `nn` ops to task descriptors for the Apple Neural Engine."""
+
+    name: ClassVar[str] = "ane-pipeline"
+
+    target: str = "m1"
+    vtcm: int | str | None = None
+    precision: Literal["native"] = "native"
+    effort: int = 1
+    split_kernels: bool = True
+    attested_only: bool = False
+    payload_offset: int = 0x1000
+
+    def passes(self) -> list[ModulePass]:
+        return [
+            _step("set-target", name_=self.target, vtcm=self.vtcm),
+            _step("dequantize"),
+            _step("canonicalize"),
+            _step("raise-composites"),
+            _step("canonicalize"),
+            _step("fold-affine"),
+            _step("cse-checksum"),
+            _step("detect-patterns"),
+            _step("canonicalize"),
+            _step("calibrate"),
+            _step("rescale-sums"),
+            *([_step("split-kernel-dma")] if self.split_kernels else []),
+            _step("convert-nn-to-ane", effort=self.effort),
+            _step("emit-td", attested_only=self.attested_only, payload_offset=self.payload_offset),
+        ]
+
+
+@dataclass(frozen=True)
+class NkiPipeline:
+    """Superoptimize `nn` ops into a verified NKI kernel for Trainium."""
+
+    name: ClassVar[str] = "nki-pipeline"
+
+    target: str = "trn1"
+    vtcm: int | str | None = None
+    precision: Literal["keep", "native"] = "keep"
+    effort: int = 1
+    rewrite: bool = True
+    fuse: bool = True
+    times: str = ""
+
+    def passes(self) -> list[ModulePass]:
+        return [
+            _step("set-target", name_=self.target, vtcm=self.vtcm),
+            _step("cse-checksum"),
+            _step("build-nugraph", precision=self.precision),
+            *([_step("propagate-operators")] if self.rewrite else []),
+            _step("synthesize-isa"),
+            *([_step("propagate-instructions")] if self.rewrite else []),
+            *([_step("fuse-instructions")] if self.fuse else []),
+            *([_step("stream-reductions")] if self.rewrite and self.fuse else []),
+            _step("fuse-nodes", fuse=self.fuse),
+            _step("select-variant", effort=self.effort, times=self.times),
+            _step("verify-kernel"),
+        ]
+
+
 def _step(name: str, /, **options: object) -> ModulePass:
     return load_pass(name)(**options)
 
 
-PIPELINES: dict[str, type] = {HexagonPipeline.name: HexagonPipeline}
+PIPELINES: dict[str, type] = {
+    HexagonPipeline.name: HexagonPipeline,
+    AnePipeline.name: AnePipeline,
+    NkiPipeline.name: NkiPipeline,
+}

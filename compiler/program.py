@@ -16,6 +16,8 @@ from npu.compiler.report import Report, Timeline, build_report, format_html, for
 from npu.compiler.text import module_files
 from npu.compiler.weights import sibling_of
 from npu.dialects.errors import NpuError, suggest
+from npu.dialects.ir import entry
+from npu.dialects.target import Target, has_chip, target_of
 from npu.dialects.tensors import Array
 
 if TYPE_CHECKING:
@@ -42,7 +44,8 @@ class Program:
         """The `outputs`, and the `counters` of the traffic that the simulator performed; QEMU counts none."""
         if on not in _RUNNERS:
             raise NpuError(f"cannot run on {on!r}; {suggest(on, _RUNNERS)}")
-        result: Result = part(_RUNNERS[on])(self.module, as_arrays(inputs))
+        is_nki = on == "simulator" and any(op.name == "nki.kernel" for op in entry(self.module).body.ops)
+        result: Result = part("npu.compiler.trainium:run" if is_nki else _RUNNERS[on])(self.module, as_arrays(inputs))
         return result
 
     @cached_property
@@ -91,7 +94,10 @@ def load(path: str | os.PathLike[str]) -> Program:
         raise NpuError(
             f"this is not a compile folder: it has no {PROGRAM_FILE}; make one with `npu compile`", str(path)
         )
-    return Program(read_ir(path / PROGRAM_FILE).module, _saved_pipeline(path / REPORT_FILE))
+    module = read_ir(path / PROGRAM_FILE).module
+    if has_chip(module) and (check := BACKENDS[target_of(module, Target).family].check_folder):
+        part(check)(module, path)
+    return Program(module, _saved_pipeline(path / REPORT_FILE))
 
 
 def files_of(path: Path) -> list[Path]:

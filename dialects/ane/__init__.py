@@ -4,7 +4,7 @@ from xdsl.ir import Dialect
 
 from npu.dialects.ane.ops import ProgramOp, SurfacesAttr, TaskAttr, TaskOp
 
-__all__ = ["ProgramOp", "TaskOp", "dialect"]
+__all__ = ["ProgramOp", "TaskAttr", "TaskOp", "dialect"]
 
 
 def dialect() -> Dialect:

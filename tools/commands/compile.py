@@ -1,16 +1,27 @@
 """`npu compile`: a model to a compile folder."""
 
 import argparse
+from functools import partial
 
-from npu.tools.arguments import PRECISIONS, add_model_arguments, add_planning_arguments, output_path, planning, size
+from npu.tools.arguments import (
+    PRECISIONS,
+    add_dtype_argument,
+    add_model_arguments,
+    add_planning_arguments,
+    model_of,
+    output_path,
+    planning,
+    size,
+)
 from npu.tools.progress import progress_bar
 
 HELP = "compile a model for a chip, and say what it costs"
-_OPTIONS = ("vtcm", "precision", "advise")
+_OPTIONS = ("vtcm", "precision", "advise", "attested_only", "payload_offset")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
+    add_dtype_argument(parser)
     add = parser.add_argument
     add("--target", required=True, metavar="CHIP", help="a name from `npu targets`, or a TOML file")
     add("-o", "--output", type=output_path, required=True, metavar="DIR", help="the compile folder")
@@ -23,6 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_planning_arguments(parser)
     add("--advise", action="store_true", help="compile again to find the smallest budget that fits, and what helps")
     add("--emit", choices=("c",), help="also write the program as C for the Hexagon DSP")
+    add("--attested-only", action="store_true", default=None, help="Neural Engine: refuse tasks that are guesses")
+    add(
+        "--payload-offset",
+        type=partial(int, base=0),
+        metavar="0x800|0x1000",
+        help="Neural Engine: where the tasks start in model.ane (default: 0x1000)",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -31,7 +49,13 @@ def run(args: argparse.Namespace) -> None:
 
         options = {name: getattr(args, name) for name in _OPTIONS} | planning(args)
         program = compile(
-            args.model, args.target, shapes=args.shape, dims=args.dim, inputs=args.inputs, progress=progress, **options
+            model_of(args),
+            args.target,
+            shapes=args.shape,
+            dims=args.dim,
+            inputs=args.inputs,
+            progress=progress,
+            **options,
         )
         progress("writing", 1, 1)
         program.save(args.output, args.emit)

@@ -1,6 +1,7 @@
 """`npu disasm`: a compiled program for the Apple Neural Engine as `ane` IR."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from npu.tools.arguments import output_path
@@ -19,9 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from npu.compiler.files import require_distinct
     from npu.compiler.frontends.ane import disassemble
+    from npu.compiler.simulate.ane.checks import problems
     from npu.compiler.text import print_module, write_module
+    from npu.dialects.ane import TaskOp
 
     module = disassemble(args.file)
+    for index, op in enumerate(op for op in module.walk() if isinstance(op, TaskOp)):
+        for problem in problems(op.task):
+            print(f"{args.file}: warning: task {index}: {problem}", file=sys.stderr)
     if args.output:
         require_distinct(args.output, [args.file])
         write_module(module, args.output, debuginfo=False)

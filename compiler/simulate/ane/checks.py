@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT, round_up
 from npu.dialects.ane.registers import FIELDS, NAMED
 from npu.dialects.ane.task import Task
-from npu.dialects.errors import NpuError
 
 CORES_TASK, ONE_SOURCE, TWO_SOURCES, REDUCTION = 0, 2, 3, 5
 BROADCAST_W, BROADCAST_H, BROADCAST_C = 0x10, 0x20, 0x80
@@ -56,11 +55,8 @@ _LEAST_STRIP_BYTES, _LEAST_TRANSPOSED_STRIP_BYTES = 0x80, 0x40
 """Wider rows can pass through L2 in strips. These are the narrowest that Apple's compiler is seen to use."""
 
 
-def check(task: Task) -> None:
-    for hang in _hangs(task):
-        raise NpuError(f"{hang}, which hangs an M1")
-    for problem in (*_unknown_values(task), *_contradictions(task)):
-        raise NpuError(problem)
+def problems(task: Task) -> list[str]:
+    return [*(f"{hang}, which hangs an M1" for hang in _hangs(task)), *_unknown_values(task), *_contradictions(task)]
 
 
 def _hangs(task: Task) -> Iterator[str]:
@@ -74,7 +70,7 @@ def _hangs(task: Task) -> Iterator[str]:
         yield f"SourceChannelStride = {task['SourceChannelStride']:#x} is too small for a row of {task['Win']} elements"
     if not on_cores:
         if task["ENE"] or task["OpMode"] or task["ActiveNE"]:
-            yield f"TaskType = {task['TaskType']} is for the planar engine, but ENE, OpMode or ActiveNE is for the cores"
+            yield f"TaskType = {task['TaskType']} is planar, but ENE, OpMode or ActiveNE is for the cores"
         return
     if task["PatchW"] or task["PatchH"]:
         yield "PatchW or PatchH is set in a task for the cores"

@@ -33,7 +33,8 @@ class Datapath:
         self._bars: Sequence[int] = ()
 
     def execute(self, task: Task, bars: Sequence[int]) -> None:
-        checks.check(task)
+        if found := checks.problems(task):
+            raise NpuError(found[0])
         self._bars = bars
         sources = self._fetch(task)
         with np.errstate(all="ignore"):

@@ -1,0 +1,63 @@
+"""What only the lowering knows, kept as facts for the report."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from npu.dialects import facts, nn
+from npu.dialects.ane.image import ELEMENT_BYTES
+from npu.dialects.ir import input_names, output_names
+from npu.dialects.tensors import DTYPE_NAMES, F16, is_float, spec_of
+from npu.passes.ane.lowering.host import Division
+from npu.passes.ane.lowering.memory import Placement
+from npu.passes.graph.precision.retype import label
+
+_REASON = "the Neural Engine computes only in fp16"
+
+
+def record_accounts(
+    module: ModuleOp,
+    function: FuncOp,
+    division: Division,
+    inputs: Sequence[SSAValue],
+    outputs: Sequence[SSAValue],
+    placement: Placement,
+) -> None:
+    constants = dict.fromkeys(nn.constant_value(x) for op in division.engine for x in op.operands)
+    elements = sum(constant.spec.size for constant in constants if constant and constant.splat() is None)
+    elements += sum(spec_of(value.type).size for value in (*inputs, *outputs))
+    facts.record(module, "compulsory_bytes", elements * ELEMENT_BYTES)
+    facts.record(module, "macs", sum(op.operator.macs(*op.operand_specs) for op in division.engine))
+    counts = {"in_l2": len(placement.l2), "in_dram": len(placement.scratch), "rounds": placement.rounds}
+    facts.record(module, "placement", counts)
+    facts.record(module, "peak_bytes", placement.peak_bytes)
+    steps = dict.fromkeys(_host_steps(function, division, inputs, outputs))
+    facts.record(module, "host_steps", [{"node": node, "step": step} for node, step in steps])
+    narrowed: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for op in division.engine:
+        weights = [x for x in op.operands if (constant := nn.constant_value(x)) and constant.splat() is None]
+        for tensor, value in (("activation", op.result), *(("weight", x) for x in weights)):
+            if is_float(dtype := spec_of(value.type).dtype) and dtype != F16:
+                narrowed[tensor, DTYPE_NAMES[dtype]][label(op)] = None
+    changes = [
+        {"tensor": tensor, "from": before, "to": "f16", "reason": _REASON, "nodes": list(nodes)}
+        for (tensor, before), nodes in narrowed.items()
+    ]
+    facts.extend(module, "precision_changes", changes)
+
+
+def _host_steps(
+    function: FuncOp, division: Division, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]
+) -> Iterator[tuple[str, str]]:
+    for op in division.before:
+        yield label(op), "look-up" if isinstance(op.operator, nn.Gather) else "integer preparation"
+    for name, argument in zip(input_names(function), function.args, strict=True):
+        if argument in inputs:
+            yield name, "input conversion"
+    assert function.body.block.last_op is not None
+    for name, value in zip(output_names(function), function.body.block.last_op.operands, strict=True):
+        if value in outputs or value.owner in division.after:
+            yield name, "output conversion"

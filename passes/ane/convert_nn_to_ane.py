@@ -1,0 +1,153 @@
+"""`convert-nn-to-ane`: a function of `nn` ops becomes one `ane.program`, with the host's few steps around it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from npu.dialects import nn
+from npu.dialects.ane import ProgramOp, TaskOp
+from npu.dialects.ane.image import BARS, FIRST_SURFACE_BAR, KERNEL_BAR, Surface
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import OpError, functions
+from npu.dialects.nn.data import raw_bytes
+from npu.dialects.nn.sample import drop_sample
+from npu.dialects.target import NeuralEngine, target_of
+from npu.dialects.tensors import F16, Spec, is_float, spec_of
+from npu.passes.ane.accounts import record_accounts
+from npu.passes.ane.lowering.chain import Chain
+from npu.passes.ane.lowering.fields import Address, Encoder
+from npu.passes.ane.lowering.graph import Lowering
+from npu.passes.ane.lowering.host import Division, divide
+from npu.passes.ane.lowering.memory import place_buffers, root
+from npu.passes.ane.lowering.rules import is_supported
+from npu.passes.ane.lowering.steps import Step
+from npu.passes.ane.lowering.views import Buffer, View, pitch
+from npu.passes.graph.precision.flow import is_constant
+from npu.passes.graph.rewrite import remove_dead_ops, rewrite
+from npu.passes.solvers.planner import EFFORTS
+
+
+@dataclass(frozen=True)
+class ConvertNnToAne(ModulePass):
+    """Lower nn ops to fp16 tasks for the Neural Engine, and keep what fits of the intermediate values in L2."""
+
+    name = "convert-nn-to-ane"
+    effort: int = 1
+    """For the planner: 0 uses heuristics only, and 2 searches longest."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.effort not in EFFORTS:
+            raise NpuError(f"effort must be 0, 1 or 2, not {self.effort}")
+        for function in functions(op):
+            self._convert(op, function, target_of(op, NeuralEngine))
+
+    def _convert(self, module: ModuleOp, function: FuncOp, chip: NeuralEngine) -> None:
+        rewrite(function.body.block, _decomposed)
+        drop_sample(function)
+        division, chain = divide(function), Chain(chip)
+        lowering = Lowering(chain)
+        lowering.lower(division.engine)
+        outputs = {value: lowering.output(value) for value in _results(function, division)}
+        inputs = dict(sorted(lowering.inputs.items(), key=lambda entry: _position(function, entry[0])))
+        has_product = any(isinstance(op.operator, nn.MatMul) for op in division.engine)
+        bars = _number_bars(function, chain.steps, [*inputs.values()], [*outputs.values()], has_product)
+        addresses, constants = {buffer: Address(bar, 0) for buffer, bar in bars.items()}, bytearray()
+        for buffer, array in chain.constants.items():
+            addresses[buffer] = Address(KERNEL_BAR, len(constants))
+            constants += raw_bytes(array).data
+
+        placement = place_buffers(chain.steps, chip.capacity_bytes, self.effort)
+        encoder = Encoder(placement, addresses, chip.kernel_memory_bytes)
+        tasks = [TaskOp.of(encoder.task(i, x), _constants(x), x.location) for i, x in enumerate(chain.steps)]
+        record_accounts(module, function, division, [*inputs], [*outputs], placement)
+        anchor = division.after[0] if division.after else function.body.block.last_op
+        assert anchor is not None
+        _gather_at_end(function, division)
+        program = ProgramOp.of(
+            [
+                (_converted(nn.Builder.before(anchor), value, F16), _surface(view, bars))
+                for value, view in inputs.items()
+            ],
+            [(Spec(view.shape, F16), _surface(view, bars)) for view in outputs.values()],
+            tasks,
+            placement.scratch_bytes,
+            nn.constant_of(np.frombuffer(constants, np.uint8)) if constants else None,
+        )
+        function.body.block.insert_op_before(program, anchor)
+        for value, result in zip(outputs, program.results, strict=True):
+            converted = _converted(nn.Builder.before(anchor), result, spec_of(value.type).dtype)
+            value.replace_uses_with_if(
+                converted, lambda use: use.operation in division.after or not use.operation.results
+            )
+        remove_dead_ops(function.body.block)
+
+
+def _decomposed(op: nn.ComputeOp, builder: nn.Builder) -> SSAValue | None:
+    """A composite that has no lowering of its own is lowered by its definition."""
+    if isinstance(op.operator, nn.Composite) and not is_supported(op.operator):
+        return op.operator.decompose(builder, *op.operands)
+    return None
+
+
+def _results(function: FuncOp, division: Division) -> list[SSAValue]:
+    """What the engine gives back. If it has nothing to compute, it at least copies the float outputs."""
+    last, engine = function.body.block.last_op, set(division.engine)
+    assert last is not None
+    results = [x for op in (last, *division.after) for x in op.operands if x.owner in engine]
+    results = results or [x for x in last.operands if is_float(spec_of(x.type).dtype) and not is_constant(x)]
+    if not results:
+        raise OpError(function, "no output needs any float arithmetic, so the Neural Engine has nothing to do")
+    return list(dict.fromkeys(results))
+
+
+def _position(function: FuncOp, value: SSAValue) -> int:
+    return function.args.index(value) if value in function.args else len(function.args)
+
+
+def _number_bars(
+    function: FuncOp, steps: Sequence[Step], inputs: Sequence[View], outputs: Sequence[View], has_product: bool
+) -> dict[Buffer, int]:
+    """As Apple does: the outputs follow the first input that is read, but come first with a matrix product."""
+    if len(inputs) + len(outputs) > BARS - FIRST_SURFACE_BAR:
+        raise OpError(
+            function,
+            f"{len(inputs)} inputs and {len(outputs)} outputs need more than the engine's {BARS - FIRST_SURFACE_BAR} "
+            "base addresses; join some of them into one tensor, or compile a part of the model",
+        )
+    given = dict.fromkeys(view.buffer for view in inputs)
+    read = [root(frame) for step in steps for frame in (*step.sources, step.kernel) if frame and root(frame) in given]
+    order = list(dict.fromkeys([*read, *given]))
+    first = 0 if has_product else 1
+    order[first:first] = [view.buffer for view in outputs]
+    return {buffer: bar for bar, buffer in enumerate(order, FIRST_SURFACE_BAR)}
+
+
+def _surface(view: View, bars: dict[Buffer, int]) -> Surface:
+    *batch, channels, height, width = (1, 1, 1, *view.shape)
+    if view.buffer.width != width:
+        batch, channels, height, width = [], view.size, 1, 1
+    return Surface(bars[view.buffer], prod(batch), channels, height, width, height * pitch(width), pitch(width))
+
+
+def _constants(step: Step) -> dict[str, nn.Constant]:
+    weights, bias = step.filters[:2] if step.filters else (None, None)
+    named = {"weights": weights, "bias": bias, "table": step.activation.table}
+    return {name: constant for name, constant in named.items() if constant is not None}
+
+
+def _gather_at_end(function: FuncOp, division: Division) -> None:
+    block = function.body.block
+    assert block.last_op is not None
+    for op in division.after:
+        block.insert_op_before(block.detach_op(op), block.last_op)
+
+
+def _converted(builder: nn.Builder, value: SSAValue, dtype: np.dtype) -> SSAValue:
+    return value if spec_of(value.type).dtype == dtype else builder(nn.Cast(dtype), value)

@@ -1,0 +1,172 @@
+"""`emit-td`: pack each task's constants for the cores, chain the tasks, and label each with its evidence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
+from xdsl.passes import ModulePass
+
+from npu.dialects import facts, nn
+from npu.dialects.ane import ProgramOp, TaskAttr, TaskOp
+from npu.dialects.ane.container import PAYLOAD_OFFSETS
+from npu.dialects.ane.image import DRAM_ALIGNMENT, PAGE_BYTES, TASK_ALIGNMENT, round_up
+from npu.dialects.ane.ops import TASK_CONSTANTS
+from npu.dialects.ane.registers import CORES, FIELDS, WORD_BYTES
+from npu.dialects.ane.task import Task
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import OpError, place_of
+from npu.passes.ane import evidence
+from npu.passes.ane.cost import cost_of
+from npu.passes.ane.lowering.chain import MAX_TASKS
+from npu.passes.ane.lowering.tables import NO_KNOTS, SPACING_WORD, TABLE_WORDS
+from npu.passes.ane.packing import pack
+
+# Apple's ExeCycles counts half microseconds, in which DRAM gives this many bytes...
+_BYTES_PER_CYCLE = 34128
+# ...and the planar engine combines about this many rows of two sources.
+_ROWS_PER_CYCLE = 113
+_MOST_LISTED = 5
+
+
+@dataclass(frozen=True)
+class EmitTd(ModulePass):
+    """Pack the weights for each core and chain the tasks, so that the IR holds every word of them."""
+
+    name = "emit-td"
+    attested_only: bool = False
+    """Refuse a program in which any task is a guess."""
+    payload_offset: int = PAYLOAD_OFFSETS[-1]
+    """Where the payload will start in the Linux driver's container."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.payload_offset not in PAYLOAD_OFFSETS:
+            raise NpuError(
+                f"payload-offset must be {' or '.join(map(str, PAYLOAD_OFFSETS))}, not {self.payload_offset}"
+            )
+        facts.record(op, "payload_offset", self.payload_offset)
+        for program in [each for each in op.walk() if isinstance(each, ProgramOp)]:
+            ops = program.task_ops
+            if len(ops) > MAX_TASKS:
+                raise OpError(program, f"a chain has at most {MAX_TASKS} tasks, not {len(ops)}")
+            for task_op in ops:
+                _label(task_op)
+            if self.attested_only:
+                _refuse_guesses(ops)
+            kernels = _Kernels(program.constant("kernels"))
+            for task_op, task in zip(ops, _chained([kernels.add(task_op) for task_op in ops]), strict=True):
+                task_op.properties = {"fields": TaskAttr(task)}
+            program.properties["kernels"] = nn.ConstantAttr(kernels.constant())
+
+
+def _label(op: TaskOp) -> None:
+    if evidence.EVIDENCE in op.attributes:
+        return
+    table = op.constant("table")
+    if table is not None and table.spec.shape != (TABLE_WORDS,):
+        raise OpError(op, f"a table has {TABLE_WORDS} entries, not {table.spec}")
+    is_knotless = table is not None and bool(table.array().view(np.uint16)[SPACING_WORD] == NO_KNOTS)
+    reasons = evidence.guesses(op.task, is_knotless)
+    op.attributes[evidence.EVIDENCE] = StringAttr(evidence.GUESS if reasons else evidence.ATTESTED)
+    if reasons:
+        op.attributes[evidence.GUESSES] = ArrayAttr(map(StringAttr, reasons))
+
+
+def _refuse_guesses(ops: list[TaskOp]) -> None:
+    guessed = [op for op in ops if evidence.GUESSES in op.attributes]
+    if guessed:
+        reasons = [(op, why) for op in guessed for why in facts.decode(op.attributes[evidence.GUESSES])]
+        lines = list(dict.fromkeys(f"\n  {place_of(op)}: {why}" for op, why in reasons))
+        more = f"\n  and {len(lines) - _MOST_LISTED} more" if len(lines) > _MOST_LISTED else ""
+        raise OpError(
+            guessed[0],
+            f"{len(guessed)} of {len(ops)} tasks rest on a guess about the hardware:{''.join(lines[:_MOST_LISTED])}{more}"
+            "\nchange these nodes, or leave out --attested-only",
+        )
+
+
+class _Kernels:
+    """The kernel data. Tasks that are tiles of one op share their blocks."""
+
+    def __init__(self, start: nn.Constant | None) -> None:
+        self.data = bytearray(b"" if start is None else start.array().tobytes())
+        self._spans: dict[tuple[object, ...], list[tuple[int, int]]] = {}
+
+    def add(self, op: TaskOp) -> Task:
+        task, constants = op.task, tuple(map(op.constant, TASK_CONSTANTS))
+        if not any(constants):
+            return task
+        key = (*constants, *(task[name] for name in ("Cout", "NumGroups", "ActiveNE", "OCGSize", "SparseFmt")))
+        if key not in self._spans:
+            self._spans[key] = self._append(op)
+        spans = self._spans[key]
+        idle = CORES - len(spans)
+        return task.replace(
+            CoeffEn=(1,) * len(spans) + (0,) * idle,
+            CoeffBaseAddr=(*(start for start, _ in spans), *(0,) * idle),
+            CoeffBfrSize=(*(size for _, size in spans), *(DRAM_ALIGNMENT,) * idle),
+        )
+
+    def _append(self, op: TaskOp) -> list[tuple[int, int]]:
+        """The offset and size of each core's block."""
+        _check_constants(op)
+        weights, bias, table = (x and np.ascontiguousarray(x.array()) for x in map(op.constant, TASK_CONSTANTS))
+        self.data += bytes(-len(self.data) % DRAM_ALIGNMENT)
+        start, spans = len(self.data), []
+        if weights is None:
+            # In bypass all cores read one copy of the table, though Apple leaves room for one each.
+            assert table is not None
+            cores = min(1 << op.task["ActiveNE"], op.task["Cout"])
+            self.data += table.tobytes().ljust(cores * table.nbytes, b"\0")
+            return [(start, table.nbytes)] * cores
+        for block in pack(op.task, weights, bias, table):
+            spans.append((len(self.data), len(block)))
+            self.data += block
+        return spans
+
+    def constant(self) -> nn.Constant:
+        """Apple gives a program without kernel data a page of zeros."""
+        return nn.constant_of(np.frombuffer(self.data or bytes(PAGE_BYTES), np.uint8))
+
+
+def _check_constants(op: TaskOp) -> None:
+    task = op.task
+    outputs = task["NumGroups"] * task["Cout"]
+    filters = (outputs, task["UnicastCin"] if task["UnicastEn"] else task["Cin"], task["Kh"], task["Kw"])
+    needed = {
+        "weights": None if task["OpMode"] else filters,
+        "bias": (outputs,) if task["BiasMode"] and not task["OpMode"] else None,
+        "table": (TABLE_WORDS,) if task["NonlinearMode"] == 2 else None,
+    }
+    for name, shape in needed.items():
+        constant = op.constant(name)
+        if shape != (constant and constant.spec.shape) or task["ActiveNE"] > 4:
+            wanted = f"{name} of shape {list(shape)}" if shape else f"no {name}"
+            raise OpError(op, f"the task's fields call for {wanted}, and at most {CORES} cores")
+
+
+def _chained(tasks: list[Task]) -> list[Task]:
+    chained, offset = [], 0
+    for index, task in enumerate(tasks):
+        is_first, is_last = index == 0, index == len(tasks) - 1
+        offset = round_up(offset + task.nbytes, TASK_ALIGNMENT)
+        is_copy = task["OpMode"] and not task["NonlinearMode"]
+        chained.append(
+            task.replace(
+                TID=index,
+                LNID=int(not is_first),
+                EON=int(is_last),
+                TBE=int(not is_last),
+                NextPointer=0 if is_last else offset,
+                NextSize=0 if is_last else tasks[index + 1].nbytes // WORD_BYTES - 1,
+                ExeCycles=_cycles(task),
+                LogEvents=0x400 | 0x08 * is_first | 0x22 * is_last,
+                DebugLogEvents=0x68 * is_first | 0x6A * is_last | 0xFFF800 * (not is_copy),
+            )
+        )
+    return chained
+
+
+def _cycles(task: Task) -> int:
+    combining = task["Cout"] // _ROWS_PER_CYCLE if task["SecSrc"] else 0
+    return min(max(cost_of(task).nbytes // _BYTES_PER_CYCLE, combining), FIELDS["ExeCycles"].mask)

@@ -1,0 +1,52 @@
+"""Whether a task stays within the modes that Apple's compiler is seen to use.
+
+An attested mode is not an attested task: its sizes, addresses and place in a chain may still be new.
+"""
+
+from collections.abc import Iterator
+
+from npu.dialects.ane.registers import CORES
+from npu.dialects.ane.task import Task
+
+EVIDENCE, GUESSES = "ane.evidence", "ane.guesses"
+"""The attributes of a task that hold its label, and the reasons if it is a guess."""
+ATTESTED, GUESS = "attested mode", "guess"
+
+_ONE, _ONE_F32 = 0x3C00, 0x3F800000
+_SEEN_SPARSE_LANES = (4, 8)
+
+
+def guesses(task: Task, has_knotless_table: bool) -> list[str]:
+    found = list(_on_planar_engine(task) if task["TaskType"] else _on_cores(task))
+    return found + ["a table of two straight lines, split at zero"] * has_knotless_table
+
+
+def _on_cores(task: Task) -> Iterator[str]:
+    if task["OpMode"]:
+        return
+    if (task["Kh"], task["Kw"]) not in ((1, 1), (3, 3)):
+        yield f"the order of weights in a {task['Kh']} x {task['Kw']} kernel"
+    if max(task["Px"], task["Py"]) > 1:
+        yield "padding of more than 1"
+    if task["Cout"] > CORES and task["Cout"] % CORES:
+        yield "more than 16 output channels that are no multiple of 16"
+    if task["BiasMode"] and task["PostScale"] != _ONE:
+        yield "whether PostScale multiplies the bias"
+    if task["SparseFmt"]:
+        lanes = 1 << task["OCGSize"]
+        if task["NumGroups"] > 1 or task["UnicastEn"]:
+            yield "stride 2 with groups"
+        elif lanes not in _SEEN_SPARSE_LANES or task["Cout"] != CORES * lanes:
+            yield "stride 2 with other than 64 or 128 output channels"
+
+
+def _on_planar_engine(task: Task) -> Iterator[str]:
+    stages = (task["Scale"] != _ONE, task["Bias"], task["TaskType"] != 2)
+    if sum(map(bool, stages)) > 1 or (task["FinalScale"] != _ONE_F32 and (task["ReluEn"] or task["Bias"])):
+        yield "the order of the planar engine's stages"
+    if task["SecSrc"] == 3:
+        yield "which source a subtraction negates"
+    if task["Broadcast"] not in (0, 0x30, 0x80):
+        yield "a source that repeats other than along C, or along both H and W"
+    if task["Broadcast"] and task["Src2Dma"]:
+        yield "a repeating source that comes from DRAM"

@@ -1,0 +1,138 @@
+"""The steps of a program as they are made, and the few primitives from which every op is built."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+from xdsl.dialects.builtin import LocationAttr
+
+from npu.dialects.ane.image import ELEMENT_BYTES
+from npu.dialects.errors import NpuError
+from npu.dialects.target import NeuralEngine
+from npu.dialects.tensors import F16, Array
+from npu.passes.ane.lowering.frames import aligned_frames, along, frame, looped, merged, run_of
+from npu.passes.ane.lowering.steps import Activation, Engine, Planar, Step
+from npu.passes.ane.lowering.tiling import tiles
+from npu.passes.ane.lowering.views import LINE, Buffer, Role, View, allocate, pitch
+
+MAX_TASKS = (1 << 16) - 1
+"""The task manager counts them in 16 bits."""
+_PLAIN = Activation()
+
+
+def to_f16(array: Array | float) -> Array:
+    with np.errstate(over="ignore"):
+        narrow = np.asarray(array).astype(F16)
+    infinite = narrow.view(np.uint16) & 0x7FFF == 0x7C00
+    if infinite.any() and (lost := infinite & np.isfinite(array)).any():
+        raise NpuError(
+            f"its constant {np.asarray(array)[lost].flat[0]:g} is beyond 65504, and the Neural Engine has only fp16; "
+            "rescale this part of the model"
+        )
+    return narrow
+
+
+class Chain:
+    def __init__(self, chip: NeuralEngine) -> None:
+        self.chip = chip
+        self.steps: list[Step] = []
+        self.constants: dict[Buffer, Array] = {}
+        self.location: LocationAttr | None = None
+        """Of the op that is being lowered."""
+        self._writers: defaultdict[Buffer, list[Step]] = defaultdict(list)
+        self._settled: set[Buffer] = set()
+        """Buffers whose contents something relies on."""
+        self._layouts: dict[tuple[View, int | None], View] = {}
+
+    def add(self, steps: Iterable[Step]) -> None:
+        for piece in (piece for step in steps for piece in tiles(step, self.chip.capacity_bytes)):
+            if len(self.steps) == MAX_TASKS:
+                raise NpuError(f"the program passes {MAX_TASKS} tasks, the most in one chain; compile a smaller part")
+            piece.location = self.location
+            self.steps.append(piece)
+            self._writers[piece.result.buffer].append(piece)
+            self._settled.update(x.buffer for x in (*piece.sources, piece.kernel) if x)
+
+    def constant(self, array: Array, lane: int | None) -> View:
+        view = allocate(array.shape, lane, Role.CONSTANT)
+        rows = (array if lane is None else np.moveaxis(array, lane, -1)).reshape(-1, view.buffer.width)
+        padding = pitch(view.buffer.width) // ELEMENT_BYTES - view.buffer.width
+        self.constants[view.buffer] = np.pad(to_f16(rows), ((0, 0), (0, padding)))
+        return view
+
+    def move(self, source: View, result: View, activation: Activation = _PLAIN) -> View:
+        """Copy through the cores, which transposes if the lanes differ."""
+        if source.lane == result.lane:
+            self.add(Step(Engine.BYPASS, a, b, activation=activation) for a, b in aligned_frames([source, result]))
+            return result
+        views = [source, result]
+        old, new = run_of(views, source.lane), run_of(views, result.lane)
+        axes = [axis for axis in range(len(source.shape)) if axis not in (source.lane, result.lane)]
+        rows, *others = merged(views, axes) or [run_of(views, None)]
+        for a, b in looped(views, others):
+            frames = (
+                frame(a, along(new, 0), along(rows, 0), old.size),
+                frame(b, along(old, 1), along(rows, 1), new.size),
+            )
+            self.add([Step(Engine.BYPASS, *frames, activation=activation, transposes=True)])
+        return result
+
+    def has_lane(self, view: View, lane: int | None) -> bool:
+        """Whether `with_lane` is free."""
+        lane = _effective(view, lane)
+        return view.lane == lane or (view, lane) in self._layouts
+
+    def with_lane(self, view: View, lane: int | None) -> View:
+        lane = _effective(view, lane)
+        if not self.has_lane(view, lane):
+            moved = self._layouts[view, lane] = self.move(view, allocate(view.shape, lane))
+            self._layouts[moved, view.lane] = view
+        return view if view.lane == lane else self._layouts[view, lane]
+
+    def deliver(self, view: View, target: View) -> None:
+        """Have `view` appear in `target`: by making its producers write there if the layouts agree, else by a copy."""
+        buffer, widths = view.buffer, (view.buffer.width, target.buffer.width)
+        self._settled.update((buffer, target.buffer))
+        rows_agree = widths[0] == widths[1] or not any(width % LINE for width in widths)
+        if buffer.role is Role.INTERMEDIATE and not buffer.home and view.is_whole and rows_agree:
+            if view.strides == target.strides:
+                buffer.home = target.buffer, target.offset
+                return
+        self.move(view, target)
+
+    def activate(self, view: View, activation: Activation) -> View:
+        return self.move(view, allocate(view.shape, view.lane), activation)
+
+    def fuse(self, view: View, activation: Activation) -> bool:
+        """Have the steps that write `view` apply an activation, if they can. Nothing else may need it without."""
+        writers = self._writers[view.buffer]
+        if view.buffer in self._settled or not writers or not all(_takes(step, activation) for step in writers):
+            return False
+        for step in writers:
+            step.activation = activation
+        self._layouts = {
+            key: moved for key, moved in self._layouts.items() if view.buffer not in (key[0].buffer, moved.buffer)
+        }
+        return True
+
+    def planar(self, planar: Planar, source: View, second: View | None = None) -> View:
+        """`second` must have the lane of `source`, or none if it repeats along it."""
+        result = allocate(source.shape, source.lane)
+        views = [source, result, second] if second else [source, result]
+        self.add(Step(Engine.PLANAR, a, b, c[0] if c else None, planar=planar) for a, b, *c in aligned_frames(views))
+        return result
+
+
+def _effective(view: View, lane: int | None) -> int | None:
+    return None if lane is None or view.shape[lane] == 1 else lane
+
+
+def _takes(step: Step, activation: Activation) -> bool:
+    if step.activation != _PLAIN or step.engine is Engine.REDUCTION:
+        return False
+    if step.kernel and activation.table:
+        return False  # a table comes with the kernel data, which here is a tensor
+    if step.engine is Engine.PLANAR:
+        return step.second is not None and activation == Activation(relu=True)
+    # Whether PostScale also multiplies the bias is unknown.
+    return activation.scale == 1 or step.filters is None or step.filters.bias is None

@@ -1,0 +1,180 @@
+"""Convolutions and matrix products on the cores."""
+
+from math import prod
+
+import numpy as np
+
+from npu.dialects import nn
+from npu.dialects.ane.image import ELEMENT_BYTES
+from npu.dialects.ane.registers import CORES
+from npu.dialects.nn.windows import Window
+from npu.dialects.tensors import Array, Shape
+from npu.passes.ane.lowering import movement
+from npu.passes.ane.lowering.chain import Chain, to_f16
+from npu.passes.ane.lowering.frames import along, frame, looped, merged, run_of
+from npu.passes.ane.lowering.movement import Operand
+from npu.passes.ane.lowering.planar import combine
+from npu.passes.ane.lowering.steps import CHANNELS, MAX_CHANNELS, MAX_EXTENT, Engine, Filters, Frame, Step
+from npu.passes.ane.lowering.tiling import can_tile
+from npu.passes.ane.lowering.views import LINE, View, allocate, with_entry
+
+MAX_KERNEL = (29, 13)
+_ATTESTED_KERNEL = 3
+_MAX_GROUPS = 4096
+
+
+def convolve(chain: Chain, x: View, weights: Array, bias: Array | None, window: Window, groups: int) -> View:
+    """An NCHW image under OIHW filters."""
+    rows, columns = window.positions(x.shape[2:])
+    strides = {stride for stride, count in zip(window.strides, (rows, columns), strict=True) if count > 1}
+    stride = max(strides or {min(*window.strides, 2)})
+    is_direct = (
+        len(strides) <= 1
+        and stride <= 2
+        and all(span <= most for span, most in zip(window.spans, MAX_KERNEL, strict=True))
+        and all(0 <= pad < span for pad, span in zip(window.pads, window.spans * 2, strict=True))
+        and (window.pads[1] == 0 or x.shape[3] <= MAX_EXTENT)
+    )
+    if not is_direct:
+        patches, flat = _patches(chain, x, window), weights.reshape(len(weights), -1, 1, 1)
+        return convolve(chain, patches, flat, bias, Window((1, 1), (1, 1), (1, 1), (0, 0, 0, 0)), groups)
+    x, shape = chain.with_lane(x, 3), (x.shape[0], len(weights), rows, columns)
+    geometry = {"stride": stride, "top": window.pads[0], "left": window.pads[1]}
+    return _Filtering(chain, 1, geometry, is_image=True).run(x, _dense(weights, window), bias, groups, shape)
+
+
+def _dense(weights: Array, window: Window) -> Array:
+    """Dilation as zeros between the taps. A small kernel grows to 3 x 3, whose order in memory is known."""
+    height, width = window.spans
+    size = (_ATTESTED_KERNEL,) * 2 if 1 < max(height, width) <= _ATTESTED_KERNEL else (height, width)
+    if size == weights.shape[2:]:
+        return weights
+    dense = np.zeros((*weights.shape[:2], *size), weights.dtype)
+    dense[..., : height : window.dilations[0], : width : window.dilations[1]] = weights
+    return dense
+
+
+def _patches(chain: Chain, x: View, window: Window) -> View:
+    """Every tap of the window as a channel of its own, which leaves a 1 x 1 convolution."""
+    for i in (1, 0):
+        x = movement.pad(chain, x, 2 + i, window.pads[i], window.pads[2 + i], 0.0)
+    channels = x.shape[1]
+    for i in (1, 0):
+        axis = len(x.shape) - 2 + i
+        taps = movement.taps(chain, x, axis, window.size[i], window.strides[i], window.dilations[i])
+        x = movement.concat(chain, [movement.with_axes(tap, (*tap.shape[:2], 1, *tap.shape[2:])) for tap in taps], 2)
+    return movement.reshape(chain, x, (x.shape[0], channels * prod(window.size), *x.shape[-2:]))
+
+
+def project(chain: Chain, x: View, axis: int, weights: Array, bias: Array | None) -> View:
+    """Replace one axis by `weights @` it: a 1 x 1 convolution with that axis as the channels."""
+    x, shape = movement.off_lane(chain, x, axis), with_entry(x.shape, axis, len(weights))
+    return _Filtering(chain, axis, {}, is_image=False).run(x, weights[..., None, None], bias, 1, shape)
+
+
+class _Filtering:
+    """Applies constant filters along the channel axis, in as many parts as the limits of a task need."""
+
+    def __init__(self, chain: Chain, axis: int, geometry: dict[str, int], is_image: bool) -> None:
+        self.chain, self.axis, self.geometry, self.is_image = chain, axis, geometry, is_image
+
+    def run(self, x: View, weights: Array, bias: Array | None, groups: int, shape: Shape) -> View:
+        outputs, inputs = weights.shape[:2]
+        result = allocate(shape, 3 if self.is_image else x.lane)
+        # The checks need only the filters' shape, so the weights are converted once they have passed.
+        outline = Filters(nn.constant_of(np.broadcast_to(np.float16(0), weights.shape)), None, groups, **self.geometry)
+        frames = self._frames(x, result)
+        within = groups <= _MAX_GROUPS and outputs <= MAX_CHANNELS
+        fits_core = weights[0].size * ELEMENT_BYTES <= self.chain.chip.kernel_memory_bytes
+        passes = within and can_tile(
+            Step(Engine.CONVOLUTION, *frames[0], filters=outline), self.chain.chip.capacity_bytes
+        )
+        if (passes and fits_core) or (within and groups == inputs == 1):
+            biases = None if bias is None else nn.constant_of(to_f16(bias))
+            filters = outline._replace(weights=nn.constant_of(np.ascontiguousarray(to_f16(weights))), bias=biases)
+            self.chain.add(Step(Engine.CONVOLUTION, a, b, filters=filters) for a, b in frames)
+            return result
+        if groups > 1 or not within:
+            return self._by_outputs(x, weights, bias, groups, shape)
+        first, second = (
+            self.run(x.sliced(self.axis, half), weights[:, half.start : half.stop], start, 1, shape)
+            for half, start in zip(_halves(inputs), (bias, None), strict=True)
+        )
+        return combine(self.chain, "add", first, second)
+
+    def _by_outputs(self, x: View, weights: Array, bias: Array | None, groups: int, shape: Shape) -> View:
+        outputs, inputs = weights.shape[:2]
+        parts, each = [], outputs // groups if groups > 1 else 1
+        for half in _halves(outputs // each):
+            chosen = slice(half.start * each, half.stop * each)
+            source = x.sliced(self.axis, range(half.start * inputs, half.stop * inputs)) if groups > 1 else x
+            part = with_entry(shape, self.axis, len(half) * each)
+            its_groups = len(half) if groups > 1 else 1
+            parts.append(self.run(source, weights[chosen], None if bias is None else bias[chosen], its_groups, part))
+        return movement.concat(self.chain, parts, self.axis)
+
+    def _frames(self, x: View, result: View) -> list[tuple[Frame, Frame]]:
+        views = [x, result]
+        if self.is_image:
+            rows, others = [(view.shape[2], view.strides[2]) for view in views], merged(views, [0])
+            widths = [view.shape[3] for view in views]
+        else:
+            axes = [axis for axis in range(len(x.shape)) if axis not in (self.axis, x.lane)]
+            run, *others = merged(views, axes) or [run_of(views, None)]
+            rows, widths = [along(run, 0), along(run, 1)], [run_of(views, x.lane).size] * 2
+        channels = [(view.shape[self.axis], view.strides[self.axis]) for view in views]
+        return [
+            (frame(a, channels[0], rows[0], widths[0]), frame(b, channels[1], rows[1], widths[1]))
+            for a, b in looped(views, others)
+        ]
+
+
+def _halves(size: int) -> tuple[range, range]:
+    middle = size // 2 if size <= 2 * LINE else size // (2 * LINE) * LINE
+    return range(middle), range(middle, size)
+
+
+def _swapped(x: View) -> View:
+    rank = len(x.shape)
+    return x.transposed([*range(rank - 2), rank - 1, rank - 2])
+
+
+def multiply(chain: Chain, a: Operand, b: Operand) -> View:
+    """`a @ b` where both are tensors. One of them has to be the kernel, so it is read from DRAM."""
+    rank = max(len(a.shape), len(b.shape))
+    a, b = movement.with_rank(a, rank), movement.with_rank(b, rank)
+    rows, columns = rank - 2, rank - 1
+
+    def cost(lane: int, kernel_rows: int) -> tuple[int, int]:
+        moves = sum(isinstance(x, View) and not chain.has_lane(x, lane) for x in (a, b))
+        return moves, -(-kernel_rows // CORES)
+
+    if cost(columns, a.shape[rows]) <= cost(rows, b.shape[columns]):
+        return _multiply(chain, movement.placed(chain, a, columns), movement.placed(chain, b, columns))
+    kernel, x = (_swapped(movement.placed(chain, operand, rows)) for operand in (b, a))
+    return _swapped(_multiply(chain, kernel, x))
+
+
+def _multiply(chain: Chain, kernel: View, x: View) -> View:
+    """Each core takes one row of the kernel, so a task gives 16 rows of the result."""
+    (rows, depth), columns, last = kernel.shape[-2:], x.shape[-1], len(x.shape) - 1
+    batch = np.broadcast_shapes(kernel.shape[:-2], x.shape[:-2])
+    result = allocate((*batch, rows, columns), last)
+    views, steps = [result, kernel, x], []
+    for moved in looped(views, merged(views, range(len(batch)))):
+        out, weights, source = map(_matrix, moved)
+        for start in range(0, rows, CORES):
+            part, its_weights = (whole.cut(CHANNELS, start, min(rows, start + CORES)) for whole in (out, weights))
+            steps.append(Step(Engine.CONVOLUTION, source, part, kernel=its_weights))
+    fits_core = depth * ELEMENT_BYTES <= chain.chip.kernel_memory_bytes
+    if (fits_core and can_tile(steps[0], chain.chip.capacity_bytes)) or depth <= 2 * LINE:
+        chain.add(steps)
+        return result
+    first, second = (_multiply(chain, kernel.sliced(last, half), x.sliced(last - 1, half)) for half in _halves(depth))
+    return combine(chain, "add", first, second)
+
+
+def _matrix(view: View) -> Frame:
+    """Its rows are the channels. Apple then gives the one row of each channel the stride of the whole matrix."""
+    matrix = frame(view, (view.shape[-2], view.strides[-2]), (1, 0), view.shape[-1])
+    return matrix._replace(row=matrix.channels * matrix.plane)

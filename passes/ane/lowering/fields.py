@@ -1,0 +1,188 @@
+"""A placed step as the fields of a task, chosen as Apple's compiler of macOS 26 chooses them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from npu.dialects.ane.image import ELEMENT_BYTES, KERNEL_BAR, L2_ALIGNMENT, L2_BYTES, SCRATCH_BAR, round_up
+from npu.dialects.ane.registers import CORES
+from npu.dialects.ane.task import FULL, SHORT, Task, Value
+from npu.passes.ane.lowering.memory import Placement, in_l2, root
+from npu.passes.ane.lowering.steps import Engine, Frame, Step
+from npu.passes.ane.lowering.tiling import GRANULE
+from npu.passes.ane.lowering.views import Buffer, Role, pitch
+
+Fields = dict[str, Value]
+
+_PLANAR_OPS = {"add": 0, "sub": 0, "mul": 1, "max": 2, "min": 3}
+_SMALL_SOURCE = 8
+_BANK_ROUND_BYTES = 0x400
+_FP16, _FED_BY_DMA = 2, 2
+
+
+class Address(NamedTuple):
+    bar: int
+    offset: int
+
+
+def _half(number: float) -> int:
+    return int(np.float16(number).view(np.uint16))
+
+
+def _log2_up(number: int) -> int:
+    return (number - 1).bit_length()
+
+
+class Encoder:
+    """Takes the steps in order, since a task says whether, and on what, it depends."""
+
+    def __init__(self, placement: Placement, addresses: Mapping[Buffer, Address], kernel_memory_bytes: int) -> None:
+        self.placement, self.kernel_memory_bytes = placement, kernel_memory_bytes
+        self.addresses = {**addresses, **{x: Address(SCRATCH_BAR, at) for x, at in placement.scratch.items()}}
+        self._writers: dict[Buffer, int] = {}
+
+    def task(self, index: int, step: Step) -> Task:
+        channels, height, width = step.extents
+        fields: Fields = {
+            "Cin": step.source.channels // step.groups,
+            "Hin": step.source.height,
+            "Win": step.source.width,
+        }
+        fields |= {"Cout": channels // step.groups, "Hout": height, "Wout": width, "TileHeight": height}
+        is_planar = step.engine in (Engine.PLANAR, Engine.REDUCTION)
+        fields |= _planar(step) if is_planar else self._cores(step)
+        fields |= self._operands(step, self.placement.windows[index])
+        fields |= {f"{side}AliasPlanar{end}": index == 0 for side in ("Source", "Result") for end in ("Src", "Rslt")}
+        self._writers[root(step.result)] = index
+        numbers = {name: int(value) if isinstance(value, bool) else value for name, value in fields.items()}
+        return Task.of(numbers, FULL if "KBE0" in fields else SHORT)
+
+    def _cores(self, step: Step) -> Fields:
+        channels, height, width = step.extents
+        active, activation = _log2_up(min(CORES, channels // step.groups)), step.activation
+        fields: Fields = {"ActiveNE": active, "ENE": active + 1, "TaskNID": 1, "KernelFmt": _FP16, "BinaryPoint": 0x1C}
+        fields |= {"PostScale": _half(activation.scale), "NonlinearMode": 2 if activation.table else activation.relu}
+        fields |= {"TransposeOut": step.transposes}
+        fields["ShMax"] = max(0, min(7 - _log2_up(max(width, 16)), _log2_up(height)))
+        if step.filters or activation.table:
+            fields |= {"KBase0": KERNEL_BAR, "KBE0": 1, "CoeffMode": 0x40}
+        if step.filters:
+            return fields | self._filters(step, fields["ShMax"])
+        if step.kernel:
+            return fields | self._tensor_kernel(step.kernel)
+        return fields | {"OpMode": 4, "KernelMode": 1, "UnicastEn": 1}
+
+    def _filters(self, step: Step, work_shift: Value) -> Fields:
+        assert step.filters is not None
+        filters, (channels, height, width) = step.filters, step.extents
+        is_small = max(height, width) <= _SMALL_SOURCE
+        room = self.kernel_memory_bytes * channels // filters.weights.spec.nbytes
+        lanes = 1 if filters.is_depthwise else min(channels // step.groups // CORES, 32 if is_small else 16, room)
+        fields: Fields = dict(zip(("Kh", "Kw"), step.kernel_size, strict=True))
+        fields |= {"Sx": filters.stride, "Sy": filters.stride, "Px": filters.left, "Py": filters.top}
+        fields |= {"NumGroups": step.groups, "UnicastEn": filters.is_depthwise, "BiasMode": filters.bias is not None}
+        fields["OCGSize"] = max(lanes, 1).bit_length() - 1
+        if filters.stride > 1:
+            fields |= {"SparseFmt": 1, "CoeffMode": 0x60}
+        if is_small:
+            return fields | {"SmallSourceMode": 1, "ShPref": 4, "ShMin": 4, "ShMax": 4}
+        if filters.groups == 1 and filters.left:
+            return fields | {"ShPref": work_shift, "ShMin": work_shift}
+        return fields
+
+    def _tensor_kernel(self, kernel: Frame) -> Fields:
+        bar, offset = self._address(kernel)
+        idle = CORES - kernel.channels
+        fields: Fields = {"RuntimeKernel": 1, "KBase0": bar, "KBE0": 1, "CoeffMode": 0x40}
+        fields["CoeffEn"] = (1,) * kernel.channels + (0,) * idle
+        fields["CoeffBaseAddr"] = (*(offset + core * kernel.plane for core in range(kernel.channels)), *(0,) * idle)
+        fields["CoeffBfrSize"] = (pitch(kernel.width),) * kernel.channels + (pitch(1),) * idle
+        return fields | ({"TDE": 1, "DTID": self._writers[root(kernel)]} if root(kernel) in self._writers else {})
+
+    def _operands(self, step: Step, free: int) -> Fields:
+        """Windows follow each other from `free` on, and the result's comes directly after the last."""
+        fields: Fields = {"SourceAliasConvRslt": 1, "ResultAliasConvSrc": 1, "ResultAliasConvRslt": 1}
+        start = free
+        for frame, dma, l2, bar in zip(step.sources, ("Src", "Src2"), ("Source", "Source2"), "01", strict=False):
+            if root(frame) in self.placement.l2:
+                fields |= self._resident(l2, frame, step.groups)
+                continue
+            if free > start:
+                # Two sources that started in the same bank would collide on every access.
+                free = round_up(free, GRANULE)
+                free += GRANULE * ((free - start) % _BANK_ROUND_BYTES == 0)
+            window = step.window(frame)
+            fields |= _strides(l2, "Channel", free, window.channel, window.row, window.dense, window.dense)
+            fields |= self._in_dram(dma, frame, step.groups) | self._reading(dma, frame)
+            fields |= {f"RBase{bar}": self._address(frame).bar, f"RBE{bar}": 1}
+            free += window.nbytes
+        if "RBE0" in fields:
+            fields |= {"SrcEn": 1, "SourceType": _FED_BY_DMA, "SourceAliasConvSrc": 1}
+        else:
+            fields |= {"SrcLoc": 0, "SrcDependencyMode": 1}
+        if "RBE1" in fields:
+            fields |= {"Src2Dma": 1, "Source2Dma": 1, "Src2Fmt": 0x2030}
+        return fields | self._result(step, free)
+
+    def _reading(self, side: str, frame: Frame) -> Fields:
+        hints: Fields = {f"{side}CacheHintReuse": 14, f"{side}CacheHintNoReuse": 12}
+        if root(frame) in self._writers:
+            hints |= {f"{side}CacheHint": 4, f"{side}CacheHintNoReuse": 4, f"{side}DependencyMode": 1}
+        return hints
+
+    def _result(self, step: Step, window: int) -> Fields:
+        frame = step.result
+        if root(frame) in self.placement.l2:
+            unused = dict.fromkeys(
+                ("DstLoc", "DstFmtMode", "DstTruncate", "DstMemFmt", "ZeroPadLast", "ZeroPadFirst"), 0
+            )
+            return self._resident("Result", frame, step.groups) | unused
+        fields: Fields = {"WBase": self._address(frame).bar, "WBE": 1, "DstEn": 1, "DstL2BfrMode": 1}
+        fields |= {"ResultType": _FED_BY_DMA, "ResultL2BfrMode": 1, "ResultBase": window}
+        if root(frame).role is Role.INTERMEDIATE:
+            fields["DstCacheHint"] = 15
+        return fields | self._in_dram("Dst", frame, step.groups)
+
+    def _address(self, frame: Frame) -> Address:
+        buffer, offset = frame.buffer.located(frame.offset)
+        return Address(self.addresses[buffer].bar, self.addresses[buffer].offset + offset)
+
+    def _in_dram(self, side: str, frame: Frame, groups: int) -> Fields:
+        depth = frame.channels * frame.plane
+        return _strides(side, "Plane", self._address(frame).offset, frame.plane, frame.row, depth, depth // groups)
+
+    def _resident(self, side: str, frame: Frame, groups: int) -> Fields:
+        buffer, offset = frame.buffer.located(frame.offset)
+        least = round_up(frame.width * ELEMENT_BYTES, L2_ALIGNMENT)
+        channel = in_l2(buffer, frame.plane) if frame.channels > 1 else least
+        row = in_l2(buffer, frame.row) if frame.height > 1 else least
+        depth = min(frame.channels * channel, L2_BYTES - L2_ALIGNMENT)
+        group = frame.channels // groups * channel if groups > 1 else 0
+        return _strides(side, "Channel", self.placement.l2[buffer] + in_l2(buffer, offset), channel, row, depth, group)
+
+
+def _strides(side: str, channel_name: str, base: int, channel: int, row: int, depth: int, group: int) -> Fields:
+    names = ("Base", f"{channel_name}Stride", "RowStride", "DepthStride", "GroupStride")
+    return {side + name: value for name, value in zip(names, (base, channel, row, depth, group), strict=True)}
+
+
+def _planar(step: Step) -> Fields:
+    planar, (_, height, width) = step.planar, step.extents
+    patch = min(max(_log2_up(width), 4), 9)
+    fields: Fields = {"PatchW": patch, "PatchH": min(_log2_up(height), max(0, 8 - patch)), "PreScale": _half(1)}
+    fields |= {"Scale": _half(planar.scale), "Bias": _half(planar.bias), "ReluEn": step.activation.relu}
+    fields["FinalScale"] = int(np.float32(planar.final).view(np.uint32))
+    if step.engine is Engine.REDUCTION:
+        return fields | {"TaskType": 5} | ({"Reduce": 2, "PaddingMode": 1} if planar.combine == "max" else {})
+    if step.second is None:
+        return fields | {"TaskType": 2}
+    fields |= {"TaskType": 3, "In2Fmt": _FP16, "PlanarOp": _PLANAR_OPS[planar.combine]}
+    return fields | {"SecSrc": 3 if planar.combine == "sub" else 2, "Broadcast": _broadcast(step.source, step.second)}
+
+
+def _broadcast(first: Frame, second: Frame) -> int:
+    along_c, along_h, along_w = (a != b for a, b in zip(first.extents, second.extents, strict=True))
+    if (along_h or along_w) and second.height == second.width == 1:
+        along_h = along_w = True  # the form that Apple uses, which is the same where an extent is 1
+    return 0x80 * along_c | 0x20 * along_h | 0x10 * along_w

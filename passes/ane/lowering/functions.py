@@ -1,0 +1,94 @@
+"""Functions that no one task computes, built so that no value on the way overflows when the result does not."""
+
+from collections.abc import Sequence
+from math import prod, sqrt
+
+import numpy as np
+
+from npu.dialects.tensors import Array
+from npu.passes.ane.lowering.chain import Chain
+from npu.passes.ane.lowering.planar import affine, combine, fold
+from npu.passes.ane.lowering.tables import POINTS, RSQRT, SQRT, activation_for, exponential
+from npu.passes.ane.lowering.views import View, widest
+
+_LEAST_NORMAL = 2.0**-14
+_LOG_ROOTS = 5
+_LOG_REFINEMENTS = 2
+
+
+def stepped(chain: Chain, x: View, values: Array) -> View:
+    """A function that is straight on each side of zero, given by its values at `POINTS`."""
+    activation = activation_for(values, approximate=False)
+    assert activation is not None
+    return chain.activate(x, activation)
+
+
+def magnitude(chain: Chain, x: View) -> View:
+    return combine(chain, "max", x, affine(chain, x, -1.0))
+
+
+def _square(chain: Chain, x: View) -> View:
+    return combine(chain, "mul", x, x)
+
+
+def positive_reciprocal(chain: Chain, x: View) -> View:
+    """The inverse square root, squared, and refined by one step of Newton's method."""
+    guess = _square(chain, chain.activate(x, RSQRT))
+    return combine(chain, "mul", guess, affine(chain, combine(chain, "mul", x, guess), -1.0, 2.0))
+
+
+def reciprocal(chain: Chain, x: View) -> View:
+    sign = stepped(chain, x, np.where(POINTS < 0, -1.0, 1.0))
+    return combine(chain, "mul", positive_reciprocal(chain, combine(chain, "mul", x, sign)), sign)
+
+
+def logarithm(chain: Chain, x: View) -> View:
+    """No table spans its range. For r = x^(1/32), log x is near 16 (r - 1/r), and Newton's method does the rest."""
+    root = x
+    for _ in range(_LOG_ROOTS - 1):
+        root = chain.activate(root, SQRT)
+    difference = combine(chain, "add", chain.activate(root, SQRT), affine(chain, chain.activate(root, RSQRT), -1.0))
+    log = affine(chain, difference, 2.0 ** (_LOG_ROOTS - 1))
+    for _ in range(_LOG_REFINEMENTS):
+        half = chain.activate(log, exponential(-0.5))
+        ratio = combine(chain, "mul", combine(chain, "mul", x, half), half)
+        log = combine(chain, "add", log, affine(chain, ratio, bias=-1.0))
+    return log
+
+
+def power(chain: Chain, x: View, exponent: float) -> View:
+    if exponent != int(exponent):
+        return chain.activate(affine(chain, logarithm(chain, x), exponent), exponential())
+    if exponent < 0:
+        return power(chain, reciprocal(chain, x), -exponent)
+    if exponent <= 1:
+        return x if exponent else affine(chain, x, 0.0, 1.0)
+    even = _square(chain, power(chain, x, exponent // 2))
+    return combine(chain, "mul", even, x) if exponent % 2 else even
+
+
+def _along(chain: Chain, x: View, axes: Sequence[int]) -> View:
+    """With the lane among the axes, so that neither the statistics nor their use has to move it."""
+    return x if x.lane is None or x.lane in axes else chain.with_lane(x, widest(x.shape, axes))
+
+
+def softmax(chain: Chain, x: View, axes: Sequence[int]) -> View:
+    x = _along(chain, x, axes)
+    weights = chain.activate(combine(chain, "sub", x, fold(chain, "max", x, axes)), exponential())
+    # A sum of n weights can reach n, so a long one is scaled to keep its reciprocal a normal number.
+    share = min(1.0, 1 / (_LEAST_NORMAL * prod(x.shape[axis] for axis in axes)))
+    inverse = positive_reciprocal(chain, fold(chain, "add", weights, axes, share))
+    return affine(chain, combine(chain, "mul", weights, inverse), share)
+
+
+def normalize(chain: Chain, x: View, axes: Sequence[int], epsilon: float, centred: bool) -> View:
+    """Squares overflow from 256 on. Each row is first divided by about its largest magnitude, which cancels."""
+    x, share = _along(chain, x, axes), 1 / prod(x.shape[axis] for axis in axes)
+    if centred:
+        x = combine(chain, "add", x, fold(chain, "add", x, axes, -share))
+    peak = affine(chain, fold(chain, "max", magnitude(chain, x), axes), bias=max(sqrt(epsilon), _LEAST_NORMAL))
+    factor = _square(chain, chain.activate(peak, RSQRT))
+    x = combine(chain, "mul", x, factor)
+    floor = _square(chain, affine(chain, factor, sqrt(epsilon)))
+    variance = combine(chain, "add", fold(chain, "add", _square(chain, x), axes, share), floor)
+    return combine(chain, "mul", x, chain.activate(variance, RSQRT))

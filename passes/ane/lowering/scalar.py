@@ -1,0 +1,63 @@
+"""Finds the values that are a function of one tensor, element by element, so that one table can compute each."""
+
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from npu.dialects import nn
+from npu.dialects.tensors import BOOL, F64, Array, spec_of
+from npu.passes.ane.lowering.tables import POINTS
+
+_MAX_OPS = 32
+_CURVED = (nn.Gelu, nn.Tanh, nn.Sigmoid, nn.Erf, nn.Exp, nn.Log)
+
+
+class Function(NamedTuple):
+    argument: SSAValue
+    ops: tuple[nn.ComputeOp, ...]
+    """In an order in which they can run. The last gives the value."""
+
+    @property
+    def is_curved(self) -> bool:
+        """Whether its ops would need tables anyway. Any other is more exact op by op than with fitted knots."""
+        return any(isinstance(op.operator, _CURVED) for op in self.ops)
+
+    def values(self) -> Array:
+        """At `POINTS`, in fp64."""
+        known = {self.argument: POINTS}
+        for op in self.ops:
+            operands = [known[x] if x in known else _widened(splat_of(x)) for x in op.operands]
+            with np.errstate(all="ignore"):
+                result = np.asarray(op.operator.compute(*operands))
+            known[op.result] = result.astype(BOOL if op.spec.dtype == BOOL else F64)
+        return known[self.ops[-1].result].astype(F64)
+
+
+def _widened(array: Array | None) -> Array:
+    assert array is not None
+    return array if array.dtype == BOOL else array.astype(F64)
+
+
+def splat_of(value: SSAValue) -> Array | None:
+    constant = nn.constant_value(value)
+    return None if constant is None else constant.splat()
+
+
+def alone(op: nn.ComputeOp) -> Function | None:
+    """The op as a function of its one operand that varies."""
+    return extend(op, {})
+
+
+def extend(op: nn.ComputeOp, functions: dict[SSAValue, Function]) -> Function | None:
+    """The op's result as a function of as early a tensor as possible, given that of each earlier value."""
+    variables = [x for x in op.operands if splat_of(x) is None]
+    if op.operator.kind is not nn.Kind.MAP or any(spec_of(x.type).shape != op.spec.shape for x in variables):
+        return None
+    if any(spec_of(x.type).dtype == BOOL and x not in functions for x in variables):
+        return None
+    parts = [functions.get(x, Function(x, ())) for x in variables]
+    if len({part.argument for part in parts}) != 1 or nn.constant_value(parts[0].argument) is not None:
+        return alone(op) if functions else None
+    ops = tuple(dict.fromkeys([*(earlier for part in parts for earlier in part.ops), op]))
+    return Function(parts[0].argument, ops) if len(ops) <= _MAX_OPS else alone(op)

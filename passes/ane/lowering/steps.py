@@ -1,0 +1,140 @@
+"""A step is what one task does: its operands as channels, rows and columns, and its arithmetic."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal, NamedTuple
+
+from xdsl.dialects.builtin import LocationAttr
+
+from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT, round_up
+from npu.dialects.nn import Constant
+from npu.passes.ane.lowering.views import Buffer
+
+MAX_EXTENT, MAX_CHANNELS = 16384, 65536
+CHANNELS, HEIGHT, WIDTH = range(3)
+Combiner = Literal["add", "mul", "max", "min", "sub"]
+
+_BANK_ROUND_BYTES = 0x200
+_WIDE_ROW_BYTES = 0x80
+_RESULT_WINDOW_BYTES = 0x2000
+"""How much L2 a result needs on its way out is unknown. This is the least that Apple is seen to leave for it."""
+
+
+class Engine(Enum):
+    CONVOLUTION = auto()
+    BYPASS = auto()
+    PLANAR = auto()
+    REDUCTION = auto()
+
+
+class Frame(NamedTuple):
+    """A box of a buffer. Offset and strides are the bytes that they would be in DRAM."""
+
+    buffer: Buffer
+    offset: int
+    channels: int
+    height: int
+    width: int
+    plane: int
+    row: int
+
+    @property
+    def extents(self) -> tuple[int, int, int]:
+        return self.channels, self.height, self.width
+
+    def cut(self, axis: int, start: int, stop: int) -> "Frame":
+        offset = self.offset + start * (self.plane, self.row, ELEMENT_BYTES)[axis]
+        channels, height, width = (stop - start if i == axis else size for i, size in enumerate(self.extents))
+        return self._replace(offset=offset, channels=channels, height=height, width=width)
+
+
+class Activation(NamedTuple):
+    """The end of the cores' pipeline: a factor, then a ReLU or a table."""
+
+    scale: float = 1.0
+    relu: bool = False
+    table: Constant | None = None
+
+
+class Filters(NamedTuple):
+    weights: Constant
+    """Outputs x inputs of one group x height x width."""
+    bias: Constant | None = None
+    groups: int = 1
+    stride: int = 1
+    top: int = 0
+    left: int = 0
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.groups > 1 and self.weights.spec.shape[:2] == (self.groups, 1)
+
+
+class Planar(NamedTuple):
+    """`final * combine(scale * source + bias, second)`; a reduction combines the elements of each channel."""
+
+    combine: Combiner = "add"
+    scale: float = 1.0
+    bias: float = 0.0
+    final: float = 1.0
+
+
+class Window(NamedTuple):
+    """The place in L2 through which a source passes on its way from DRAM."""
+
+    channel: int
+    dense: int
+    row: int
+    nbytes: int
+
+
+@dataclass
+class Step:
+    engine: Engine
+    source: Frame
+    result: Frame
+    second: Frame | None = None
+    """The planar engine's other source, with an extent of 1 wherever it repeats."""
+    filters: Filters | None = None
+    kernel: Frame | None = None
+    """Weights that are a tensor: one channel for each output channel."""
+    planar: Planar = Planar()
+    activation: Activation = Activation()
+    transposes: bool = False
+    location: LocationAttr | None = None
+
+    @property
+    def sources(self) -> list[Frame]:
+        return [self.source, self.second] if self.second else [self.source]
+
+    @property
+    def groups(self) -> int:
+        """As the task counts them: a depthwise convolution is one."""
+        return self.filters.groups if self.filters and not self.filters.is_depthwise else 1
+
+    @property
+    def kernel_size(self) -> tuple[int, int]:
+        height, width = self.filters.weights.spec.shape[2:] if self.filters else (1, 1)
+        return height, width
+
+    @property
+    def extents(self) -> tuple[int, int, int]:
+        """Of the result, before any reduction or transposition."""
+        return (self.result if self.engine is Engine.CONVOLUTION else self.source).extents
+
+    def window(self, frame: Frame) -> Window:
+        """As Apple lays it out: rows outermost, skewed across the banks, and wide rows in strips."""
+        channel = round_up(frame.width * ELEMENT_BYTES, L2_ALIGNMENT)
+        if self.kernel_size[1] == 1:
+            channel = min(channel, {Engine.CONVOLUTION: 0x80, Engine.BYPASS: 0x100}.get(self.engine, 0x400))
+        dense = frame.channels // self.groups * channel
+        skew = 0
+        if dense % _BANK_ROUND_BYTES == 0 and channel < _WIDE_ROW_BYTES and self.engine is not Engine.BYPASS:
+            is_plain = self.engine is Engine.CONVOLUTION and self.groups == 1
+            skew = 0x30 if is_plain and (self.filters is None or self.filters.stride == 1) else 0x20
+        return Window(channel, dense, dense + skew, frame.height * (dense + skew))
+
+    @property
+    def result_window_bytes(self) -> int:
+        row = round_up(self.result.width * ELEMENT_BYTES, L2_ALIGNMENT)
+        return min(self.result.channels * row, _RESULT_WINDOW_BYTES)

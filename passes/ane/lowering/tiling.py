@@ -1,0 +1,97 @@
+"""Cuts a step that passes the engine's size limits, or whose sources cannot pass through L2 at once."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from npu.dialects.ane.image import DRAM_ALIGNMENT, round_up
+from npu.dialects.errors import NpuError
+from npu.passes.ane.lowering.steps import CHANNELS, HEIGHT, MAX_CHANNELS, MAX_EXTENT, WIDTH, Engine, Step
+from npu.passes.ane.lowering.views import LINE
+
+GRANULE = DRAM_ALIGNMENT
+"""L2 is handed out in multiples of this."""
+_BANK_GAP_BYTES = 0x40
+
+
+def window_bytes(step: Step, sources: list[bool], result: bool) -> int:
+    """The L2 that a step needs for those of its operands that are in DRAM."""
+    windows = [step.window(x).nbytes for x, in_dram in zip(step.sources, sources, strict=True) if in_dram]
+    gap = _BANK_GAP_BYTES * (len(windows) > 1)
+    return sum(round_up(size, GRANULE) for size in [*windows, step.result_window_bytes * result]) + gap
+
+
+def fits(step: Step, room: int) -> bool:
+    frames = (*step.sources, step.result)
+    within = all(x.channels <= MAX_CHANNELS and max(x.height, x.width) <= MAX_EXTENT for x in frames)
+    return within and window_bytes(step, [True] * len(step.sources), True) <= room
+
+
+def can_tile(step: Step, capacity: int) -> bool:
+    """Whether the smallest tiles fit. The last rows and the first can be short of a halo, so one between is tried."""
+    for axis in _cuttable(step):
+        size, unit = step.extents[axis], _unit(step, axis)
+        start = size // 2 if axis == HEIGHT else 0
+        step = _cut(step, axis, start, min(size, start + unit))
+    return fits(step, capacity * 3 // 4)
+
+
+def tiles(step: Step, capacity: int) -> Iterator[Step]:
+    """Pieces take half of L2 where they can, so that other tensors can stay in it."""
+    if fits(step, capacity):
+        yield step
+        return
+    for axis in _cuttable(step):
+        size, unit = step.extents[axis], _unit(step, axis)
+        if size > unit:
+            length = _longest(step, axis, capacity // 2)
+            for start in range(0, size, length):
+                yield from tiles(_cut(step, axis, start, min(size, start + length)), capacity)
+            return
+    raise NpuError(
+        f"the smallest piece of this op does not pass through {capacity} bytes of L2; allow more with --vtcm"
+    )
+
+
+def _longest(step: Step, axis: int, room: int) -> int:
+    """The longest piece that fits, evened out over the pieces that it takes."""
+    size, unit = step.extents[axis], _unit(step, axis)
+    least, most = 1, (size - 1) // unit
+    while least < most:
+        units = (least + most + 1) // 2
+        start = (size - units * unit) // 2 if axis == HEIGHT else 0
+        least, most = (units, most) if fits(_cut(step, axis, start, start + units * unit), room) else (least, units - 1)
+    pieces = -(-size // (least * unit))
+    return round_up(-(-size // pieces), unit)
+
+
+def _cuttable(step: Step) -> list[int]:
+    if step.engine is Engine.REDUCTION:
+        return [CHANNELS]
+    if step.engine is Engine.CONVOLUTION:
+        # A piece of a padded row would have to start within a line.
+        axes = [HEIGHT] if step.filters and step.filters.left else [HEIGHT, WIDTH]
+    else:
+        axes = [HEIGHT, CHANNELS, WIDTH]
+    too_long = [axis for axis in axes if step.extents[axis] > _limit(step, axis)]
+    return list(dict.fromkeys([*too_long, *axes]))
+
+
+def _limit(step: Step, axis: int) -> int:
+    return MAX_CHANNELS if axis == CHANNELS and not step.transposes else MAX_EXTENT
+
+
+def _unit(step: Step, axis: int) -> int:
+    return LINE if axis == WIDTH or (axis == CHANNELS and step.transposes) else 1
+
+
+def _cut(step: Step, axis: int, start: int, stop: int) -> Step:
+    result = step.result.cut(WIDTH - axis if step.transposes else axis, start, stop)
+    if step.filters is None:
+        second = step.second.cut(axis, start, stop) if step.second and step.second.extents[axis] > 1 else step.second
+        return replace(step, source=step.source.cut(axis, start, stop), second=second, result=result)
+    filters = step.filters
+    first = start * filters.stride - (filters.top if axis == HEIGHT else 0)
+    last = first + (stop - start - 1) * filters.stride + step.kernel_size[axis - HEIGHT]
+    source = step.source.cut(axis, max(first, 0), min(last, step.source.extents[axis]))
+    filters = filters._replace(top=max(-first, 0)) if axis == HEIGHT else filters
+    return replace(step, source=source, result=result, filters=filters)
