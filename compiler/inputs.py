@@ -35,12 +35,12 @@ def bind_inputs(function: FuncOp, arrays: Mapping[str, Array]) -> tuple[list[Arr
             )
         if given.dtype != spec.dtype:
             notes.append(f"converted input {name!r} from {given.dtype} to {spec.dtype}")
-            given = _converted(name, given, spec)
+            given = converted(name, given, spec)
         arguments.append(given)
     return arguments, notes
 
 
-def _converted(name: str, given: Array, spec: Spec) -> Array:
+def converted(name: str, given: Array, spec: Spec) -> Array:
     """Floats may be rounded, but must not overflow. Any other value must stay exactly what it is."""
     if spec.dtype == BF16 and given.dtype == np.dtype("V2"):  # what an .npz file makes of bfloat16
         return given.view(BF16)

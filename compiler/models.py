@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from xdsl.dialects.builtin import ModuleOp
 
 from npu.compiler.arrays import Arrays, as_arrays
+from npu.compiler.frontends.numpy import NumpyKernel
 from npu.compiler.inputs import bind_inputs
 from npu.compiler.text import Source, find_weights
 from npu.dialects import facts
@@ -22,7 +23,7 @@ from npu.passes.pipeline import parse_pipeline, run_pipeline
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-Model: TypeAlias = "str | os.PathLike[str] | ModelProto"
+Model: TypeAlias = "str | os.PathLike[str] | ModelProto | NumpyKernel"
 
 
 class Imported(NamedTuple):
@@ -49,7 +50,7 @@ def import_model(
     else:
         sampled = {name: array.shape for name, array in (sample or {}).items()}
         given = {name: tuple(shape) for name, shape in (shapes or {}).items()}
-        imported = Imported(_import_onnx(model, sampled | given, dims or {}))
+        imported = Imported(_import_graph(model, sampled | given, dims or {}))
     if sample is not None:
         function = entry(imported.module)
         arguments, notes = bind_inputs(function, sample)
@@ -68,7 +69,14 @@ def read_ir(path: Path) -> Imported:
     return Imported(module, source)
 
 
-def _import_onnx(model: Model, shapes: Mapping[str, Shape], dims: Mapping[str, int]) -> ModuleOp:
+def _import_graph(model: Model, shapes: Mapping[str, Shape], dims: Mapping[str, int]) -> ModuleOp:
+    if isinstance(model, str | os.PathLike) and Path(model).suffix.partition(":")[0] == ".py":
+        model = NumpyKernel.named(model)
+    if isinstance(model, NumpyKernel):
+        if dims:
+            raise NpuError("a NumPy function has no named sizes; give each input a --shape", model.path)
+        return model.trace(shapes)
+
     from npu.compiler.frontends.onnx import import_onnx
 
     if not isinstance(model, str | os.PathLike) and type(model).__name__ != "ModelProto":

@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Dialect
 if TYPE_CHECKING:
     from npu.dialects.nn.data import Lookup
 
-_DIALECTS = {
+DIALECTS = {
     "nn": "npu.dialects.nn",
     "tile": "npu.dialects.tile",
     "vtcm": "npu.dialects.vtcm",
@@ -46,7 +46,7 @@ class NpuContext(Context):
         self.weights = weights
         self.load_dialect(Builtin)
         self.load_dialect(Func)
-        for name, module in _DIALECTS.items():
+        for name, module in DIALECTS.items():
             self.register_dialect(name, partial(_load, module))
         for name in _UPSTREAM:
             self.register_dialect(name, partial(_load_upstream, name))

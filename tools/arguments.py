@@ -14,12 +14,31 @@ _PLANNING = ("effort", "max_error", "max_recompute", "objective")
 _COUNT = "0*[1-9][0-9]{0,17}"
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="an .onnx or .mlir file")
+def add_model_arguments(parser: argparse.ArgumentParser, kinds: str = "an .onnx or .mlir file, or FILE.py:FUNCTION") -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help=kinds)
     sizes = parser.add_argument_group("fixing symbolic sizes")
     sizes.add_argument("--shape", type=_shape, action=_Table, metavar="NAME=1x128", help="the shape of an input")
     sizes.add_argument("--dim", type=_dim, action=_Table, metavar="NAME=128", help="the value of a symbolic size")
     sizes.add_argument("--inputs", metavar="SAMPLE.npz", help="a sample, which also shows overflow and precision loss")
+
+
+def add_dtype_argument(parser: argparse.ArgumentParser) -> None:
+    kinds = ("float32", "bfloat16", "float16")
+    parser.add_argument("--dtype", choices=kinds, help="the type of a NumPy function's inputs (default: float32)")
+
+
+def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--shape", type=_shape, action=_Table, metavar="NAME=4096x1024", help="the shape of an input")
+    add_dtype_argument(parser)
+
+
+def model_of(args: argparse.Namespace) -> Any:
+    """MODEL, with `--dtype` applied."""
+    if args.dtype is None:
+        return args.model
+    from npu.compiler.frontends.numpy import NumpyKernel
+
+    return NumpyKernel.named(args.model, args.dtype)
 
 
 def add_planning_arguments(parser: argparse.ArgumentParser) -> None:

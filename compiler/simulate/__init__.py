@@ -38,6 +38,10 @@ def run(module: ModuleOp, inputs: Mapping[str, Array]) -> Result:
 
         outputs, counters, overflows = run_on_ane(block, arguments)
         notes += overflows
+    elif "nugraph" in levels:
+        from npu.compiler.simulate.nugraph import run_graphs
+
+        outputs = run_graphs(block, arguments)
     elif "tile" in levels:
         outputs = run_tiles(module, block, arguments)
     else:

@@ -10,7 +10,7 @@ from xdsl.printer import Printer
 
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError
-from npu.dialects.syntax import parse_int, parse_list
+from npu.dialects.syntax import parse_int
 from npu.dialects.target.base import Target
 from npu.dialects.target.chip import Chip
 from npu.dialects.target.families import target_from
@@ -32,7 +32,7 @@ class ChipAttr(Data[Target]):
             if key in figures:
                 parser.raise_error(f"{key} is given twice", position)
             parser.parse_punctuation("=")
-            figures[key] = _parse_value(parser, key)
+            figures[key] = _parse_value(parser)
 
         parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parse_figure)
         try:
@@ -50,9 +50,10 @@ class ChipAttr(Data[Target]):
         printer.print_string(">")
 
 
-def _parse_value(parser: AttrParser, key: str) -> object:
-    if key.endswith("_types"):
-        return list(parse_list(parser, parser.parse_identifier))
+def _parse_value(parser: AttrParser) -> object:
+    names = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_identifier)
+    if names is not None:
+        return names
     text = parser.parse_optional_str_literal()
     return parse_int(parser) if text is None else text
 

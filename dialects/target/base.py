@@ -29,7 +29,7 @@ class Target:
     RANGES: ClassVar[Mapping[str, tuple[int, int]]]
     """The least and the most of each number, `capacity_bytes` included."""
     LISTS: ClassVar[tuple[str, ...]] = ()
-    """The figures that list element types."""
+    """The figures that list names, such as those of element types."""
 
     @classmethod
     def keys(cls) -> tuple[str, ...]:

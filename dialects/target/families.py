@@ -6,8 +6,9 @@ from npu.dialects.errors import NpuError, suggest
 from npu.dialects.target.base import Target
 from npu.dialects.target.chip import Chip
 from npu.dialects.target.neural_engine import NeuralEngine
+from npu.dialects.target.trainium import TrainiumChip
 
-FAMILIES: dict[str, type[Target]] = {"hexagon": Chip, "ane": NeuralEngine}
+FAMILIES: dict[str, type[Target]] = {"hexagon": Chip, "ane": NeuralEngine, "trainium": TrainiumChip}
 
 
 def family_of(figures: Mapping[str, object]) -> type[Target]:

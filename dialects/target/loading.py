@@ -11,10 +11,6 @@ from npu.dialects.target.chip import Chip
 from npu.dialects.target.families import absent_keys, family_of, target_from
 
 _FOLDER = Path(__file__).with_name("chips")
-_WITHOUT_BACK_END = {
-    "trn1": "AWS Trainium",
-    "trn2": "AWS Trainium",
-}
 
 
 @cache
@@ -53,8 +49,6 @@ def load_chip(target: str | Path) -> Chip:
 
 def _builtin_path(name: str, place: str | None = None) -> Path:
     names, key = _builtin_names(), name.lower()
-    if key in _WITHOUT_BACK_END:
-        raise NpuError(f"{key} is {_WITHOUT_BACK_END[key]}, which has no back end yet; {suggest('', names)}", place)
     if key not in names:
         raise NpuError(f"unknown target {name!r}; {suggest(name, names)}", place)
     return _FOLDER / f"{key}.toml"

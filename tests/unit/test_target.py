@@ -99,7 +99,7 @@ def test_bad_chip_file(tmp_path, line, message):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("sm8650x", "did you mean 'sm8650'"), ("m3", "no Hexagon chip"), ("trn1", "Trainium"), ("no.toml", "cannot read")],
+    [("sm8650x", "did you mean 'sm8650'"), ("m3", "no Hexagon chip"), ("no.toml", "cannot read")],
 )
 def test_unknown_target(name, message):
     with pytest.raises(NpuError, match=message):

@@ -4,7 +4,16 @@ import argparse
 from collections.abc import Callable
 from typing import TypeVar
 
-from npu.tools.arguments import PRECISIONS, add_model_arguments, add_planning_arguments, output_path, planning, size
+from npu.tools.arguments import (
+    PRECISIONS,
+    add_dtype_argument,
+    add_model_arguments,
+    add_planning_arguments,
+    model_of,
+    output_path,
+    planning,
+    size,
+)
 from npu.tools.progress import progress_bar
 
 HELP = "compile a model for several chips, budgets and precisions, to find where it stops fitting"
@@ -13,6 +22,7 @@ T = TypeVar("T")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
+    add_dtype_argument(parser)
     add = parser.add_argument
     add("--target", type=_list_of(str), required=True, metavar="CHIP,...", help="names or TOML files")
     add("--vtcm", type=_list_of(size), default=(), metavar="SIZE,...", help="budgets (default: from 1MiB up)")
@@ -29,7 +39,9 @@ def run(args: argparse.Namespace) -> None:
         from npu.compiler.report.sweep_table import format_csv, format_table
 
         sizes = {"shapes": args.shape, "dims": args.dim, "inputs": args.inputs}
-        points = sweep(args.model, args.target, args.vtcm, args.precision, progress=progress, **sizes, **planning(args))
+        points = sweep(
+            model_of(args), args.target, args.vtcm, args.precision, progress=progress, **sizes, **planning(args)
+        )
     print(format_table(points))
     if args.output:
         write_folder(args.output, {"sweep.csv": format_csv(points), "sweep.svg": format_svg(points)})

@@ -1,0 +1,175 @@
+"""NKI 0.6.0 source for a kernel, and a script that times candidates on a device."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from textwrap import wrap
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from npu.dialects import facts
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import entry, functions
+from npu.dialects.nki import KernelOp, NcMatmul
+from npu.dialects.nki.program import Branch, Buffer, Index, Issue, Kernel, Loop, Span, Stage, Statement, View
+from npu.dialects.nki.syntax import kernel_id
+from npu.dialects.nki.tiles import HBM
+from npu.dialects.target import target_of
+from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.tensors import BOOL, DType
+
+_WIDTH, _INDENT = 120, "    "
+_IMPORTS = ["import nki", "import nki.isa as nisa", "import nki.language as nl"]
+_LEGEND = (
+    "Loops: bb is a batch; ii and jj are blocks of rows and columns; mm is a tile of rows; nn and kk are the tiles "
+    "of a product; gg, tt and uu are those of a transpose. An index taken modulo n picks one of n buffers."
+)
+
+
+def nki_files(module: ModuleOp) -> dict[str, str]:
+    """The winner as `kernel.py`, and the runners-up beside it."""
+    main = entry(module)
+    names = {x: "kernel.py" if x is main else f"{x.sym_name.data}.py" for x in functions(module)}
+    names = {function: name for function, name in names.items() if name.removesuffix(".py").isidentifier()}
+    script = Path(__file__).with_name("nki_timer.py.txt").read_text(encoding="utf-8")
+    settings = {
+        "TARGET": repr(f"trn{target_of(module, TrainiumChip).generation - 1}"),
+        "CANDIDATES": repr({kernel_id(kernel_op(function).kernel): name for function, name in names.items()}),
+        "ARGUMENTS": repr([(x.shape, x.dtype.name) for x in kernel_op(main).kernel.arguments]),
+    }
+    for key, text in settings.items():
+        script = script.replace(f"{key} = ...", f"{key} = {text}")
+    return {name: source_of(module, function) for function, name in names.items()} | {"time_on_device.py": script}
+
+
+def check_folder(module: ModuleOp, folder: Path) -> None:
+    """Running a folder runs the source of its IR, so an edit to the file would silently be ignored."""
+    path = folder / "kernel.py"
+    if path.is_file() and path.read_bytes() != source_of(module, entry(module)).encode():
+        cause = "this is not the source of the program.mlir beside it"
+        raise NpuError(f"{cause}; compile again, or run the .mlir file itself", str(path))
+
+
+def kernel_op(function: FuncOp) -> KernelOp:
+    calls = [op for op in function.body.block.ops if isinstance(op, KernelOp)]
+    if len(calls) != 1:
+        raise NpuError(f"@{function.sym_name.data} must hold one nki.kernel, not {len(calls)}; use nki-pipeline")
+    return calls[0]
+
+
+def source_of(module: ModuleOp, function: FuncOp) -> str:
+    chip, kernel = target_of(module, TrainiumChip), kernel_op(function).kernel
+    name = kernel_id(kernel)
+    found = next((x for x in facts.recall(module, "candidates", []) if x["id"] == name), None)
+    return format_source(kernel, chip, _header(chip, name, found))
+
+
+def _header(chip: TrainiumChip, name: str, found: dict[str, Any] | None) -> list[str]:
+    notes = [f"NKI 0.6.0 for {chip.name}, written by npu-opt. Candidate {name}."]
+    if found:
+        notes.append(
+            f"Modelled at {found['modelled_s'] * 1e6:,.1f} us; {found['instructions']:,} instructions unrolled."
+        )
+        notes.append(f"Derivation: {'; '.join(found['rewrites']) or 'the program as written'}.")
+    return [*notes, _LEGEND]
+
+
+def format_source(kernel: Kernel, chip: TrainiumChip, header: Sequence[str] = ()) -> str:
+    """Equal stages, such as a transformer's layers, are one function."""
+    lines = [f"# {line}" for note in header for line in wrap(note, _WIDTH - 2)] + _IMPORTS
+    names: dict[Stage, str] = {}
+    body = [_allocation(buffer) for buffer in kernel.tensors]
+    shapes = {buffer.name: buffer.shape for buffer in (*kernel.arguments, *kernel.tensors)}
+    for stage in kernel.stages:
+        if (key := stage._replace(sources=())) not in names:
+            names[key] = f"stage{len(names)}"
+            lines += ["", "", *_call(f"def {names[key]}", [x.name for x in stage.tensors], 0, ":")]
+            lines += [_INDENT + _allocation(tile) for tile in stage.tiles] + _block(stage.body, chip, 1)
+        bound = zip(stage.tensors, stage.sources, strict=True)
+        passed = [name if x.shape == shapes[name] else f"{name}.reshape({x.shape})" for x, name in bound]
+        body += [line.removeprefix(_INDENT) for line in _call(names[key], passed, 1)]
+    lines += ["", "", "@nki.jit", *_call("def kernel", [x.name for x in kernel.arguments], 0, ":")]
+    described = [f"# {x.name}: {x.dtype.name} {list(x.shape)}" for x in kernel.arguments]
+    return "\n".join([*lines, *(_INDENT + x for x in (*described, *body, f"return {', '.join(kernel.results)}")), ""])
+
+
+def _dtype(dtype: DType) -> str:
+    return "nl.bool_" if dtype == BOOL else f"nl.{dtype.name}"
+
+
+def _allocation(buffer: Buffer) -> str:
+    memory = "shared_hbm" if buffer.memory == HBM else buffer.memory
+    return f"{buffer.name} = nl.ndarray({buffer.shape}, dtype={_dtype(buffer.dtype)}, buffer=nl.{memory})"
+
+
+def _call(head: str, arguments: Sequence[str], depth: int, tail: str = "") -> list[str]:
+    indent = _INDENT * depth
+    if len(line := f"{indent}{head}({', '.join(arguments)}){tail}") <= _WIDTH:
+        return [line]
+    rows = [indent + _INDENT]
+    for argument in arguments:
+        if rows[-1].strip() and len(rows[-1]) + len(argument) >= _WIDTH:
+            rows.append(indent + _INDENT)
+        rows[-1] += f"{argument}, "
+    return [f"{indent}{head}(", *map(str.rstrip, rows), f"{indent}){tail}"]
+
+
+def _block(body: Sequence[Statement], chip: TrainiumChip, depth: int) -> list[str]:
+    return [line for statement in body for line in _lines(statement, chip, depth)] or [_INDENT * depth + "pass"]
+
+
+def _lines(statement: Statement, chip: TrainiumChip, depth: int) -> Iterator[str]:
+    indent = _INDENT * depth
+    if isinstance(statement, Loop):
+        extent, step = statement.extent, statement.step
+        rounds = f"({extent} + {step - 1}) // {step}" if extent.terms else statement.rounds({})
+        yield f"{indent}for {statement.name} in range({rounds}):"
+        body = _block(statement.body, chip, depth + 1)
+        if any(statement.size_name in line for line in body):
+            yield f"{indent}{_INDENT}{statement.size_name} = min({step}, {extent} - {step} * {statement.name})"
+        yield from body
+    elif isinstance(statement, Branch):
+        yield from (f"{indent}if {statement.loop} == 0:", *_block(statement.first, chip, depth + 1))
+        yield from (f"{indent}else:", *_block(statement.later, chip, depth + 1))
+    else:
+        yield from _call(f"nisa.{statement.instruction.name}", list(_arguments(statement, chip)), depth)
+
+
+def _arguments(issue: Issue, chip: TrainiumChip) -> Iterator[str]:
+    """All by keyword, since positions have moved between versions of NKI."""
+    instruction = issue.instruction
+    yield f"dst={_view(issue.dst)}"
+    for slot, operand in zip(instruction.slots(chip), issue.operands, strict=True):
+        if operand != slot.default:
+            yield f"{slot.keyword}={_view(operand) if isinstance(operand, View) else f'{operand:.9}'}"
+    for field in fields(instruction):
+        if not field.kw_only and (value := getattr(instruction, field.name)) != field.default:
+            yield f"{field.name}={f'nl.{value}' if isinstance(value, str) else value}"
+    if isinstance(instruction, NcMatmul):
+        yield f"accumulate={f'({issue.accumulate} > 0)' if issue.accumulate else False}"
+    if issue.row_sums is not None:
+        yield from (
+            "reduce_op=nl.add",
+            f"reduce_res={_view(issue.row_sums)}",
+            "reduce_cmd=nisa.reduce_cmd.reset_reduce",
+        )
+    if instruction.fixed_arguments:
+        yield instruction.fixed_arguments
+
+
+def _view(view: View) -> str:
+    parts = [_position(index, size) for index, size in zip(view.indices, view.buffer.shape, strict=True)]
+    return view.buffer.name if set(parts) == {":"} else f"{view.buffer.name}[{', '.join(parts)}]"
+
+
+def _position(index: Index | Span, extent: int) -> str:
+    if isinstance(index, Index):
+        return str(index).replace("+ -", "- ")
+    start, size, step = index
+    if step != 1:
+        return f"{start}:{start.plus(size.times(step)).plus(Index((), 1 - step))}:{step}"
+    if start.terms:
+        return f"nl.ds({_position(start, extent)}, {size})"
+    return ":" if (start, size) == (Index(), Index((), extent)) else f"{start}:{start.plus(size)}"

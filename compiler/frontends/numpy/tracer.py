@@ -1,0 +1,158 @@
+"""An array that computes nothing, and records `nn` ops instead."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partialmethod
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
+from xdsl.ir import Block, SSAValue
+
+from npu.dialects import nn
+from npu.dialects.errors import NpuError
+from npu.dialects.tensors import BOOL, F32, DType, Shape, is_float, spec_of
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+"""How each of NumPy's functions is traced, by its name. `functions.py` fills it."""
+
+
+@dataclass(frozen=True)
+class Tape:
+    block: Block
+    filename: str
+
+    def builder(self) -> nn.Builder:
+        """Ops are located at the line of the user's file that is running."""
+        frame = inspect.currentframe()
+        while frame is not None and frame.f_code.co_filename != self.filename:
+            frame = frame.f_back
+        line = IntAttr(frame.f_lineno if frame else 1)
+        return nn.Builder(self.block, FileLineColLoc(StringAttr(self.filename), line, IntAttr(1)))
+
+
+class Tracer(NDArrayOperatorsMixin):
+    def __init__(self, tape: Tape, value: SSAValue) -> None:
+        self.tape, self.value = tape, value
+
+    @property
+    def shape(self) -> Shape:
+        return spec_of(self.value.type).shape
+
+    @property
+    def dtype(self) -> DType:
+        return spec_of(self.value.type).dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return spec_of(self.value.type).size
+
+    @property
+    def T(self) -> Any:
+        return FUNCTIONS["transpose"](self)
+
+    @property
+    def mT(self) -> Any:
+        return FUNCTIONS["swapaxes"](self, -1, -2)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def then(self, operator: nn.Operator, *others: "Tracer") -> "Tracer":
+        return Tracer(self.tape, self.tape.builder()(operator, self.value, *(other.value for other in others)))
+
+    def constant(self, value: Any, dtype: DType) -> "Tracer":
+        with np.errstate(over="ignore"):
+            return Tracer(self.tape, self.tape.builder().constant(np.array(value, dtype)))
+
+    def astype(self, dtype: Any, copy: bool = True) -> "Tracer":
+        return self if np.dtype(dtype) == self.dtype else self.then(nn.Cast(np.dtype(dtype)))
+
+    def reshape(self, *shape: Any) -> "Tracer":
+        wanted = np.broadcast_to(False, self.shape).reshape(*shape).shape
+        return self if wanted == self.shape else self.then(nn.Reshape(wanted))
+
+    def transpose(self, *axes: Any) -> Any:
+        return FUNCTIONS["transpose"](self, axes[0] if len(axes) == 1 else axes or None)
+
+    def _as_function(self, name: str, /, *args: Any, **options: Any) -> Any:
+        return FUNCTIONS[name](self, *args, **options)
+
+    def __getitem__(self, keys: Any) -> "Tracer":
+        keys = keys if isinstance(keys, tuple) else (keys,)
+        if not all(key is None or key is ... or isinstance(key, int | np.integer | slice) for key in keys):
+            raise NpuError("only integers, slices, None and ... can be traced as indices")
+        shape = np.broadcast_to(False, self.shape)[keys].shape
+        given = [key for key in keys if key is not None]
+        gap = given.index(...) if ... in given else len(given)
+        given[gap : gap + 1] = [slice(None)] * (self.ndim - len(given) + (... in given))
+        picks = [range(size)[key] for key, size in zip(given, self.shape, strict=True)]
+        ranges = [range(pick, pick + 1) if isinstance(pick, int) else pick for pick in picks]
+        if any(taken.step < 0 or not taken for taken in ranges):
+            raise NpuError("a slice must run forwards and hold at least one element")
+        starts, sizes, steps = zip(*((x.start, len(x), x.step) for x in ranges), strict=True) if ranges else ((),) * 3
+        part = self if sizes == self.shape else self.then(nn.Slice(starts, sizes, steps if max(steps) > 1 else ()))
+        return part.reshape(shape)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__.split()[0] + ("" if method == "__call__" else f".{method}")
+        out = options.pop("out", None)
+        result = _lookup(name)(*inputs, **options)
+        if out is not None:
+            raise NpuError("an update in place cannot be traced; write `x = x + y` for `x += y`, and leave out `out`")
+        return result
+
+    def __array_function__(self, function: Any, types: Any, args: Sequence[Any], options: dict[str, Any]) -> Any:
+        return _lookup(function.__name__)(*args, **options)
+
+    def _needs_values(self, *_: Any, **__: Any) -> NoReturn:
+        raise NpuError("this needs an array's values, which are not known when compiling; use NumPy's functions on it")
+
+    __bool__ = __float__ = __int__ = __array__ = _needs_values
+
+    def __setitem__(self, keys: Any, value: Any) -> NoReturn:
+        raise NpuError("assignment to part of an array cannot be traced; build the result with np.concatenate")
+
+
+for _method in (
+    "sum",
+    "prod",
+    "max",
+    "min",
+    "mean",
+    "var",
+    "std",
+    "cumsum",
+    "clip",
+    "dot",
+    "swapaxes",
+    "squeeze",
+    "repeat",
+):
+    setattr(Tracer, _method, partialmethod(Tracer._as_function, _method))
+
+
+def _lookup(name: str) -> Callable[..., Any]:
+    if name not in FUNCTIONS:
+        raise NpuError(f"np.{name} cannot be traced; docs/trainium.md lists the functions that can")
+    return FUNCTIONS[name]
+
+
+def unify(*operands: Any) -> list[Tracer]:
+    """Give operands one type. Numbers and constant arrays take that of the traced arrays."""
+    traced = [x for x in operands if isinstance(x, Tracer)]
+    dtypes = [x.dtype for x in traced]
+    numbers = [dtype for dtype in dtypes if is_float(dtype)] or [dtype for dtype in dtypes if dtype != BOOL]
+    if numbers:
+        dtype = numbers[0] if len(set(numbers)) == 1 else max([*numbers, F32], key=lambda x: x.itemsize)
+    else:
+        dtype = BOOL if all(np.asarray(x).dtype == BOOL for x in operands if not isinstance(x, Tracer)) else F32
+    if not is_float(dtype) and any(np.asarray(x).dtype.kind == "f" for x in operands if not isinstance(x, Tracer)):
+        dtype = F32
+    return [x.astype(dtype) if isinstance(x, Tracer) else traced[0].constant(x, dtype) for x in operands]

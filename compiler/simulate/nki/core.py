@@ -1,0 +1,173 @@
+"""One NeuronCore: `nl.ndarray` and the `nisa` calls, each computed from the dialect's definition of it."""
+
+from collections import Counter
+from dataclasses import fields
+from functools import lru_cache, partial
+from itertools import accumulate
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from npu.compiler.simulate.nki.tensors import ACCUMULATING, UNWRITTEN, Allocation, Tensor
+from npu.dialects import nki, nn
+from npu.dialects.nki.arithmetic import ACTIVATIONS, ALU, DOMAINS
+from npu.dialects.nki.instruction import Instruction, Operand, check_use
+from npu.dialects.nki.tiles import HBM, PSUM, SBUF, Tile, banks_of, check_capacity
+from npu.dialects.syntax import require
+from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.tensors import BOOL, DTYPE_NAMES, F32, Array, DType, Shape
+
+_MEMORIES = {"sbuf": SBUF, "psum": PSUM, "shared_hbm": HBM, "private_hbm": HBM}
+_COMMANDS = ("idle", "reset", "reduce", "reset_reduce")
+_OTHER_KEYWORDS = {
+    "nc_matmul": {"accumulate"},
+    "nc_transpose": {"engine"},
+    "tensor_reduce": {"axis", "keepdims", "negate"},
+    "activation": {"reduce_op", "reduce_res", "reduce_cmd"},
+}
+
+
+class Core:
+    def __init__(self, chip: TrainiumChip) -> None:
+        self.chip = chip
+        self.clock = 0
+        self.counters = Counter({"ddr_read_bytes": 0, "ddr_write_bytes": 0})
+        self._tiles: list[tuple[str, int, Allocation]] = []
+        self._sum_registers = np.full((chip.partitions, 1), np.nan, F32)
+
+    def language(self) -> SimpleNamespace:
+        dtypes = {dtype.name: dtype for dtype in DTYPE_NAMES if dtype.itemsize <= F32.itemsize} | {"bool_": BOOL}
+        sizes = SimpleNamespace(pmax=self.chip.partitions, gemm_stationary_fmax=self.chip.partitions)
+        sizes.gemm_moving_fmax = self.chip.max_moving
+        words = {word: word for word in (*ALU, *ACTIVATIONS, *_MEMORIES)}
+        return SimpleNamespace(
+            ndarray=self.allocate, ds=lambda start, size: slice(start, start + size), tile_size=sizes, **dtypes, **words
+        )
+
+    def isa(self) -> SimpleNamespace:
+        # `activation_reduce` is issued as an `activation` with a reduce command.
+        classes = [cls for cls in nki.instruction_classes().values() if cls is not nki.ActivationReduce]
+        return SimpleNamespace(
+            engine=SimpleNamespace(tensor="tensor"),
+            reduce_cmd=SimpleNamespace(**{command: command for command in _COMMANDS}),
+            **{cls.name: partial(self._execute, cls) for cls in classes},
+        )
+
+    def argument(self, array: Array) -> Tensor:
+        data = np.ascontiguousarray(array)
+        return Tensor(Allocation(HBM, data, 0, 0, is_argument=True), data, np.broadcast_to(np.uint8(1), data.shape))
+
+    def allocate(self, shape: Shape, dtype: DType, buffer: str = "sbuf", name: str = "") -> Tensor:
+        require(buffer in _MEMORIES and isinstance(dtype, np.dtype), "nl.ndarray takes a type and a buffer from nl")
+        memory = _MEMORIES[buffer]
+        require(min(shape, default=0) > 0, f"shape {shape} is empty")
+        if memory != HBM:
+            require(len(shape) >= 2, f"a tile on the chip needs two axes or more, not shape {shape}")
+            require(shape[0] <= self.chip.partitions, f"a tile has {shape[0]} partitions of {self.chip.partitions}")
+            size = int(np.prod(shape[1:])) * dtype.itemsize
+            check_capacity(self.chip, size * (memory == SBUF), banks_of(self.chip, size) * (memory == PSUM))
+        allocation = Allocation(memory, np.zeros(shape, dtype), self.clock + 1, self.clock)
+        if memory != HBM:
+            self._tiles.append((memory, banks_of(self.chip, size) if memory == PSUM else size, allocation))
+        return Tensor(allocation, allocation.data, np.zeros(shape, np.uint8))
+
+    def check_capacity(self) -> None:
+        """A tile takes room from its allocation to its last use."""
+        peaks = []
+        for memory in (SBUF, PSUM):
+            changes: Counter[int] = Counter()
+            for _, size, tile in (entry for entry in self._tiles if entry[0] == memory):
+                changes[tile.born] += size
+                changes[tile.last_used + 1] -= size
+            peaks.append(max(accumulate(changes[time] for time in sorted(changes)), default=0))
+        check_capacity(self.chip, *peaks)
+
+    def _execute(self, cls: type[Instruction], /, dst: Tensor, name: str | None = None, **given: Any) -> None:
+        instruction = cls(**{key: given.pop(key) for key in _field_names(cls) if key in given})
+        slots = instruction.slots(self.chip)
+        operands = [given.pop(slot.keyword, slot.default) for slot in slots]
+        for slot, operand in zip(slots, operands, strict=True):
+            require(isinstance(operand, Tensor | float | int), f"{cls.name} needs {slot.keyword}, a tile or a number")
+        for key in given.keys() - _OTHER_KEYWORDS.get(cls.name, ()):
+            require(False, f"{cls.name} has no keyword '{key}'")
+        require(isinstance(dst, Tensor), f"{cls.name} needs dst to be a tile")
+        _check(self.chip, instruction, dst.tile(), *[x.tile() if isinstance(x, Tensor) else x for x in operands])
+        self.clock += 1
+        for tensor in (dst, *operands, given.get("reduce_res")):
+            if isinstance(tensor, Tensor):
+                tensor.allocation.last_used = self.clock
+        if isinstance(instruction, nki.Transfer):
+            self._transfer(instruction, dst, operands[0])
+            return
+        values = [x.read().astype(F32, copy=False) if isinstance(x, Tensor) else np.float32(x) for x in operands]
+        if isinstance(instruction, nki.NcMatmul):
+            self._multiply(dst, instruction.fold(*values), given.get("accumulate"))
+        else:
+            dst.write(np.asarray(self._compute(instruction, values, given), F32))
+
+    def _transfer(self, instruction: Instruction, dst: Tensor, src: Tensor) -> None:
+        transposes = isinstance(instruction, nki.Transposing)
+        dst.write(src.read().T if transposes else src.read())
+        for key, tensor in (("ddr_read_bytes", src), ("ddr_write_bytes", dst)):
+            self.counters[key] += tensor.data.nbytes * (tensor.allocation.memory == HBM)
+
+    def _multiply(self, dst: Tensor, product: Array, accumulate: bool | None) -> None:
+        """`None` overwrites on the first touch and adds afterwards."""
+        if accumulate is None:
+            accumulate = bool((dst.states != UNWRITTEN).any())
+        if accumulate:
+            require((dst.states == ACCUMULATING).all(), "accumulates where no matrix instruction has started a sum")
+            product += dst.read()
+        dst.write(product, ACCUMULATING)
+
+    def _compute(self, instruction: Instruction, values: list[Any], given: dict[str, Any]) -> Any:
+        if isinstance(instruction, nki.Transposing):
+            (data,) = values
+            # NeuronCore-v2 multiplies by an identity matrix, which spreads any NaN or infinity.
+            return data.T @ np.eye(len(data), dtype=F32) if self.chip.is_v2 and not np.isfinite(data).all() else data.T
+        if isinstance(instruction, nn.Scan):
+            return instruction.resume(np.ravel(values[-1]), *values[:-1])
+        if isinstance(instruction, nki.RowFold):
+            require(given.get("axis") in (1, (1,), [1]), "tensor_reduce folds the free axis of a 2-D tile: axis=(1,)")
+            return instruction.fold(*values) * (-1 if given.get("negate") else 1)
+        assert isinstance(instruction, nn.Elementwise)
+        result = instruction.body(*values)
+        if isinstance(instruction, nki.Activation):
+            _require_domain(instruction.op, *values)
+            self._gather_sums(result, **given)
+        return result
+
+    def _gather_sums(
+        self, result: Array, reduce_op: str | None = None, reduce_res: Tensor | None = None, reduce_cmd: str = "idle"
+    ) -> None:
+        """The Scalar engine's registers outlive an instruction, so without a command they are stale."""
+        require(reduce_op in (None, "add") and reduce_cmd in _COMMANDS, "an activation can only add up its rows")
+        registers = self._sum_registers[: len(result)]
+        if reduce_cmd.startswith("reset"):
+            registers[...] = 0
+        if reduce_cmd.endswith("reduce"):
+            registers += result.sum(1, keepdims=True)
+        if reduce_res is not None:
+            require(reduce_res.shape == registers.shape, f"reduce_res must have the shape {registers.shape}")
+            is_set = reduce_cmd != "idle" or not np.isnan(registers).any()
+            require(is_set, "reduce_res copies sum registers that no reduce_cmd has set")
+            reduce_res.write(registers)
+
+
+def _require_domain(op: str, data: Array, scale: Any, bias: Any) -> None:
+    if op in DOMAINS:
+        (low, high), argument = DOMAINS[op], data * scale + bias
+        size = np.abs(argument) if op == "reciprocal" else argument
+        outside = argument[(size < low) | (size > high)]
+        require(not outside.size, lambda: f"{op} of {outside[0]:g} is garbage: its domain is {low:g} to {high:g}")
+
+
+@lru_cache(maxsize=64)
+def _field_names(cls: type[Instruction]) -> list[str]:
+    return [field.name for field in fields(cls) if not field.kw_only]
+
+
+@lru_cache(maxsize=1 << 14)
+def _check(chip: TrainiumChip, instruction: Instruction, dst: Tile, *operands: Operand) -> None:
+    check_use(chip, instruction, dst, operands)

@@ -1,0 +1,91 @@
+"""Tensors and their views, which know for each element whether it has been written, and by what."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from npu.dialects.nki.tiles import HBM, Tile
+from npu.dialects.syntax import require
+from npu.dialects.tensors import F32, Array, DType, Shape, is_integer
+
+UNWRITTEN, WRITTEN, ACCUMULATING = 0, 1, 2
+"""The states of an element. Only what a matrix instruction wrote can be added to by the next."""
+
+
+@dataclass(eq=False)
+class Allocation:
+    memory: str
+    data: Array
+    born: int
+    last_used: int
+    is_argument: bool = False
+
+    @property
+    def partition_bytes(self) -> int:
+        return self.data.nbytes // self.data.shape[0]
+
+
+class Tensor:
+    def __init__(self, allocation: Allocation, data: Array, states: Array, first_partition: int = 0) -> None:
+        self.allocation, self.data, self.states, self.first_partition = allocation, data, states, first_partition
+
+    @property
+    def shape(self) -> Shape:
+        return self.data.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.data.dtype
+
+    def __getitem__(self, keys: Any) -> "Tensor":
+        keys = keys if isinstance(keys, tuple) else (keys,)
+        require(len(keys) <= self.data.ndim, lambda: f"{len(keys)} indices are too many for shape {self.shape}")
+        for key, size in zip(keys, self.data.shape, strict=False):
+            if isinstance(key, slice):
+                inside = 0 <= (key.start or 0) < (size if key.stop is None else key.stop) <= size
+                require(inside and (key.step or 1) > 0, lambda: f"{keys} is empty or outside shape {self.shape}")
+            else:
+                require(isinstance(key, int) and 0 <= key < size, lambda: f"{keys} is outside shape {self.shape}")
+        first = 0
+        if self.allocation.memory != HBM:
+            rows = slice(keys[0], keys[0] + 1) if isinstance(keys[0], int) else keys[0]
+            require((rows.step or 1) == 1, "the partitions of an operand are consecutive; axis 0 takes no stride")
+            keys, first = (rows, *keys[1:]), self.first_partition + (rows.start or 0)
+            if sum(isinstance(key, int) for key in keys) == self.data.ndim - 1:
+                keys = (*keys, None)  # A view on the chip never falls below rank 2.
+        return Tensor(self.allocation, self.data[(*keys, ...)], self.states[(*keys, ...)], first)
+
+    def reshape(self, shape: Shape) -> "Tensor":
+        require(prod(shape) == self.data.size, f"cannot reshape {self.shape} to {shape}")
+        keeps_partitions = self.allocation.memory == HBM or (len(shape) > 1 and shape[0] == self.shape[0])
+        require(keeps_partitions, f"reshaping {self.shape} to {shape} would move data between partitions")
+        data, states = self.data.reshape(shape), self.states.reshape(shape)
+        require(np.may_share_memory(data, self.data), f"this view of shape {self.shape} is too scattered to reshape")
+        return Tensor(self.allocation, data, states, self.first_partition)
+
+    def tile(self) -> Tile:
+        data, base = self.data, self.allocation
+        partitions, *counts = data.shape or (1,)
+        levels = tuple([(stride // data.itemsize, n) for stride, n in zip(data.strides[1:], counts, strict=True)])
+        run = levels[-1][1] if levels and levels[-1][0] == 1 else 1
+        if base.memory == HBM:
+            return Tile(HBM, data.dtype, partitions, prod(counts), run)
+        offset = (data.ctypes.data - base.data.ctypes.data) % base.partition_bytes // data.itemsize
+        return Tile(base.memory, data.dtype, partitions, prod(counts), run, self.first_partition, offset, levels)
+
+    def read(self) -> Array:
+        """As partitions by free elements."""
+        written = self.allocation.is_argument or self.states.all()
+        require(written, lambda: f"reads {(self.states == UNWRITTEN).sum()} elements that were never written")
+        return self.data.reshape(self.data.shape[0] if self.data.ndim else 1, -1)
+
+    def write(self, values: Array, state: int = WRITTEN) -> None:
+        """Round once. A float becomes an integer by rounding half to even and saturating."""
+        require(not self.allocation.is_argument, "writes to an argument of the kernel")
+        if is_integer(self.dtype) and not is_integer(values.dtype):
+            limits = np.iinfo(self.dtype)
+            values = np.clip(np.rint(values.astype(F32).astype(np.float64)), limits.min, limits.max)
+        self.data[...] = values.reshape(self.shape) if values.size == self.data.size else values
+        self.states[...] = state

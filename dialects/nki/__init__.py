@@ -1,0 +1,25 @@
+"""The `nki` dialect: Trainium's instructions on whole tensors, and the loops that finally issue them on tiles."""
+
+from xdsl.ir import Dialect
+
+from npu.dialects.nki.arithmetic import (
+    Activation,
+    ActivationReduce,
+    Memset,
+    Reciprocal,
+    RowFold,
+    ScalarTensorTensor,
+    TensorCopy,
+    TensorReduce,
+    TensorScalar,
+    TensorTensor,
+    TensorTensorScan,
+)
+from npu.dialects.nki.instruction import Instruction, instruction_classes
+from npu.dialects.nki.movement import DmaCopy, DmaTranspose, NcMatmul, NcTranspose, Transfer, Transposing
+from npu.dialects.nki.ops import KernelAttr, KernelOp
+from npu.dialects.nn import op_class
+
+
+def dialect() -> Dialect:
+    return Dialect("nki", [KernelOp, *map(op_class, instruction_classes().values())], [KernelAttr])

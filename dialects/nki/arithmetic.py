@@ -1,0 +1,353 @@
+"""The instructions of the Vector and Scalar engines."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+
+from npu.dialects import nn
+from npu.dialects.nki.instruction import (
+    COLUMN,
+    CONSTANT,
+    FILLED,
+    FULL,
+    LEAST_CYCLES,
+    SCALAR,
+    Instruction,
+    Operand,
+    Slot,
+    tile_at,
+)
+from npu.dialects.nki.tiles import PSUM, SBUF, Tile
+from npu.dialects.nn.operator import register
+from npu.dialects.nn.space import Space
+from npu.dialects.syntax import require
+from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.tensors import BF16, Array, Shape, Spec, is_float
+
+ALU: dict[str, np.ufunc] = {
+    "add": np.add,
+    "multiply": np.multiply,
+    "subtract": np.subtract,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+}
+_ROOT_HALF = math.sqrt(0.5)
+_TANH_GAIN, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
+ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    "copy": lambda x: x,
+    "square": lambda x: x * x,
+    "abs": np.abs,
+    "sign": np.sign,
+    "relu": nn.Relu.body,
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "reciprocal": lambda x: 1 / x,
+    "tanh": np.tanh,
+    "erf": nn.Erf.body,
+    "sigmoid": nn.Sigmoid.body,
+    "silu": lambda x: x * nn.Sigmoid.body(x),
+    "gelu": lambda x: x * 0.5 * (1 + nn.Erf.body(x * _ROOT_HALF)),
+    "gelu_apprx_tanh": lambda x: x * 0.5 * (1 + np.tanh(_TANH_GAIN * (x + _TANH_CUBIC * x * x * x))),
+}
+DOMAINS = {
+    "sqrt": (2.0**-116, 2.0**118),
+    "rsqrt": (2.0**-87, 2.0**97),
+    "log": (2.0**-64, 2.0**64),
+    "reciprocal": (2.0**-42, 2.0**42),
+}
+"""Outside these magnitudes the hardware's polynomial gives garbage."""
+_TOO_NARROW = ("reciprocal",)
+"""Ordinary values, such as exp(30), leave this one's domain, so synthesis uses the precise instruction."""
+_SCALARS = (COLUMN, CONSTANT)
+NONE = "none"
+
+
+def _stage(op: str, reverse: bool, a: Any, b: Any) -> Any:
+    return ALU[op](b, a) if reverse else ALU[op](a, b)
+
+
+def _stages() -> list[tuple[str, bool]]:
+    return [*((op, False) for op in ALU), ("subtract", True)]
+
+
+def _require_known(*ops: str) -> None:
+    for op in ops:
+        require(op in ALU, f"has no operation '{op}'; choose from {', '.join(ALU)}")
+
+
+def _all_narrow(*operands: Operand) -> bool:
+    return all(x.dtype.itemsize == 2 and is_float(x.dtype) for x in operands if isinstance(x, Tile))
+
+
+def _one_input_cycles(chip: TrainiumChip, dst: Tile, data: Tile) -> float:
+    """From v3, 16-bit floats go four at a time within SBUF and two at a time otherwise."""
+    fast = not chip.is_v2 and _all_narrow(dst, data)
+    return max(LEAST_CYCLES, dst.free / (1 if not fast else 4 if dst.memory == data.memory == SBUF else 2))
+
+
+@register
+@dataclass(frozen=True)
+class TensorCopy(Instruction, nn.Elementwise):
+    name = "tensor_copy"
+
+    def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
+        return (Slot("src"),)
+
+    def body(self, x: Any) -> Any:
+        return x
+
+    def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
+        return _one_input_cycles(chip, dst, tile_at(operands, 0))
+
+
+@register
+@dataclass(frozen=True)
+class Memset(Instruction, nn.Elementwise):
+    name = "memset"
+
+    @classmethod
+    def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
+        return iter(())
+
+    def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
+        return (Slot("value", (CONSTANT,)),)
+
+    def body(self, value: Any) -> Any:
+        return value
+
+
+@register
+@dataclass(frozen=True)
+class TensorTensor(Instruction, nn.Elementwise):
+    name = "tensor_tensor"
+    arity = (2,)
+    op: str
+
+    def __post_init__(self) -> None:
+        _require_known(self.op)
+
+    @classmethod
+    def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
+        return map(cls, ALU)
+
+    def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
+        return Slot("data1"), Slot("data2")
+
+    def body(self, a: Any, b: Any) -> Any:
+        return ALU[self.op](a, b)
+
+    def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
+        a, b = tile_at(operands, 0), tile_at(operands, 1)
+        packed = a.dtype == b.dtype == dst.dtype == BF16 and self.op in ("add", "subtract", "multiply")
+        return max(LEAST_CYCLES, dst.free * (1 if packed or PSUM in (a.memory, b.memory) else 2))
+
+
+@register
+@dataclass(frozen=True)
+class TensorScalar(Instruction, nn.Elementwise):
+    """`op1(op0(data, operand0), operand1)`."""
+
+    name = "tensor_scalar"
+    arity = (2, 3)
+    op0: str
+    reverse0: bool = False
+    op1: str = NONE
+    reverse1: bool = False
+
+    def __post_init__(self) -> None:
+        _require_known(*(self.op0, self.op1)[: self.stages])
+
+    @classmethod
+    def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
+        yield from (cls(*first) for first in _stages())
+        yield from (cls(*first, *second) for first, second in product(_stages(), repeat=2))
+
+    @property
+    def stages(self) -> int:
+        return 1 if self.op1 == NONE else 2
+
+    def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
+        return (Slot("data"), Slot("operand0", _SCALARS), Slot("operand1", _SCALARS))[: 1 + self.stages]
+
+    def infer(self, *operands: Spec) -> Spec:
+        require(len(operands) == 1 + self.stages, f"takes {1 + self.stages} operands, not {len(operands)}")
+        return super().infer(*operands)
+
+    def body(self, data: Any, *scalars: Any) -> Any:
+        first = _stage(self.op0, self.reverse0, data, scalars[0])
+        return first if self.op1 == NONE else _stage(self.op1, self.reverse1, first, scalars[1])
+
+    def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
+        return _one_input_cycles(chip, dst, tile_at(operands, 0))
+
+
+@register
+@dataclass(frozen=True)
+class ScalarTensorTensor(Instruction, nn.Elementwise):
+    """`op1(op0(data, operand0), operand1)`, where `operand1` is a full tile."""
+
+    name = "scalar_tensor_tensor"
+    arity = (3,)
+    op0: str
+    op1: str
+    reverse0: bool = False
+    reverse1: bool = False
+
+    def __post_init__(self) -> None:
+        _require_known(self.op0, self.op1)
+
+    @classmethod
+    def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
+        return (cls(a, b, ra, rb) for (a, ra), (b, rb) in product(_stages(), repeat=2))
+
+    @property
+    def stages(self) -> int:
+        return 2
+
+    def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
+        return Slot("data"), Slot("operand0", _SCALARS), Slot("operand1")
+
+    def body(self, data: Any, scalar: Any, other: Any) -> Any:
+        return _stage(self.op1, self.reverse1, _stage(self.op0, self.reverse0, data, scalar), other)
+
+    def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
+        return max(LEAST_CYCLES, 2 * dst.free)
+
+
+@register
+@dataclass(frozen=True)
+class Reciprocal(Instruction, nn.Elementwise):
+    name = "reciprocal"
+
+    def body(self, x: Any) -> Any:
+        return 1 / x
+
+    def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
+        return max(LEAST_CYCLES, 8 * dst.free)
+
+
+@dataclass(frozen=True)
+class _Activating(Instruction):
+    """`op(data * scale + bias)`."""
+
+    engine = SCALAR
+    arity = (3,)
+    op: str
+
+    def __post_init__(self) -> None:
+        require(self.op in ACTIVATIONS, f"has no function '{self.op}'; choose from {', '.join(ACTIVATIONS)}")
+
+    @classmethod
+    def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
+        return (cls(op) for op in ACTIVATIONS if op in chip.activations and op not in _TOO_NARROW)
+
+    def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
+        # On v2 a bias must be a column; `copy` is reported to drop it, and `reciprocal` takes none.
+        bias = _SCALARS if not chip.is_v2 else () if self.op in ("copy", "reciprocal") else (COLUMN,)
+        return Slot("data"), Slot("scale", _SCALARS, 1.0), Slot("bias", bias, 0.0)
+
+    def body(self, *elements: Any) -> Any:
+        data, scale, bias = elements
+        return ACTIVATIONS[self.op](data * scale + bias)
+
+    def check_shapes(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> None:
+        require(self.op in chip.activations, f"{chip.name} has no activation {self.op}")
+        super().check_shapes(chip, dst, operands)
+
+
+@register
+@dataclass(frozen=True)
+class Activation(_Activating, nn.Elementwise):
+    name = "activation"
+
+
+@dataclass(frozen=True)
+class RowFold(Instruction, nn.Reduction):
+    """Folds the free axis of its first operand."""
+
+    def terms(self, *inputs: Spec) -> tuple[Shape, Space]:
+        each = nn.Add().space(*inputs)
+        require(each.extents, "cannot fold a scalar")
+        last = len(each.extents) - 1
+        shape = (*each.extents[:-1], 1)
+        maps = [[a._replace(axis=last + 1) if a.axis == last else a for a in accesses] for accesses in each.maps]
+        return shape, Space.parallel((*shape, each.extents[-1]), maps)
+
+    def fold(self, *inputs: Array) -> Array:
+        return np.asarray(self.combiner.reduce(self.body(*inputs), -1, keepdims=True))
+
+
+@register
+@dataclass(frozen=True)
+class ActivationReduce(_Activating, RowFold):
+    """The row sums that an `activation` gathers on the side. Both are issued as one instruction."""
+
+    name = "activation_reduce"
+    inputs = 3
+
+    def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
+        return max(LEAST_CYCLES, tile_at(operands, 0).free) + LEAST_CYCLES
+
+
+@register
+@dataclass(frozen=True)
+class TensorReduce(RowFold):
+    name = "tensor_reduce"
+    fixed_arguments = "axis=(1,), keepdims=True"
+    inputs = 1
+    op: str
+
+    def __post_init__(self) -> None:
+        _require_known(self.op)
+
+    @classmethod
+    def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
+        return (cls(op) for op in ALU if op != "subtract")
+
+    @property
+    def combiner(self) -> np.ufunc:
+        return ALU[self.op]
+
+    def body(self, *elements: Any) -> Any:
+        return elements[0]
+
+    def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
+        return max(LEAST_CYCLES, tile_at(operands, 0).free)
+
+    def check_shapes(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> None:
+        data = tile_at(operands, 0)
+        require((dst.partitions, dst.free) == (data.partitions, 1), f"cannot reduce {data} into {dst}")
+
+
+@register
+@dataclass(frozen=True)
+class TensorTensorScan(Instruction, nn.Scan):
+    """`state = op1(op0(data0, state), data1)`. On whole tensors it has no `initial`, and starts from zero."""
+
+    name = "tensor_tensor_scan"
+    arity = (2,)
+    axis: int = field(default=1, kw_only=True)
+    op0: str
+    op1: str
+
+    def __post_init__(self) -> None:
+        _require_known(self.op0, self.op1)
+
+    @classmethod
+    def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
+        return (cls(a, b) for a, b in product(ALU, repeat=2))
+
+    def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
+        return Slot("data0", (FULL, FILLED)), Slot("data1", (FULL, FILLED)), Slot("initial", _SCALARS)
+
+    def step(self, state: Any, *elements: Any) -> Any:
+        return ALU[self.op1](ALU[self.op0](elements[0], state), elements[1])
+
+    def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
+        return max(LEAST_CYCLES, 2 * dst.free)

@@ -1,0 +1,225 @@
+"""A finished kernel as plain values: buffers, rolled loops, and instructions on views of the buffers."""
+
+from collections.abc import Iterator, Mapping
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+from npu.dialects.nki.instruction import Instruction
+from npu.dialects.nki.tiles import HBM, PSUM, SBUF, Tile, banks_of
+from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.tensors import DType, Shape
+
+
+class Index(NamedTuple):
+    """A sum of multiples of loop variables and a constant, taken modulo `modulus` if that is not 0."""
+
+    terms: tuple[tuple[int, str], ...] = ()
+    constant: int = 0
+    modulus: int = 0
+
+    def plus(self, other: "Index") -> "Index":
+        return Index(self.terms + other.terms, self.constant + other.constant)
+
+    def times(self, factor: int) -> "Index":
+        return Index(tuple([(factor * multiple, name) for multiple, name in self.terms]), factor * self.constant)
+
+    def at(self, values: Mapping[str, int]) -> int:
+        total = self.constant
+        for multiple, name in self.terms:
+            total += multiple * values[name]
+        return total % self.modulus if self.modulus else total
+
+    def __str__(self) -> str:
+        parts = [name if multiple == 1 else f"{multiple} * {name}" for multiple, name in self.terms]
+        text = " + ".join(parts + [str(self.constant)] * (self.constant != 0 or not parts))
+        if not self.modulus:
+            return text
+        return f"({text}) % {self.modulus}" if " " in text else f"{text} % {self.modulus}"
+
+
+def number(value: int) -> Index:
+    return Index((), value)
+
+
+def variable(name: str) -> Index:
+    return Index(((1, name),))
+
+
+class Span(NamedTuple):
+    """`size` positions from `start`, `step` apart."""
+
+    start: Index
+    size: Index
+    step: int = 1
+
+
+class Buffer(NamedTuple):
+    """A tensor in HBM under some shape, or a tile on the chip, whose first axis lies on partitions."""
+
+    name: str
+    memory: str
+    shape: Shape
+    dtype: DType
+
+    @property
+    def partition_bytes(self) -> int:
+        return prod(self.shape[1:]) * self.dtype.itemsize
+
+    @property
+    def strides(self) -> Shape:
+        return tuple(prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+
+
+class View(NamedTuple):
+    """Two axes of a buffer are sliced, and the others are indexed."""
+
+    buffer: Buffer
+    indices: tuple[Index | Span, ...]
+
+    def extent(self, values: Mapping[str, int]) -> Tile:
+        """The operand's sizes when the loop variables have these values, which is all that its cost depends on."""
+        rows, columns = (x for x in self.indices if isinstance(x, Span))
+        count = columns.size.at(values)
+        adjacent = columns is self.indices[-1] and columns.step == 1
+        return Tile(self.buffer.memory, self.buffer.dtype, rows.size.at(values), count, count if adjacent else 1)
+
+    def tile(self, values: Mapping[str, int]) -> Tile:
+        """The same, with its position."""
+        tile, strides = self.extent(values), self.buffer.strides
+        if tile.memory == HBM:
+            return tile
+        first, *starts = ((x.start if isinstance(x, Span) else x).at(values) for x in self.indices)
+        offset = sum(start * size for start, size in zip(starts, strides[1:], strict=True))
+        _, stride = (size * x.step for x, size in zip(self.indices, strides, strict=True) if isinstance(x, Span))
+        return tile._replace(first_partition=first, offset=offset, levels=((stride, tile.free),))
+
+
+class Issue(NamedTuple):
+    instruction: Instruction
+    dst: View
+    operands: tuple[View | float, ...]
+    accumulate: str | None = None
+    """A loop in whose later rounds a matrix instruction adds to `dst`."""
+    row_sums: View | None = None
+    """Where an activation leaves the sums of its rows."""
+
+    @property
+    def reads(self) -> list[View]:
+        return [operand for operand in self.operands if isinstance(operand, View)]
+
+    @property
+    def writes(self) -> list[View]:
+        return [self.dst] if self.row_sums is None else [self.dst, self.row_sums]
+
+
+class Loop(NamedTuple):
+    """Goes over `extent` positions, `step` at a time. `name` counts rounds, and `size_name` is the round's share."""
+
+    name: str
+    extent: Index
+    step: int
+    body: tuple["Statement", ...]
+
+    @property
+    def size_name(self) -> str:
+        return size_name(self.name)
+
+    def rounds(self, values: Mapping[str, int]) -> int:
+        return -(-self.extent.at(values) // self.step)
+
+    def enter(self, values: Mapping[str, int], round_: int) -> dict[str, int]:
+        size = min(self.step, self.extent.at(values) - round_ * self.step)
+        return {**values, self.name: round_, self.size_name: size}
+
+
+def size_name(loop: str) -> str:
+    return f"{loop}_size"
+
+
+class Branch(NamedTuple):
+    """What happens in the first round of a loop, and what in the later ones."""
+
+    loop: str
+    first: tuple["Statement", ...]
+    later: tuple["Statement", ...]
+
+
+Statement: TypeAlias = Issue | Loop | Branch
+
+
+class Stage(NamedTuple):
+    """One loop nest. Its tiles live from its start to its end, and nothing stays on the chip after it."""
+
+    tensors: tuple[Buffer, ...]
+    """Its inputs and outputs, each under the shape that the stage gives it."""
+    sources: tuple[str, ...]
+    """The kernel's name for each of them."""
+    tiles: tuple[Buffer, ...]
+    body: tuple[Statement, ...]
+
+    @property
+    def sbuf_bytes(self) -> int:
+        return sum(tile.partition_bytes for tile in self.tiles if tile.memory == SBUF)
+
+    def banks(self, chip: TrainiumChip) -> int:
+        return sum(banks_of(chip, tile.partition_bytes) for tile in self.tiles if tile.memory == PSUM)
+
+
+class Kernel(NamedTuple):
+    arguments: tuple[Buffer, ...]
+    """The model's inputs, then its weights."""
+    tensors: tuple[Buffer, ...]
+    """What the kernel allocates in HBM."""
+    results: tuple[str, ...]
+    stages: tuple[Stage, ...]
+
+
+def statements_of(body: tuple[Statement, ...]) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, Loop):
+            yield from statements_of(statement.body)
+        elif isinstance(statement, Branch):
+            yield from statements_of(statement.first + statement.later)
+
+
+def views_of(body: tuple[Statement, ...]) -> Iterator[View]:
+    return (view for x in statements_of(body) if isinstance(x, Issue) for view in (*x.reads, *x.writes))
+
+
+def rename(body: tuple[Statement, ...], buffers: Mapping[Buffer, Buffer]) -> tuple[Statement, ...]:
+    def view(old: View) -> View:
+        return View(buffers.get(old.buffer, old.buffer), old.indices)
+
+    def statement(old: Statement) -> Statement:
+        if isinstance(old, Loop):
+            return old._replace(body=rename(old.body, buffers))
+        if isinstance(old, Branch):
+            return Branch(old.loop, rename(old.first, buffers), rename(old.later, buffers))
+        return old._replace(
+            dst=view(old.dst), operands=tuple(view(x) if isinstance(x, View) else x for x in old.operands)
+        )
+
+    return tuple(map(statement, body))
+
+
+def weighted_issues(body: tuple[Statement, ...], ends: bool = False) -> Iterator[tuple[Issue, Mapping[str, int], int]]:
+    """Each instruction in each kind of round, with the loop variables there and the number of such executions.
+
+    A first or last round is a kind of its own if it differs from the others, or if `ends` asks for it.
+    """
+    branching = {statement.loop for statement in statements_of(body) if isinstance(statement, Branch)}
+    pending: list[tuple[tuple[Statement, ...], Mapping[str, int], int]] = [(body, {}, 1)]
+    for block, values, count in pending:
+        for statement in block:
+            if isinstance(statement, Issue):
+                yield statement, values, count
+            elif isinstance(statement, Branch):
+                pending.append((statement.later if values[statement.loop] else statement.first, values, count))
+            elif (rounds := statement.rounds(values)) > 0:
+                kinds = {0: 1} if ends or statement.name in branching else {}
+                if ends or statement.extent.at(values) % statement.step:
+                    kinds[rounds - 1] = 1
+                if rounds > len(kinds):
+                    kinds[int(0 in kinds)] = rounds - len(kinds)
+                pending += [(statement.body, statement.enter(values, x), count * n) for x, n in kinds.items()]

@@ -1,0 +1,164 @@
+"""The `nugraph` dialect: equivalent variants of a computation, side by side in one block.
+
+    %y = nugraph.graph(%x, %w) -> (tensor<8x4xbf16>) matrix bf16 {
+    ^bb0(%a: tensor<8x6xf32>, %b: tensor<6x4xf32>):
+      ...
+      nugraph.variant %5
+      nugraph.variant %7 by ["div past matmul"]
+    }
+
+Variants share the ops that they have in common. The first is the program as it was written. Inside, every tensor
+is f32 and all but scalars have one rank: operands are widened and given leading axes on the way in, and results
+are rounded and reshaped on the way out. Matrix products round their operands to the `matrix` type.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from xdsl.dialects.builtin import ArrayAttr, LocationAttr, StringAttr
+from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove, NoTerminator
+
+from npu.dialects import nn
+from npu.dialects.ir import PlainOp, traits
+from npu.dialects.nn.operator import register
+from npu.dialects.syntax import parse_list, parse_operand, require
+from npu.dialects.tensors import F32, DType, Spec, dtype_of, is_float, spec_of, tensor_type
+
+
+@dataclass(frozen=True)
+class Marker(nn.Elementwise):
+    """Leaves its operand as it is, and says how it is to be computed."""
+
+    dialect = "nugraph"
+
+    def body(self, x: Any) -> Any:
+        return x
+
+
+@register
+@dataclass(frozen=True)
+class Spill(Marker):
+    """The value goes through HBM. Every other value stays in SBUF or PSUM."""
+
+    name = "spill"
+
+
+@register
+@dataclass(frozen=True)
+class Running(Marker):
+    """Sums may use this maximum before it is final, if each rise by `d` multiplies them by `exp(rate * d)`."""
+
+    name = "running"
+    rate: float
+
+
+class VariantOp(PlainOp):
+    """One way to the graph's results, with the steps that derived it."""
+
+    name = "nugraph.variant"
+
+    @classmethod
+    def of(cls, results: Sequence[SSAValue], steps: Sequence[str]) -> Self:
+        return cls.create(operands=results, properties={"steps": ArrayAttr(map(StringAttr, steps))})
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        steps: ArrayAttr[Attribute] = self.required("steps", ArrayAttr)
+        return tuple(step.data for step in steps if isinstance(step, StringAttr))
+
+    def verify_(self) -> None:
+        self.verify_shape(None, 0, ("steps",))
+        require(all(step.isprintable() for step in self.steps), "needs each step to be one line of text")
+        require(isinstance(self.parent_op(), GraphOp), "must be inside nugraph.graph")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        results = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_operand(parser))
+        return cls.of(
+            results, parse_list(parser, parser.parse_str_literal) if parser.parse_optional_keyword("by") else ()
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.operands, printer.print_ssa_value)
+        if self.steps:
+            printer.print_string(" by ")
+            printer.print_attribute(self.properties["steps"])
+
+
+class GraphOp(PlainOp):
+    name = "nugraph.graph"
+    traits = traits(IsolatedFromAbove(), NoTerminator())
+
+    @classmethod
+    def of(
+        cls, operands: Sequence[SSAValue], results: Sequence[Spec], matrix: DType, body: Block, at: LocationAttr | None
+    ) -> Self:
+        return cls.create(
+            operands=operands,
+            result_types=[tensor_type(spec) for spec in results],
+            properties={"matrix": tensor_type(Spec((), matrix)).element_type},
+            regions=[Region(body)],
+            location=at,
+        )
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    @property
+    def matrix(self) -> DType:
+        require("matrix" in self.properties, "needs the property 'matrix'")
+        return dtype_of(self.properties["matrix"])
+
+    @property
+    def variants(self) -> list[VariantOp]:
+        return [op for op in self.body.ops if isinstance(op, VariantOp)]
+
+    def verify_(self) -> None:
+        self.verify_shape(None, len(self.results), ("matrix",), regions=1)
+        require(len(self.regions[0].blocks) == 1 and self.variants, "must have one block, with at least one variant")
+        require(is_float(self.matrix), f"cannot multiply matrices of {self.matrix}")
+        _require_same_sizes("operands", self.operands, self.body.args)
+        for variant in self.variants:
+            _require_same_sizes("results", self.results, variant.operands)
+            require(variant.operand_types == self.variants[0].operand_types, "has variants of different shapes")
+        for op in self.body.ops:
+            require(isinstance(op, nn.ComputeOp | nn.ConstantOp | VariantOp), f"cannot hold '{op.name}'")
+            require(not isinstance(op, nn.ConstantOp) or op.spec.rank == 0, "takes constant tensors as operands")
+        specs = [spec_of(value.type) for value in self.body.args]
+        specs += [op.spec for op in self.body.ops if isinstance(op, nn.ComputeOp)]
+        require(all(spec.dtype == F32 for spec in specs), "holds only f32 tensors")
+        ranks = {spec.rank for spec in specs}
+        require(len(ranks) <= 1 and ranks.isdisjoint((0, 1)), "needs its tensors to have one rank, of 2 or more")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_operand(parser))
+        parser.parse_punctuation("->")
+        types = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
+        parser.parse_keyword("matrix")
+        properties = {"matrix": parser.parse_type()}
+        return cls.create(operands=operands, result_types=types, properties=properties, regions=[parser.parse_region()])
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_parens():
+            printer.print_list(self.operands, printer.print_ssa_value)
+        printer.print_string(" -> ")
+        with printer.in_parens():
+            printer.print_list(self.result_types, printer.print_attribute)
+        printer.print_string(f" matrix {self.properties['matrix']} ")
+        printer.print_region(self.regions[0])
+
+
+def _require_same_sizes(what: str, outside: Sequence[SSAValue], inside: Sequence[SSAValue]) -> None:
+    outer, inner = ([[n for n in spec_of(value.type).shape if n > 1] for value in side] for side in (outside, inside))
+    require(outer == inner, f"has {what} of shapes {outer} outside, but {inner} inside")
+
+
+def dialect() -> Dialect:
+    return Dialect("nugraph", [GraphOp, VariantOp, nn.op_class(Spill), nn.op_class(Running)])

@@ -1,0 +1,5 @@
+"""A matrix product."""
+
+
+def matmul(a, b):
+    return a @ b

@@ -1,0 +1,7 @@
+"""ReLU."""
+
+import numpy as np
+
+
+def relu(x):
+    return np.maximum(x, 0)

@@ -1,0 +1,11 @@
+"""RMSNorm with a gain."""
+
+import numpy as np
+
+
+def rms(x, eps=1e-6):
+    return x / np.sqrt(np.mean(x * x, axis=-1, keepdims=True) + eps)
+
+
+def rmsnorm(x, gamma):
+    return rms(x) * gamma

@@ -1,0 +1,7 @@
+"""SiLU."""
+
+import numpy as np
+
+
+def silu(x):
+    return x / (1 + np.exp(-x))

@@ -1,0 +1,119 @@
+"""`fuse-instructions`: synthesis again, with a few adjacent instructions as the goal and one as the answer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from npu.dialects import nki, nn
+from npu.dialects.nugraph import GraphOp
+from npu.dialects.target import target_of
+from npu.dialects.target.trainium import TrainiumChip
+from npu.passes.nki.loads import strain
+from npu.passes.nki.sketches import sequences
+from npu.passes.superopt.claims import holds
+from npu.passes.superopt.graph import Node, Variant, rewrite_graphs, substitute, transform, walk
+
+_MOST_MEMBERS, _MOST_INPUTS = 3, 3
+_MOST_MEMBERS_OF_ONE_INPUT = 10
+"""A function of one tensor, such as GELU, may be spelt out at length and still be one instruction."""
+_MOST_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class FuseInstructions(ModulePass):
+    """Merge adjacent instructions, and spread what remains over the Vector and Scalar engines."""
+
+    name = "fuse-instructions"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        chip = target_of(op, TrainiumChip)
+
+        def fuse(graph: GraphOp, variants: list[Variant]) -> Iterator[Variant]:
+            for variant in variants:
+                variant = _merge_arithmetic(Variant(transform(variant.results, _cancel), variant.steps), chip)
+                yield variant
+                # Transposing in DMA frees the Tensor engine but shortens the runs, so both ways stay.
+                loads = transform(variant.results, lambda node: _merge_into_load(node, chip))
+                yield Variant(loads, (*variant.steps, "dma_copy + nc_transpose = dma_transpose"))
+
+        rewrite_graphs(op, fuse)
+
+
+def _cancel(node: Node) -> Node:
+    """Two changes of layout that undo each other."""
+    if isinstance(node.operator, nki.NcTranspose) and isinstance(node.operands[0].operator, nki.NcTranspose):
+        (origin,) = node.operands[0].operands
+        return origin if holds(node, origin, [origin]) else node
+    return node
+
+
+def _merge_into_load(node: Node, chip: TrainiumChip) -> Node:
+    if isinstance(node.operator, nki.Transposing) and isinstance(node.operands[0].operator, nki.Transfer):
+        return next(iter(sequences(node, node.operands[0].operands, chip, 1)), node)
+    return node
+
+
+def _is_arithmetic(node: Node) -> bool:
+    operator = node.operator
+    return (
+        isinstance(operator, nki.Instruction)
+        and operator.kind is nn.Kind.MAP
+        and not isinstance(operator, nki.Transfer)
+    )
+
+
+def _merge_arithmetic(variant: Variant, chip: TrainiumChip) -> Variant:
+    """Take any replacement that lowers the strain, from the results backwards, until none does."""
+    for _ in range(_MOST_ROUNDS):
+        before = variant
+        for root in reversed(walk(variant.results)):
+            if (_is_arithmetic(root) or isinstance(root.operator, nki.RowFold)) and root in walk(variant.results):
+                best, least = variant, strain(variant.results, chip)
+                for new, steps in _replacements(root, chip):
+                    if (score := strain(results := substitute(variant.results, {root: new}), chip)) < least:
+                        best, least = Variant(results, variant.steps + steps), score
+                variant = best
+        if variant is before:
+            break
+    return variant
+
+
+@lru_cache(maxsize=1 << 12)
+def _replacements(root: Node, chip: TrainiumChip) -> list[tuple[Node, tuple[str, ...]]]:
+    found = []
+    for inputs in dict.fromkeys((*_small_cuts(root), *_single_cuts(root))):
+        members = [x.operator.name for x in walk([root], inputs) if x.operator and x not in inputs]
+        for new in sequences(root, inputs, chip, 1):
+            assert new.operator is not None
+            name = getattr(new.operator, "op", "") if new.operator.name.startswith("activation") else ""
+            step = f"{' + '.join(members)} = {new.operator.name}{f'({name})' if name else ''}"
+            found.append((new, (step,) * (len(members) > 1)))
+    return found
+
+
+def _small_cuts(root: Node) -> Iterator[tuple[Node, ...]]:
+    """The inputs of each group of a few instructions that ends in `root`. Columns stay out of wide groups."""
+    groups, width = [(root,)], root.space.extents[-1]
+    for group in groups:
+        inputs = tuple(
+            dict.fromkeys(x for member in group for x in member.operands if not x.is_scalar and x not in group)
+        )
+        if len(inputs) <= _MOST_INPUTS:
+            yield inputs
+        if len(group) < _MOST_MEMBERS:
+            groups += [(*group, x) for x in inputs if _is_arithmetic(x) and x.shape[-1] == width]
+
+
+def _single_cuts(root: Node) -> Iterator[tuple[Node, ...]]:
+    """Each tensor that `root` is an elementwise function of, alone."""
+    nearby = [root]
+    for node in nearby:
+        if _is_arithmetic(node) and len(nearby) <= _MOST_MEMBERS_OF_ONE_INPUT:
+            nearby += [x for x in dict.fromkeys(node.operands) if not x.is_scalar and x not in nearby]
+    for origin in nearby[1:]:
+        if all(x is origin or x.is_scalar or _is_arithmetic(x) for x in walk([root], [origin])):
+            yield (origin,)

@@ -1,0 +1,78 @@
+"""`fuse-nodes`: decide which values stay in SBUF and PSUM, by marking the others as spilled."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from npu.dialects import nki, nn
+from npu.dialects.nugraph import GraphOp, Marker
+from npu.passes.nki.nests import bind, is_computed, nests_of, spilled
+from npu.passes.superopt.graph import Node, Variant, rewrite_graphs, transform, users, walk
+
+
+@dataclass(frozen=True)
+class FuseNodes(ModulePass):
+    """Fuse each variant as far as loops allow, and also cut between its matrix products."""
+
+    name = "fuse-nodes"
+
+    fuse: bool = True
+    """Without it, every instruction gets a loop nest of its own."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite_graphs(op, self._partitions)
+
+    def _partitions(self, graph: GraphOp, variants: list[Variant]) -> Iterator[Variant]:
+        for variant in variants if self.fuse else ():
+            for steps, is_cut in ((), lambda node: False), (("cut between products",), _feeds_product(variant)):
+                results = _cut(variant, is_cut)
+                if nests_of(results):
+                    yield Variant(results, variant.steps + steps)
+        # This needs the least room, so something always fits.
+        for variant in variants[:1] if self.fuse else variants:
+            yield Variant(_cut(variant, _is_instruction), (*variant.steps, "no fusion"))
+
+
+def _is_instruction(node: Node) -> bool:
+    assert node.operator is not None
+    return node.operator.kind is not nn.Kind.VIEW and not isinstance(node.operator, Marker)
+
+
+def _feeds_product(variant: Variant) -> Callable[[Node], bool]:
+    """Picks the values that come from one matrix product and go into another."""
+    table = users(variant.results)
+
+    def feeds(node: Node) -> bool:
+        return any(isinstance(x.operator, nki.NcMatmul) or (not _is_instruction(x) and feeds(x)) for x in table[node])
+
+    return lambda node: (
+        _is_instruction(node) and feeds(node) and any(isinstance(x.operator, nki.NcMatmul) for x in walk([node]))
+    )
+
+
+def _cut(variant: Variant, is_cut: Callable[[Node], bool]) -> tuple[Node, ...]:
+    """Spill the chosen nodes, and whatever else it takes for each remaining piece to be one loop nest."""
+    originals = iter(walk(variant.results))
+
+    def place(node: Node) -> Node:
+        original = next(originals)
+        if node.is_scalar or not is_computed(node):
+            return node
+        node = _bindable(node)
+        return spilled(node) if is_cut(original) else node
+
+    return transform(variant.results, place)
+
+
+def _bindable(node: Node) -> Node:
+    """The node with as few of its operands spilled as let it share a nest with the others."""
+    candidates = [x for x in dict.fromkeys(node.operands) if not x.is_scalar and is_computed(x)]
+    for count in range(len(candidates)):
+        for chosen in combinations(reversed(candidates), count):
+            if bind((trial := node.with_operands(spilled(x) if x in chosen else x for x in node.operands),)):
+                return trial
+    return node.with_operands(spilled(x) if x in candidates else x for x in node.operands)

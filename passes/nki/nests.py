@@ -1,0 +1,256 @@
+"""A group of instructions in index notation: what one loop nest computes, before any sizes are chosen.
+
+Transposes vanish here, since they only rename axes. One axis lies on partitions, each value has at most one other
+axis that runs along the free dimension, and any remaining axes are plain loops around everything.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from npu.dialects import nki, nn
+from npu.dialects.nugraph import Running, Spill
+from npu.passes.superopt.graph import Node, apply, walk
+from npu.passes.superopt.patterns import Ties
+
+_PARTITIONS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    extent: int
+
+
+Axes = tuple[Axis | None, ...]
+"""An axis for each position of a shape. One of size 1 is `None`."""
+
+
+@dataclass(eq=False)
+class Value:
+    operator: nn.Operator
+    """For a tensor in HBM, the instruction that loads it."""
+    operands: tuple["Value | float", ...]
+    axes: Axes
+    column: Axis | None = None
+    over: Axis | None = None
+    """The axis that it folds."""
+    tensor: Node | None = None
+    """The input or spilled node that it is read from."""
+
+    @cached_property
+    def inputs(self) -> list["Value"]:
+        return [operand for operand in self.operands if isinstance(operand, Value)]
+
+    @cached_property
+    def cone(self) -> dict["Value", None]:
+        """Everything that it is made from, each after its own inputs, and itself."""
+        return dict.fromkeys([*(value for each in self.inputs for value in each.cone), self])
+
+
+class Output(NamedTuple):
+    root: Node
+    value: Value
+    axes: Axes
+
+
+@dataclass(eq=False)
+class Nest:
+    outputs: list[Output]
+    values: list[Value]
+    batch: list[Axis]
+    rows: Axis | None
+    columns: list[Axis]
+    users: dict[Value, list[Value]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.users = {value: [x for x in self.values if value in x.inputs] for value in self.values}
+
+
+def _is_stored(node: Node) -> bool:
+    return node.operator is None or isinstance(node.operator, Spill)
+
+
+def _is_view(node: Node) -> bool:
+    return isinstance(node.operator, nki.Transfer) or (node.operator is not None and node.operator.kind is nn.Kind.VIEW)
+
+
+class _Use(NamedTuple):
+    """A node seen through views: `keys` names the axis at each of its own positions."""
+
+    node: Node
+    keys: tuple[Hashable, ...]
+    by_dma: bool = False
+
+
+def _through(node: Node, keys: Sequence[Hashable]) -> _Use:
+    by_dma = False
+    while _is_view(node):
+        by_dma |= isinstance(node.operator, nki.DmaTranspose)
+        keys, node = [None if a.axis is None else keys[a.axis] for a in node.space.maps[0]], node.operands[0]
+    return _Use(node, tuple(key if size > 1 else None for key, size in zip(keys, node.shape, strict=True)), by_dma)
+
+
+def _own_keys(node: Node) -> list[Hashable]:
+    return [(node, axis) if size > 1 else None for axis, size in enumerate(node.space.extents)]
+
+
+@lru_cache(maxsize=1 << 12)
+def bind(roots: tuple[Node, ...]) -> Nest | None:
+    """The nest that computes and stores these nodes from what is in HBM, if one nest can."""
+    stored = [root.operands[0] if isinstance(root.operator, Spill) else root for root in roots]
+    ends = [_through(x, [("root", i, axis) for axis in range(len(x.shape))]) for i, x in enumerate(stored)]
+    stops = [node for node in walk(stored) if _is_stored(node)]
+    computed = [node for node in walk(stored, stops) if not (_is_stored(node) or _is_view(node))]
+    uses = {
+        node: [
+            _through(x, [None if a.axis is None else _own_keys(node)[a.axis] for a in accesses])
+            for x, accesses in zip(node.operands, node.space.maps, strict=True)
+        ]
+        for node in computed
+    }
+    every = [use for group in (*uses.values(), ends) for use in group if not use.node.is_scalar]
+    ties = Ties()
+    for use in every:
+        if not _is_stored(use.node):
+            _tie(ties, _own_keys(use.node), use.keys)
+    # Two reads of one tensor share their axes if they can, so that it is loaded once.
+    first: dict[Node, _Use] = {}
+    pairs = [(first.setdefault(use.node, use), use) for use in every if _is_stored(use.node)]
+    hopeful = ties.copy()
+    for a, b in pairs:
+        _tie(hopeful, a.keys, b.keys)
+    if nest := _Binder(hopeful).nest(roots, uses, ends):
+        return nest
+    nest = _Binder(ties).nest(roots, uses, ends)
+    for a, b in pairs:
+        _tie(trial := ties.copy(), a.keys, b.keys)
+        if a is not b and (better := _Binder(trial).nest(roots, uses, ends)):
+            nest, ties = better, trial
+    return nest
+
+
+def _tie(ties: Ties, first: Iterable[Hashable], second: Iterable[Hashable]) -> None:
+    for a, b in zip(first, second, strict=False):
+        if a is not None and b is not None:
+            ties.tie(a, b)
+
+
+class _Binder:
+    def __init__(self, ties: Ties) -> None:
+        self.ties = ties
+        self.axes: dict[Hashable, Axis] = {}
+        self.values: dict[Hashable, Value] = {}
+
+    def _axes(self, keys: Sequence[Hashable], extents: Sequence[int]) -> Axes:
+        found = [None if key is None else self.ties.find(key) for key in keys]
+        return tuple(x and self.axes.setdefault(x, Axis(n)) for x, n in zip(found, extents, strict=True))  # type: ignore[misc]
+
+    def _value(self, use: _Use) -> Value:
+        if not _is_stored(use.node):
+            return self.values[use.node]
+        axes = self._axes(use.keys, use.node.shape)
+        load = nki.DmaTranspose() if use.by_dma else nki.DmaCopy()
+        return self.values.setdefault((use.node, axes, load), Value(load, (), axes, tensor=use.node))
+
+    def _add(self, node: Node, uses: list[_Use]) -> None:
+        operator, rank = node.operator, len(node.shape)
+        assert operator is not None
+        space = self._axes(_own_keys(node), node.space.extents)
+        operands = tuple(self._value(use) if use.node.value is None else use.node.value for use in uses)
+        if isinstance(operator, nki.ActivationReduce):
+            activation, axes = nki.Activation(operator.op), (*space[: rank - 1], space[-1])
+            operands = (self.values.setdefault((activation, operands), Value(activation, operands, axes, axes[-1])),)
+        elif isinstance(operator, nki.NcMatmul):
+            stationary = self._value(uses[0])
+            turned = Value(nki.NcTranspose(), (stationary,), stationary.axes, space[-1])
+            operands = (self.values.setdefault((stationary, space[-1]), turned), operands[1])
+        value = Value(operator, operands, space[:rank], space[rank - 1], space[-1] if len(space) > rank else None)
+        self.values[node] = self.values.setdefault((operator, operands), value)
+
+    def nest(self, roots: Sequence[Node], uses: dict[Node, list[_Use]], ends: Sequence[_Use]) -> Nest | None:
+        for node, operands in uses.items():
+            self._add(node, operands)
+        outputs = []
+        for i, (root, end) in enumerate(zip(roots, ends, strict=True)):
+            keys = [("root", i, axis) if size > 1 else None for axis, size in enumerate(root.shape)]
+            outputs.append(Output(root, self._value(end), self._axes(keys, root.shape)))
+        return _arrange(outputs, list(dict.fromkeys(value for output in outputs for value in output.value.cone)))
+
+
+def _present(axes: Iterable[Axis | None]) -> list[Axis]:
+    return [axis for axis in axes if axis is not None]
+
+
+def _arrange(outputs: list[Output], values: list[Value]) -> Nest | None:
+    """Give each axis its role, or find that the values disagree."""
+    spaces = [_present((*value.axes, value.over)) for value in values]
+    if any(len(set(space)) < len(space) for space in spaces):
+        return None
+    copied = [output.axes[-1] for output in outputs if output.value.tensor]
+    columns = list(dict.fromkeys(_present([*copied, *(x for v in values for x in (v.column, v.over))])))
+    outer = list(dict.fromkeys(x for output in outputs for x in _present(output.axes) if x not in columns))
+    products = [value for value in values if isinstance(value.operator, nki.NcMatmul)]
+    moving = [value.inputs[1] for value in products]
+    usable = [x for x in outer if all(x in v.inputs[0].axes and x not in v.inputs[1].axes for v in products)]
+    rows = max(reversed(usable), key=lambda axis: min(axis.extent, _PARTITIONS), default=None)
+    if any(value.tensor is None for value in moving) or any(x not in o.axes for o in outputs for x in outer):
+        return None
+    for value in values:
+        own = [axis for axis in _present(value.axes) if axis in columns]
+        if value.tensor and len(own) == 1:
+            value.column = own[0]
+        only_moves = all(value not in user.inputs or (user in products and value is user.inputs[1]) for user in values)
+        is_moving = value in moving and only_moves and all(output.value is not value for output in outputs)
+        if own != _present([value.column]) and not is_moving:
+            return None
+        if value.over is None and any(x.column not in (None, value.column) for x in value.inputs):
+            return None
+    return Nest(outputs, values, [axis for axis in outer if axis is not rows], rows, columns)
+
+
+def spilled(node: Node) -> Node:
+    return apply(Spill(), node)
+
+
+def is_computed(node: Node) -> bool:
+    """Whether it is more than a view of something in HBM, or a number."""
+    return not _is_stored(_through(node, [None] * len(node.shape)).node)
+
+
+def nests_of(results: Sequence[Node]) -> list[tuple[Node, ...]] | None:
+    """The nodes that go to HBM, grouped by nest, in an order that can run.
+
+    Independent nodes share a nest when they read something in common, and can be arranged together.
+    """
+    roots = list(dict.fromkeys(x for x in walk(results) if x in results or isinstance(x.operator, Spill)))
+    groups: list[tuple[Node, ...]] = []
+    for root in roots:
+        if (alone := bind((root,))) is None:
+            return None
+        reads = {value.tensor for value in alone.values if value.tensor}
+        for index in reversed(range(len(groups))):
+            if reads.intersection(groups[index]):
+                groups.append((root,))
+                break
+            theirs = bind(groups[index])
+            if theirs and any(value.tensor in reads for value in theirs.values) and bind((*groups[index], root)):
+                groups[index] += (root,)
+                break
+        else:
+            groups.append((root,))
+    return groups
+
+
+def running_sums(nest: Nest, marker: Value) -> list[Value] | None:
+    """The folds that depend on a running maximum, if nothing else of the nest's does."""
+    assert isinstance(marker.operator, Running)
+    pending, sums = [marker], []
+    for value in pending:
+        if any(output.value is value for output in nest.outputs):
+            return None
+        for user in nest.users[value]:
+            if user not in (*pending, *sums):
+                (pending if user.over is None else sums).append(user)
+    over = marker.inputs[0].over
+    return sums if over and all(total.over is over for total in sums) else None

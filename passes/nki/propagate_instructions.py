@@ -1,0 +1,31 @@
+"""`propagate-instructions`: the second round of propagation, in which the things that move are instructions."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from npu.dialects import nki
+from npu.dialects.target import target_of
+from npu.dialects.target.trainium import TrainiumChip
+from npu.passes.nki.sketches import is_legal
+from npu.passes.superopt.graph import Node
+from npu.passes.superopt.propagate_operators import PropagateOperators, propagate
+
+
+@dataclass(frozen=True)
+class PropagateInstructions(PropagateOperators):
+    """Add the variants that proved moves of instructions lead to, where the operands still suit the chip."""
+
+    name = "propagate-instructions"
+
+    explore: int = 24
+    keep: int = 2
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        chip = target_of(op, TrainiumChip)
+        propagate(op, self, _is_movable, lambda node: is_legal(node, chip))
+
+
+def _is_movable(node: Node) -> bool:
+    return isinstance(node.operator, nki.Instruction) and not isinstance(node.operator, nki.Transfer)

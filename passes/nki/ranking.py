@@ -1,0 +1,135 @@
+"""Ranks the variants of a nuGraph, each under its best schedules."""
+
+from collections.abc import Hashable, Sequence
+from math import prod
+from typing import NamedTuple
+
+from xdsl.utils.exceptions import VerifyException
+
+from npu.dialects import nki
+from npu.dialects.ir import OpError
+from npu.dialects.nki.program import Stage
+from npu.dialects.nki.tiles import check_capacity
+from npu.dialects.nugraph import GraphOp, Spill
+from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.tensors import F32, Spec
+from npu.passes.nki.assembly import Memory
+from npu.passes.nki.loads import issued
+from npu.passes.nki.nests import bind, nests_of
+from npu.passes.nki.tiling import Candidate, Tiler, with_ports
+from npu.passes.nki.transfers import Problem
+from npu.passes.nki.windows import Window
+from npu.passes.superopt.graph import Node, Variant, read_variants, source, walk
+
+_WITHIN_REACH = 1.15
+"""A variant whose rough estimate is this much above the best time so far is not searched."""
+
+
+class Job(NamedTuple):
+    """One nest of a variant. Equal nests share a tiler, whose tensors `names` maps to this one's."""
+
+    tiler: Tiler
+    names: dict[str, str]
+
+
+class Plan(NamedTuple):
+    variant: Variant
+    jobs: tuple[Job, ...]
+    candidates: tuple[Candidate, ...]
+
+    @property
+    def time_ns(self) -> float:
+        return sum(candidate.time_ns for candidate in self.candidates)
+
+    def stages(self) -> list[Stage]:
+        return [with_ports(x.stage, job.names) for job, x in zip(self.jobs, self.candidates, strict=True)]
+
+
+class Ranker:
+    def __init__(self, chip: TrainiumChip, memory: Memory, searched: int, columns: int | None) -> None:
+        self.chip, self.memory, self.searched, self.columns = chip, memory, searched, columns
+        self.tilers: dict[Hashable, Tiler] = {}
+        self._spills: dict[tuple[GraphOp, Node], Window] = {}
+
+    def plans(self, graph: GraphOp) -> list[Plan]:
+        """Those that fit the chip, fastest first."""
+        options = [(variant, self._jobs(graph, variant)) for variant in read_variants(graph)]
+        plans: list[Plan] = []
+        for rank, (variant, jobs) in enumerate(sorted(options, key=lambda option: _rough(option[1]))):
+            if plans and (rank >= self.searched or _rough(jobs) > _WITHIN_REACH * min(x.time_ns for x in plans)):
+                break
+            best = tuple(job.tiler.best for job in jobs)
+            if not any(candidate.overflow for candidate in best):
+                slowest = max(range(len(jobs)), key=lambda index: best[index].time_ns)
+                others = jobs[slowest].tiler.timed()
+                plans += [Plan(variant, jobs, (*best[:slowest], x, *best[slowest + 1 :])) for x in others]
+        if not plans:
+            self._explain(graph, [max((job.tiler.best for job in jobs), key=_overflow) for _, jobs in options])
+        return sorted(plans, key=lambda plan: plan.time_ns)
+
+    def _explain(self, graph: GraphOp, failures: Sequence[Candidate]) -> None:
+        stage = min(failures, key=_overflow).stage
+        try:
+            check_capacity(self.chip, stage.sbuf_bytes, stage.banks(self.chip))
+        except VerifyException as error:
+            raise OpError(graph, f"no candidate fits: in the smallest, {error}") from None
+
+    def _jobs(self, graph: GraphOp, variant: Variant) -> tuple[Job, ...]:
+        lowered = any(isinstance(node.operator, nki.Instruction) for node in walk(variant.results))
+        if not lowered or (groups := nests_of(variant.results)) is None:
+            raise OpError(graph, "a variant is not made of loop nests; run synthesize-isa and fuse-nodes first")
+        writes: dict[Node, list[Window]] = {}
+        for node, result in zip(variant.results, graph.results, strict=True):
+            writes.setdefault(node, []).append(self.memory.window(result))
+        for node in walk(variant.results):
+            if isinstance(node.operator, Spill) and node not in writes:
+                if (graph, node) not in self._spills:
+                    self._spills[graph, node] = self.memory.allocate("spill", Spec(node.shape, F32))
+                writes[node] = [self._spills[graph, node]]
+        reads = {node: windows[0] for node, windows in writes.items()}
+        for argument, operand in zip(graph.body.args, graph.operands, strict=True):
+            reads[source(argument.index, argument.type.get_shape())] = self.memory.window(operand)  # type: ignore[attr-defined]
+        return tuple(self._job(graph, roots, reads, writes) for roots in groups)
+
+    def _job(
+        self, graph: GraphOp, roots: tuple[Node, ...], reads: dict[Node, Window], writes: dict[Node, list[Window]]
+    ) -> Job:
+        nest = bind(roots)
+        assert nest is not None
+        reads = {value.tensor: reads[value.tensor] for value in nest.values if value.tensor is not None}
+        problem = Problem(nest, reads, {root: writes[root] for root in roots}, graph.matrix, self.chip)
+        names = problem.names()
+        key = (
+            roots,
+            graph.matrix,
+            *(window._replace(name=str(names.index(window.name))) for window in problem.windows()),
+        )
+        tiler = self.tilers.setdefault(key, Tiler(problem, self.columns))
+        return Job(tiler, dict(zip(tiler.problem.names(), names, strict=True)))
+
+
+def _overflow(candidate: Candidate) -> float:
+    return candidate.overflow
+
+
+def _rough(jobs: Sequence[Job]) -> float:
+    return sum(job.tiler.rough for job in jobs)
+
+
+class Work(NamedTuple):
+    """What no schedule of a graph can avoid, each the least over its variants."""
+
+    macs: int
+    tensor_ns: float
+    elementwise_ns: float
+    """At one element for each lane in each cycle, shared ideally between Vector and Scalar."""
+
+
+def least_work(graph: GraphOp, chip: TrainiumChip) -> Work:
+    variants = read_variants(graph)
+    products = [[x for x in walk(variant.results) if isinstance(x.operator, nki.NcMatmul)] for variant in variants]
+    macs = min(sum(prod(node.space.extents) for node in nodes) for nodes in products)
+    elements = min(sum(prod(node.space.extents) for node in issued(variant.results)) for variant in variants)
+    cycles = macs / chip.partitions**2 * nki.NcMatmul.passes(graph.matrix)
+    lanes_per_ns = chip.partitions * (1 / chip.cycle_ns("vector") + 1 / chip.cycle_ns("scalar"))
+    return Work(macs, cycles * chip.cycle_ns("tensor"), elements / lanes_per_ns)

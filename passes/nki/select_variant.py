@@ -1,0 +1,132 @@
+"""`select-variant`: tile the variants of each nuGraph, rank them by modelled time, and write the best as loops."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf, prod
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.passes import ModulePass
+
+from npu.dialects import facts, nn
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import OpError, entry
+from npu.dialects.nki import KernelOp
+from npu.dialects.nki.instruction import QUEUES
+from npu.dialects.nki.program import Kernel
+from npu.dialects.nki.syntax import kernel_id
+from npu.dialects.nugraph import GraphOp
+from npu.dialects.target import target_of
+from npu.dialects.target.trainium import TrainiumChip
+from npu.passes.nki.assembly import Memory
+from npu.passes.nki.ranking import Plan, Ranker, least_work
+
+_SEARCHED_BY_EFFORT = (1, 2, 8)
+"""How many variants of a graph get a full search of their schedules."""
+_MOST_GRAPHS_WITH_RIVALS = 4
+_NS = 1e-9
+
+
+@dataclass(frozen=True)
+class SelectVariant(ModulePass):
+    """Replace the nuGraphs with the fastest kernel that fits. The next few become functions of their own."""
+
+    name = "select-variant"
+
+    effort: int = 1
+    rivals: int = 3
+    """How many runners-up to keep."""
+    times: str = ""
+    """Times from a device, as `ID:SECONDS` with slashes between. A measured candidate beats any that is not."""
+    columns: int | None = None
+    """Force this many columns into each block."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        chip, function = target_of(op, TrainiumChip), entry(op)
+        if self.effort not in range(len(_SEARCHED_BY_EFFORT)) or self.rivals < 0 or (self.columns or 1) < 1:
+            raise NpuError("select-variant takes an effort of 0, 1 or 2, and no negative counts")
+        graphs = [graph for graph in function.body.block.ops if isinstance(graph, GraphOp)]
+        memory = Memory(function)
+        ranker = Ranker(chip, memory, _SEARCHED_BY_EFFORT[self.effort], self._columns(chip))
+        ranked = [ranker.plans(graph) for graph in graphs]
+        kernels: dict[Kernel, list[Plan]] = {}
+        for rank in range(1 + self.rivals * (len(graphs) <= _MOST_GRAPHS_WITH_RIVALS)):
+            plans = [each[min(rank, len(each) - 1)] for each in ranked]
+            kernels.setdefault(memory.kernel([stage for plan in plans for stage in plan.stages()]), plans)
+        measured = self._measured(function, [kernel_id(kernel) for kernel in kernels])
+        order = sorted(kernels, key=lambda kernel: measured.get(kernel_id(kernel), inf))
+        facts.record(op, "candidates", [_describe(kernel, kernels[kernel], measured) for kernel in order])
+        facts.record(op, "search", _search_facts(graphs, ranker, order[0]))
+        _replace_body(function, memory, order[0])
+        for rank, kernel in enumerate(order[1:], 1):
+            op.body.block.add_op(_rival(function, kernel, rank))
+
+    def _columns(self, chip: TrainiumChip) -> int | None:
+        """Blocks start at whole tiles."""
+        return self.columns and -(-self.columns // chip.partitions) * chip.partitions
+
+    def _measured(self, function: FuncOp, known: Sequence[str]) -> dict[str, float]:
+        try:
+            times = {name: float(time) for name, time in (pair.split(":") for pair in self.times.split("/") if pair)}
+        except ValueError:
+            raise NpuError(f"times must look like 0123456789ab:1.5e-3/..., not {self.times!r}") from None
+        for name, seconds in times.items():
+            if name not in known or not 0 < seconds < inf:
+                cause = f"{seconds} s for {name} is no time of one of this kernel's candidates ({', '.join(known)})"
+                raise OpError(function, f"{cause}; measure again with the same shapes, chip and options")
+        return times
+
+
+def _describe(kernel: Kernel, plans: Sequence[Plan], measured: dict[str, float]) -> dict[str, Any]:
+    usages = [candidate.usage for plan in plans for candidate in plan.candidates]
+    name = kernel_id(kernel)
+    return {
+        "id": name,
+        "modelled_s": _rounded(sum(plan.time_ns for plan in plans)),
+        "busy_s": {queue: _rounded(sum(usage.busy_ns[queue] for usage in usages)) for queue in QUEUES},
+        "instructions": sum(usage.instructions for usage in usages),
+        "rewrites": list(dict.fromkeys(step for plan in plans for step in plan.variant.steps)),
+        **({"measured_s": measured[name]} if name in measured else {}),
+    }
+
+
+def _rounded(nanoseconds: float) -> float:
+    return float(f"{nanoseconds * _NS:.6g}")
+
+
+def _search_facts(graphs: Sequence[GraphOp], ranker: Ranker, kernel: Kernel) -> dict[str, Any]:
+    chip, works = ranker.chip, [least_work(graph, ranker.chip) for graph in graphs]
+    used = {name for stage in kernel.stages for name in stage.sources}
+    ports = [x for x in kernel.arguments if x.name in used] + [x for x in kernel.tensors if x.name in kernel.results]
+    compulsory = sum(prod(buffer.shape) * buffer.dtype.itemsize for buffer in ports)
+    return {
+        "variants": sum(len(graph.variants) for graph in graphs),
+        "tried": sum(len(tiler.tried) for tiler in ranker.tilers.values()),
+        "timed": sum(len(tiler.timed()) for tiler in ranker.tilers.values()),
+        "macs": sum(work.macs for work in works),
+        "compulsory_bytes": compulsory,
+        "bounds_s": {
+            "dma": _rounded(compulsory / (chip.dma_engines * chip.dma_engine_bytes_per_ns)),
+            "tensor": _rounded(sum(work.tensor_ns for work in works)),
+            "elementwise": _rounded(sum(work.elementwise_ns for work in works)),
+        },
+    }
+
+
+def _replace_body(function: FuncOp, memory: Memory, kernel: Kernel) -> None:
+    block = function.body.block
+    for old in list(block.ops)[::-1]:
+        if not isinstance(old, nn.ConstantOp):
+            block.erase_op(old)
+    block.add_op(call := KernelOp.of(kernel, list(memory.operands.values())))
+    block.add_op(ReturnOp(*call.results))
+
+
+def _rival(function: FuncOp, kernel: Kernel, rank: int) -> FuncOp:
+    rival = function.clone()
+    rival.sym_name = StringAttr(f"rival{rank}")
+    call = next(op for op in rival.body.block.ops if isinstance(op, KernelOp))
+    call.properties = KernelOp.of(kernel, ()).properties
+    return rival

@@ -1,0 +1,210 @@
+"""Finds instruction sequences that equal a piece of a graph, from the instructions' own definitions.
+
+Candidates are enumerated bottom up and compared on a sample. Those that pass go to the prover.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.utils.exceptions import VerifyException
+
+from npu.dialects import nki, nn
+from npu.dialects.nki.instruction import COLUMN, CONSTANT, FILLED, FULL, Slot
+from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.tensors import F32, Array
+from npu.passes.superopt.claims import holds, sample
+from npu.passes.superopt.graph import Node, apply, evaluate, number, walk
+from npu.passes.superopt.patterns import generalize
+
+_POINTS = 16
+"""How many elements of each of two samples make a fingerprint."""
+_MAGNITUDES = (1.0, 3.0)
+_TOLERANCE = 2e-4
+_MOST_ATTEMPTS = 6
+"""For each instruction, how many matches on the sample go to the prover."""
+
+
+def sequences(root: Node, inputs: Sequence[Node], chip: TrainiumChip, length: int) -> list[Node]:
+    """The shortest proved ways to compute `root` from `inputs`: one for each instruction that can end one."""
+    pattern = generalize([root], inputs)
+    found = _search(pattern.results[0], chip, length, tuple(nki.instruction_classes().values()))
+    return [pattern.instantiate(node) for node in found]
+
+
+def kinds_of(operand: Node, width: int) -> tuple[str, ...]:
+    """The slots that an operand can fill in an instruction of this many columns."""
+    if operand.is_scalar:
+        return CONSTANT, FILLED
+    return (*[FULL] * (operand.shape[-1] == width), *[COLUMN] * (operand.shape[-1] == 1))
+
+
+def is_legal(node: Node, chip: TrainiumChip) -> bool:
+    """Whether an instruction's operands suit its slots."""
+    if not isinstance(node.operator, nki.Instruction) or isinstance(node.operator, nki.NcMatmul | nki.Transposing):
+        return True
+    width = node.space.extents[-1]
+    return all(_fits(slot, x, width) for slot, x in zip(node.operator.slots(chip), node.operands, strict=False))
+
+
+def _fits(slot: Slot, operand: Node, width: int) -> bool:
+    is_default = slot.default is not None and operand.value == slot.default
+    return is_default or any(kind in slot.kinds for kind in kinds_of(operand, width))
+
+
+@cache
+def _search(goal: Node, chip: TrainiumChip, length: int, classes: tuple[type[nki.Instruction], ...]) -> list[Node]:
+    forms = [form for cls in classes if cls.name in chip.instructions for form in cls.forms(chip)]
+    with np.errstate(all="ignore"):
+        if (
+            goal.operator is not None
+            and goal.operator.kind is nn.Kind.MAP
+            and not isinstance(goal.operator, nki.Transfer)
+        ):
+            maps = [form for form in forms if form.kind is nn.Kind.MAP and not isinstance(form, nki.Transfer)]
+            return _Elementwise(goal, chip, maps).search(length)
+        return _proved(goal, _structured(goal, chip, forms))
+
+
+def _proved(goal: Node, candidates: Iterator[Node]) -> list[Node]:
+    found: dict[type, Node] = {}
+    attempts: dict[type, int] = {}
+    for candidate in candidates:
+        kind = type(candidate.operator)
+        attempts[kind] = attempts.get(kind, 0) + 1
+        if kind not in found and attempts[kind] <= _MOST_ATTEMPTS and holds(goal, candidate):
+            found[kind] = candidate
+    return list(found.values())
+
+
+def _leaves(goal: Node) -> list[Node]:
+    """The inputs, their negated columns, and the numbers that the compiler can work out from the goal's."""
+    nodes = walk([goal])
+    tensors = [node for node in nodes if node.index is not None and not node.is_scalar]
+    given = [node for node in nodes if node.is_scalar and not node.operands and node.value not in (0, 1, -1)]
+    derived = [apply(nn.Neg(), x) for x in given] + [apply(nn.Div(), number(1), x) for x in given]
+    derived += [apply(nn.Mul(), a, b) for i, a in enumerate(given) for b in given[:i]]
+    negated = [apply(nki.TensorScalar("multiply"), x, number(-1)) for x in tensors if x.shape[-1] == 1]
+    if all(x.shape[-1] == 1 for x in tensors):
+        negated = []
+    return list(dict.fromkeys([*tensors, number(1), number(0), *given, number(-1), *derived, *negated]))
+
+
+def _structured(goal: Node, chip: TrainiumChip, forms: Sequence[nki.Instruction]) -> Iterator[Node]:
+    """One fold, scan or change of layout. The operands of a product may each be transposed first."""
+    leaves = _leaves(goal)
+    inputs = [node for node in walk([goal]) if node.index is not None]
+    arrays = sample(inputs)
+    expected = evaluate(goal, arrays)
+    loads = any(isinstance(node.operator, nki.Transfer) for node in walk([goal]))
+    layouts = [form for form in forms if form.kind is nn.Kind.VIEW and not isinstance(form, nki.Transfer)]
+    tensors = [x for x in inputs if not x.is_scalar]
+    pool = leaves + [apply(layout, x) for layout in layouts for x in tensors]
+    values = {node: evaluate(node, arrays) for node in pool}
+    for form in forms:
+        if isinstance(form, nki.Transfer) != loads or (form.kind is not goal.operator.kind and not loads):  # type: ignore[union-attr]
+            continue
+        if isinstance(form, nn.Scan) != isinstance(goal.operator, nn.Scan):
+            continue
+        form = replace(form, axis=len(goal.shape) - 1) if isinstance(form, nn.Scan) else form
+        is_product = isinstance(form, nki.NcMatmul)
+        width = goal.space.extents[-1]
+        choices = [
+            [x for x in pool if not x.is_scalar]
+            if is_product
+            else tensors
+            if loads or form in layouts
+            else [x for x in leaves if _fits(slot, x, width)]
+            for slot in form.slots(chip)[: max(form.arity)]
+        ]
+        for operands in product(*choices):
+            try:
+                node = apply(form, *operands)
+            except VerifyException:
+                continue
+            if node.shape == goal.shape and _close(form.compute(*map(values.__getitem__, operands)), expected).all():
+                yield node
+
+
+def _close(got: Array, expected: Array) -> Array:
+    return np.asarray((np.abs(got - expected) <= _TOLERANCE * (np.abs(expected) + 0.01)) | ~np.isfinite(expected))
+
+
+class _Term(NamedTuple):
+    build: Callable[[], Node]
+    like: Node
+    """A leaf that fills the same slots."""
+    prints: Array
+
+
+class _Elementwise:
+    """Chains of elementwise instructions. Each takes the one before it, and leaves for its other operands."""
+
+    def __init__(self, goal: Node, chip: TrainiumChip, forms: Sequence[nki.Instruction]) -> None:
+        self.goal, self.chip, self.forms = goal, chip, forms
+        inputs = [node for node in walk([goal]) if node.index is not None]
+        self.samples = [sample(inputs, magnitude) for magnitude in _MAGNITUDES]
+        self.expected = self._prints(goal)
+        self.leaves = [_Term(partial(lambda x: x, leaf), leaf, self._prints(leaf)) for leaf in _leaves(goal)]
+        self.widest = {term.like.shape[-1]: term.like for term in self.leaves if not term.like.is_scalar}
+
+    def _prints(self, node: Node) -> Array:
+        whole = [np.broadcast_to(evaluate(node, arrays), self.goal.shape).ravel() for arrays in self.samples]
+        return np.concatenate([x[np.linspace(0, x.size - 1, _POINTS).astype(int)] for x in whole]).astype(F32)
+
+    def search(self, length: int) -> list[Node]:
+        newest: list[_Term] | None = None
+        for level in range(length):
+            forms = [form for form in self.forms if form.stages == 1 or level < 2]
+            if found := _proved(self.goal, (x for form in forms for x in self._matches(form, newest))):
+                return found
+            if level + 1 < length:
+                newest = self._grow(newest)
+        return []
+
+    def _tables(
+        self, form: nki.Instruction, width: int, newest: list[_Term] | None, lean: bool = False
+    ) -> Iterator[tuple[list[list[_Term]], Array]]:
+        """The choices for each slot, and the fingerprint of every combination of them."""
+        slots = form.slots(self.chip)
+        plain = [[term for term in self.leaves if _fits(slot, term.like, width)] for slot in slots]
+        if lean and slots[-1].default is not None:
+            plain[-1] = [term for term in plain[-1] if term.like.value == slots[-1].default]
+        for position in [None] if newest is None else range(len(slots)):
+            choices = list(plain)
+            if newest is not None and position is not None:
+                choices[position] = [term for term in newest if _fits(slots[position], term.like, width)]
+            if all(choices):
+                grids = [
+                    np.stack([term.prints for term in terms]).reshape(
+                        *[1] * i, len(terms), *[1] * (len(slots) - i - 1), -1
+                    )
+                    for i, terms in enumerate(choices)
+                ]
+                assert isinstance(form, nn.Elementwise)
+                yield choices, np.asarray(form.body(*grids))
+
+    def _matches(self, form: nki.Instruction, newest: list[_Term] | None) -> Iterator[Node]:
+        for choices, prints in self._tables(form, self.goal.shape[-1], newest):
+            for picks in islice(np.argwhere(_close(prints, self.expected).all(-1)), _MOST_ATTEMPTS):
+                yield _build(form, [terms[pick] for terms, pick in zip(choices, picks, strict=True)])
+
+    def _grow(self, newest: list[_Term] | None) -> list[_Term]:
+        """The terms one instruction longer, one for each fingerprint."""
+        seen = {(term.like.shape[-1:], term.prints.tobytes()) for term in (*self.leaves, *(newest or ()))}
+        grown = []
+        for form, (width, like) in product((form for form in self.forms if form.stages == 1), self.widest.items()):
+            for choices, prints in self._tables(form, width, newest, lean=True):
+                for picks in np.ndindex(prints.shape[:-1]):
+                    if (key := ((width,), prints[picks].tobytes())) not in seen:
+                        seen.add(key)
+                        operands = [terms[pick] for terms, pick in zip(choices, picks, strict=True)]
+                        grown.append(_Term(partial(_build, form, operands), like, prints[picks]))
+        return grown
+
+
+def _build(form: nki.Instruction, operands: Sequence[_Term]) -> Node:
+    return apply(form, *(term.build() for term in operands))

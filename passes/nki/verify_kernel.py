@@ -1,0 +1,70 @@
+"""`verify-kernel`: hold finished loops to the chip's rules. It shares no code with the passes that made them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import VerifyException
+
+from npu.dialects.ir import OpError
+from npu.dialects.nki import KernelOp
+from npu.dialects.nki.instruction import check_use
+from npu.dialects.nki.program import Kernel, Span, Stage, View, weighted_issues
+from npu.dialects.nki.tiles import HBM, check_capacity
+from npu.dialects.syntax import require
+from npu.dialects.target import target_of
+from npu.dialects.target.trainium import TrainiumChip
+
+
+@dataclass(frozen=True)
+class VerifyKernel(ModulePass):
+    """Check capacity, and each instruction's bounds and operands in the first, a middle and the last round."""
+
+    name = "verify-kernel"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        chip = target_of(op, TrainiumChip)
+        for call in op.walk():
+            if isinstance(call, KernelOp):
+                first: dict[object, int] = {}
+                for index, stage in enumerate(call.kernel.stages):
+                    try:
+                        _check_ports(call.kernel, stage)
+                        if first.setdefault((stage.tiles, stage.body), index) == index:
+                            _check_stage(chip, stage)
+                    except VerifyException as error:
+                        raise OpError(call, f"stage {index}: {error}") from None
+
+
+def _check_ports(kernel: Kernel, stage: Stage) -> None:
+    declared = {buffer.name: buffer for buffer in (*kernel.arguments, *kernel.tensors)}
+    for port, name in zip(stage.tensors, stage.sources, strict=True):
+        same = (prod(port.shape), port.dtype) == (prod(declared[name].shape), declared[name].dtype)
+        require(same, f"{port.name} is no reshape of {name}")
+
+
+def _check_stage(chip: TrainiumChip, stage: Stage) -> None:
+    check_capacity(chip, stage.sbuf_bytes, stage.banks(chip))
+    for tile in stage.tiles:
+        require(tile.shape[0] <= chip.partitions, f"{tile.name} has {tile.shape[0]} partitions of {chip.partitions}")
+    for issue, values, _ in weighted_issues(stage.body, ends=True):
+        try:
+            for view in (*issue.reads, *issue.writes):
+                _check_bounds(view, values)
+            operands = [x.tile(values) if isinstance(x, View) else x for x in issue.operands]
+            check_use(chip, issue.instruction, issue.dst.tile(values), operands)
+        except VerifyException as error:
+            raise VerifyException(f"{issue.instruction.name}: {error}") from None
+
+
+def _check_bounds(view: View, values: Mapping[str, int]) -> None:
+    name, rows = view.buffer.name, view.indices[0]
+    on_partitions = isinstance(rows, Span) and rows.step == 1
+    require(view.buffer.memory == HBM or on_partitions, f"the partitions of {name} must be a range without a stride")
+    for index, size in zip(view.indices, view.buffer.shape, strict=True):
+        first = (index.start if isinstance(index, Span) else index).at(values)
+        last = first + (index.step * (index.size.at(values) - 1) if isinstance(index, Span) else 0)
+        require(0 <= first <= last < size, f"positions {first} to {last} lie outside an axis of {name}, of {size}")

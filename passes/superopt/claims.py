@@ -1,0 +1,122 @@
+"""The verdict on a claim that one expression may replace another."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from npu.dialects.tensors import F32, F64, Array
+from npu.passes.solvers.proof.prover import prove, suspect_values
+from npu.passes.superopt.graph import Node, describe, evaluate, walk
+from npu.passes.superopt.meaning import formula
+from npu.passes.superopt.patterns import generalize
+
+
+class Outcome(StrEnum):
+    PROVED = "proved"
+    REFUTED = "refuted"
+    UNKNOWN = "unknown"
+    UNSAFE = "unsafe in floats"
+    """Equal over the reals, but it overflows or cancels where the original does not."""
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    reason: str = ""
+
+
+VERDICTS: dict[str, Verdict] = {}
+"""Every verdict so far, by the text of its pattern. Sizes are no part of that, so each is reached only once."""
+
+_TOLERANCE = 1e-6
+_MAGNITUDES = (1.0, 100.0, 1e12, 1e-12)
+_OFFSET = 1e4
+_MOST_OFFSET_INPUTS = 4
+_ERROR_GROWTH, _HARMLESS_ERROR = 16, 1e-4
+
+
+def judge(old: Node, new: Node, inputs: Sequence[Node] = ()) -> Verdict:
+    """Whether `new` equals `old` for any sizes and any values of `inputs`, and is as well behaved in floats."""
+    if old.shape != new.shape:
+        return Verdict(Outcome.REFUTED, f"the shape is {list(new.shape)}, not {list(old.shape)}")
+    pattern = generalize((old, new), inputs)
+    key = describe(pattern.results)
+    if key not in VERDICTS:
+        with np.errstate(all="ignore"):
+            VERDICTS[key] = _decide(*pattern.results)
+    return VERDICTS[key]
+
+
+def holds(old: Node, new: Node, inputs: Sequence[Node] = ()) -> bool:
+    return judge(old, new, inputs).outcome is Outcome.PROVED
+
+
+def _decide(old: Node, new: Node) -> Verdict:
+    inputs = [node for node in walk((old, new)) if node.index is not None]
+    for magnitude in (1.0, 4.0):
+        if reason := _difference(old, new, sample(inputs, magnitude)):
+            return Verdict(Outcome.REFUTED, reason)
+    if prove(formula(old), formula(new)):
+        reason = _float_hazard(old, new, inputs)
+        return Verdict(Outcome.UNSAFE, reason) if reason else Verdict(Outcome.PROVED)
+    if values := suspect_values(formula(old), formula(new)):
+        arrays = {node: np.full(node.shape, values.get(f"x{node.index}", 1.0)) for node in inputs}
+        if reason := _difference(old, new, arrays):
+            return Verdict(Outcome.REFUTED, reason)
+    return Verdict(Outcome.UNKNOWN, "neither a proof nor a counterexample was found")
+
+
+def sample(inputs: Sequence[Node], magnitude: float = 1.0) -> dict[Node, Array]:
+    random = np.random.default_rng(0)
+    return {
+        node: np.array(random.uniform(0.5, 2)) if node.is_scalar else magnitude * random.normal(size=node.shape)
+        for node in inputs
+    }
+
+
+def _difference(old: Node, new: Node, arrays: Mapping[Node, Array]) -> str:
+    """A counterexample in words, if these inputs are one."""
+    expected, got = evaluate(old, arrays), evaluate(new, arrays)
+    wrong = np.isfinite(expected) & ~np.isclose(got, expected, _TOLERANCE, _TOLERANCE * _largest(expected))
+    if not wrong.any():
+        return ""
+    given = ", ".join(f"x{node.index} = {_brief(array)}" for node, array in arrays.items())
+    return f"NumPy gives {got[wrong][0]:.4g} instead of {expected[wrong][0]:.4g} for {given}"
+
+
+def _brief(array: Array) -> str:
+    uniform = (array == array.flat[0]).all()
+    return f"{array.flat[0]:.4g}" if uniform else f"[{array.flat[0]:.3g}, {array.flat[1]:.3g}, ...]"
+
+
+def _largest(array: Array) -> float:
+    return float(np.abs(array[np.isfinite(array)]).max(initial=0))
+
+
+def _stresses(inputs: Sequence[Node]) -> Iterator[tuple[str, dict[Node, Array]]]:
+    for magnitude in _MAGNITUDES:
+        yield f"inputs near {magnitude:g}", sample(inputs, magnitude)
+    tensors = [node for node in inputs if not node.is_scalar][:_MOST_OFFSET_INPUTS]
+    for offsets in product((_OFFSET, -_OFFSET), repeat=len(tensors)):
+        arrays = sample(inputs)
+        yield (
+            f"inputs with a mean of {_OFFSET:g}",
+            arrays | {x: arrays[x] + d for x, d in zip(tensors, offsets, strict=True)},
+        )
+
+
+def _float_hazard(old: Node, new: Node, inputs: Sequence[Node]) -> str:
+    """Compare both in fp32 with the original in fp64, on inputs that provoke overflow and cancellation."""
+    for name, arrays in _stresses(inputs):
+        narrow = {node: np.asarray(array, F32) for node, array in arrays.items()}
+        exact = evaluate(old, {node: array.astype(F64) for node, array in narrow.items()})
+        before, after = evaluate(old, narrow), evaluate(new, narrow)
+        usable = np.isfinite(exact) & np.isfinite(before)
+        if not np.isfinite(after[usable]).all():
+            return f"it overflows on {name}"
+        old_error, new_error = (_largest((x - exact)[usable]) for x in (before, after))
+        if new_error > _ERROR_GROWTH * old_error + _HARMLESS_ERROR * _largest(exact) + np.finfo(F32).tiny:
+            return f"it cancels on {name}, with an error of {new_error:.2g} instead of {old_error:.2g}"
+    return ""

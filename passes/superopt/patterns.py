@@ -1,0 +1,79 @@
+"""Parts of a graph made independent of their sizes and constants, so that what is learnt about one serves all."""
+
+import math
+from collections.abc import Hashable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from npu.dialects import nn
+from npu.passes.superopt.graph import Node, apply, number, source, substitute, walk
+
+_LITERALS = [number(x) for x in (0, 1, 0.5, math.sqrt(0.5), math.sqrt(2 / math.pi), 0.044715)]
+"""The numbers that identities and the definitions of functions depend on. Of any other, only the sign matters."""
+
+
+class Ties:
+    """Which things are tied together, as a union-find."""
+
+    def __init__(self) -> None:
+        self._parent: dict[Hashable, Hashable] = {}
+
+    def find(self, item: Hashable) -> Hashable:
+        while item in self._parent:
+            item = self._parent[item]
+        return item
+
+    def tie(self, first: Hashable, second: Hashable) -> None:
+        if (a := self.find(first)) != (b := self.find(second)):
+            self._parent[b] = a
+
+    def copy(self) -> "Ties":
+        other = Ties()
+        other._parent = dict(self._parent)
+        return other
+
+
+def tied_axes(results: Sequence[Node]) -> Ties:
+    """The axes, each a node and a position, that must have one size for the results to be comparable."""
+    ties = Ties()
+    for node in walk(results):
+        for operand, accesses in zip(node.operands, node.space.maps if node.operands else (), strict=True):
+            for position, access in enumerate(accesses):
+                if operand.shape[position] > 1:
+                    ties.tie((node, access.axis), (operand, position))
+    for result in results:
+        for position in range(len(result.shape)):
+            ties.tie((results[0], position), (result, position))
+    return ties
+
+
+class Pattern(NamedTuple):
+    """Its sizes are small, and differ wherever they may, so that a mistake about axes shows in a test."""
+
+    results: tuple[Node, ...]
+    meanings: dict[Node, Node]
+    """What each of its inputs stands for."""
+
+    def instantiate(self, node: Node) -> Node:
+        return substitute([node], self.meanings)[0]
+
+
+def generalize(results: Sequence[Node], inputs: Sequence[Node] = ()) -> Pattern:
+    """The pattern of results that have one shape, as functions of `inputs` and of the graph's own leaves."""
+    leaves = [node for node in walk(results, inputs) if node in inputs or not node.operands]
+    tensors = {leaf: source(i, leaf.shape) for i, leaf in enumerate(x for x in leaves if x.value is None)}
+    cut = substitute(results, tensors)
+    ties, sizes, fresh = tied_axes(cut), dict[Hashable, int](), count(2)
+    changes, meanings = {}, {}
+    for leaf, stand_in in tensors.items():
+        axes = [ties.find((stand_in, position)) if size > 1 else None for position, size in enumerate(leaf.shape)]
+        sizes |= {axis: next(fresh) for axis in dict.fromkeys(axes) if axis is not None and axis not in sizes}
+        changes[stand_in] = source(len(meanings), tuple(sizes.get(axis, 1) for axis in axes))
+        meanings[changes[stand_in]] = leaf
+    symbols: dict[Node, Node] = {}
+    for leaf in leaves:
+        if leaf.value is not None and (magnitude := number(abs(leaf.value))) not in _LITERALS:
+            symbol = symbols.setdefault(magnitude, source(len(meanings), ()))
+            meanings[symbol] = magnitude
+            changes[leaf] = symbol if leaf.value > 0 else apply(nn.Neg(), symbol)
+    return Pattern(substitute(cut, changes), meanings)

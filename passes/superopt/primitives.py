@@ -1,0 +1,112 @@
+"""`nn` ops in the few forms that a nuGraph holds: real-valued, of one rank, and folding only their last axis."""
+
+from functools import reduce
+
+from xdsl.utils.exceptions import VerifyException
+
+from npu.dialects import nn
+from npu.dialects.tensors import F32, Array, Shape, Spec
+from npu.passes.superopt.graph import Node, apply, number
+from npu.passes.superopt.meaning import has_formula
+
+_SMALLEST_ROOT = 2.0**-87
+"""Hardware square roots give garbage near 0, so an argument that may be smaller is raised to this."""
+_MOST_POWER = 8
+
+
+def padded(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
+def without_units(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size > 1)
+
+
+def rearranged(x: Node, shape: Shape) -> Node:
+    """A reshape that only moves axes of size 1, as the transpose that it is."""
+    units, others = ([axis for axis, size in enumerate(x.shape) if (size == 1) == unit] for unit in (True, False))
+    return apply(nn.Transpose(tuple((units if size == 1 else others).pop(0) for size in shape)), x)
+
+
+class Primitives:
+    """An `Emitter` of nodes, for operators whose axes are counted among the last `rank` ones."""
+
+    def __init__(self, rank: int) -> None:
+        self.rank = rank
+
+    def constant(self, value: Array) -> Node:
+        return number(value.item())
+
+    def spec(self, value: Node) -> Spec:
+        return Spec(value.shape[len(value.shape) - self.rank :], F32)
+
+    def __call__(self, operator: nn.Operator, *operands: Node) -> Node:
+        """Raises `VerifyException` for an operator that has no such form."""
+        x = operands[0]
+        lead = len(x.shape) - self.rank
+        match operator:
+            case nn.Composite():
+                return operator.decompose(self, x)
+            case nn.Cast():
+                return x
+            case nn.Transpose():
+                return apply(nn.Transpose((*range(lead), *(lead + axis for axis in operator.permutation))), x)
+            case nn.Reduce():
+                fold = nn.Reduce(operator.combine, (len(x.shape) - 1,))
+                total = reduce(lambda x, axis: _along(fold, x, lead + axis), reversed(operator.axes), x)
+                total = total if operator.scale == 1 else apply(nn.Mul(), total, number(operator.scale))
+                return reduce(lambda a, b: apply(_COMBINE[operator.combine], a, b), operands[1:], total)
+            case nn.Cumsum():
+                return _along(nn.Cumsum(len(x.shape) - 1), x, lead + operator.axis)
+            case nn.MatMul():
+                total = apply(nn.MatMul() if x.shape[-1] > 1 else nn.Mul(), *operands[:2])
+                return reduce(lambda a, b: apply(nn.Add(), a, b), operands[2:], total)
+        return _elementwise(operator, *operands)
+
+
+_COMBINE = {"sum": nn.Add(), "product": nn.Mul(), "max": nn.Maximum(), "min": nn.Minimum()}
+
+
+def _along(fold: nn.Operator, x: Node, axis: int) -> Node:
+    if x.shape[axis] == 1:
+        return x
+    order = list(range(len(x.shape)))
+    order[axis], order[-1] = order[-1], order[axis]
+    swap = nn.Transpose(tuple(order))
+    return apply(swap, apply(fold, apply(swap, x)))
+
+
+def _elementwise(operator: nn.Operator, *operands: Node) -> Node:
+    x, constant = operands[0], operands[-1].value
+    if operator == nn.Pow() and constant is not None:
+        return _power(x, constant)
+    if operator == nn.Div() and constant:
+        return apply(nn.Mul(), x, number(1 / constant))
+    if operator == nn.Sqrt() and _least(x) < _SMALLEST_ROOT:
+        return apply(operator, apply(nn.Maximum(), x, number(_SMALLEST_ROOT)))
+    node = apply(operator, *operands)
+    if not (isinstance(operator, nn.Elementwise) and has_formula(node)):
+        raise VerifyException("is not supported")
+    return node
+
+
+def _power(x: Node, exponent: float) -> Node:
+    if exponent < 0:
+        return apply(nn.Div(), number(1), _power(x, -exponent))
+    if exponent == 0.5:
+        return _elementwise(nn.Sqrt(), x)
+    if exponent not in range(1, _MOST_POWER + 1):
+        raise VerifyException(f"takes only the exponents 0.5 and 1 to {_MOST_POWER}, or their negatives")
+    return reduce(lambda a, b: apply(nn.Mul(), a, b), [x] * int(exponent))
+
+
+def _least(node: Node) -> float:
+    """A lower bound that tells a mean of squares plus epsilon from values that may be 0."""
+    if node.value is not None:
+        return node.value
+    if node.operator == nn.Mul() and node.operands[0] is node.operands[1]:
+        return 0
+    if node.operator == nn.Add():
+        return sum(map(_least, node.operands))
+    keeps_sign = node.operator == nn.Mul() or isinstance(node.operator, nn.Reduce | nn.Transpose)
+    return 0 if keeps_sign and min(map(_least, node.operands)) >= 0 else float("-inf")

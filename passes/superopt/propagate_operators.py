@@ -1,0 +1,88 @@
+"""`propagate-operators`: grow each nuGraph by moving operators past their neighbours, wherever that is proved."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from npu.dialects import facts, nn
+from npu.dialects.nugraph import GraphOp
+from npu.passes.superopt.claims import Outcome, Verdict, judge
+from npu.passes.superopt.graph import Node, Variant, rewrite_graphs, walk
+from npu.passes.superopt.moves import Move, moves_at
+
+_MATRIX_ADVANTAGE = 64
+"""Roughly how many multiply-accumulates take the time of one elementwise operation."""
+
+
+@dataclass(frozen=True)
+class PropagateOperators(ModulePass):
+    """Add to each nuGraph the variants that proved moves lead to."""
+
+    name = "propagate-operators"
+
+    explore: int = 48
+    """How many variants to visit, nearest first."""
+    keep: int = 6
+    """How many new variants stay, those with the least work first."""
+    explain: bool = False
+    """Record each move that was refused, and why, in `npu.refused_moves`."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        propagate(op, self, lambda node: True, lambda node: True)
+
+
+def propagate(
+    module: ModuleOp, options: PropagateOperators, is_movable: Callable[[Node], bool], is_legal: Callable[[Node], bool]
+) -> None:
+    verdicts: dict[tuple[Node, Move], Verdict] = {}
+    proved: dict[Node, list[Move]] = {}
+
+    def proved_moves(node: Node) -> list[Move]:
+        if node not in proved:
+            moves = [
+                move for move in moves_at(node, is_movable) if all(map(is_legal, walk([move.result], move.inputs)))
+            ]
+            verdicts.update({(node, move): judge(node, move.result, move.inputs) for move in moves})
+            proved[node] = [move for move in moves if verdicts[node, move].outcome is Outcome.PROVED]
+        return proved[node]
+
+    def grow(graph: GraphOp, variants: list[Variant]) -> list[Variant]:
+        found = _explore(variants, proved_moves, options.explore)
+        return variants + sorted(found, key=work)[: options.keep]
+
+    rewrite_graphs(module, grow)
+    counts = Counter(facts.recall(module, "moves", {})) + Counter(v.outcome.name.lower() for v in verdicts.values())
+    facts.record(module, "moves", dict(counts))
+    if options.explain:
+        refused = [(move.name, v) for (_, move), v in verdicts.items() if v.outcome is not Outcome.PROVED]
+        facts.extend(module, "refused_moves", [f"{name}: {v.outcome}: {v.reason}" for name, v in refused])
+
+
+def _explore(start: list[Variant], proved_moves: Callable[[Node], list[Move]], limit: int) -> list[Variant]:
+    """Breadth first, in an order that sizes do not affect, so that another shape needs the same proofs."""
+    queue, seen = list(start), {variant.results for variant in start}
+    for variant in queue:
+        for node in walk(variant.results):
+            for move in proved_moves(node):
+                if len(queue) >= len(start) + limit:
+                    return queue[len(start) :]
+                if (new := variant.rewritten({node: move.result}, move.name)).results not in seen:
+                    seen.add(new.results)
+                    queue.append(new)
+    return queue[len(start) :]
+
+
+def work(variant: Variant) -> float:
+    """A rough count of operations, which knows nothing of engines or tiles."""
+    nodes = [node for node in walk(variant.results) if node.operator and node.operator.kind is not nn.Kind.VIEW]
+    return sum(prod(node.space.extents) / (_MATRIX_ADVANTAGE if is_product(node) else 1) for node in nodes)
+
+
+def is_product(node: Node) -> bool:
+    """Whether it is a fold of two tensors, as a matrix product is."""
+    return isinstance(node.operator, nn.Reduction) and node.operator.inputs == 2
