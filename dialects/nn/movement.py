@@ -130,7 +130,7 @@ class Slice(View):
         return operands[0][tuple(slice(taken.start, taken.stop, taken.step) for taken in self.ranges())]
 
     def restrict(self, shape: Shape, cuts: Sequence[Cut]) -> Operator:
-        return Slice((0,) * len(shape), shape, self.steps)
+        return Slice(tuple(-before for before, _ in cuts[0].margins), shape, self.steps)
 
 
 @register

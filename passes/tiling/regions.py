@@ -97,8 +97,10 @@ def _reads(its_space: Space, shapes: Sequence[Shape], boxes: Boxes, optional: bo
         hi = last + points.hi[:, inner] * dilation + 1
         # A box reaches to where the next one starts, so that a sweep of a strided op passes over every element.
         # It keeps one element even if the op reads only padding, since no tensor is empty.
-        start = np.minimum(np.maximum(lo, 0), size - 1)
-        stop = np.minimum(np.maximum(np.maximum(hi, last + stride), start + 1), size)
+        # Strided slices that differ only in phase get the same box, so that one load serves them all.
+        phase = offset % stride * (inner < 0)
+        start = np.minimum(np.maximum(lo - phase, 0), size - 1)
+        stop = np.minimum(np.maximum(np.maximum(hi, last + stride - phase), start + 1), size)
         used = boxes.used & ((lo < size) & (hi > 0)).all(1) if optional else boxes.used
         reads.append(Read(Boxes(lo, hi, used), Boxes(start, stop, used)))
     return reads

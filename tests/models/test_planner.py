@@ -198,3 +198,13 @@ def test_half_written_join_is_not_spilled_over_and_over():
         heads.append(net.op("Reshape", scores, [1, -1, 85]))
     report = checked(net.model(net.op("Concat", *heads, axis=1)), net.sample, vtcm="2MiB").report
     assert report["spill_bytes"] < 2 * 255 * 80 * 80
+
+
+@pytest.mark.parametrize("vtcm", ["256KiB", "512KiB", "1MiB"])
+def test_phases_of_an_input_share_one_load(vtcm):
+    """The first layer of YOLO."""
+    net = Net()
+    x = net.input("x", (1, 3, 240, 240))
+    phases = [net.op("Slice", x, [top, left], [240, 240], [2, 3], [2, 2]) for top in (0, 1) for left in (0, 1)]
+    report = checked(net.model(net.conv(net.op("Concat", *phases, axis=1), 12, 8)), net.sample, vtcm=vtcm).report
+    assert traffic(report) < 1.1 * report["compulsory_bytes"]
