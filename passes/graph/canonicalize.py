@@ -48,9 +48,10 @@ def _fold(op: nn.ComputeOp) -> nn.Constant | None:
     splats = [splat for operand in operands if (splat := operand.splat()) is not None]
     if len(splats) == len(operands) and op.operator.kind is nn.Kind.MAP:
         return nn.Literal(op.spec, nn.evaluate(op.operator, *splats))
-    # Bytes are quantized weights, which are meant to grow only on the chip.
+    # Quantized weights are meant to grow only on the chip, and repeating costs nothing there.
     largest = max((operand.spec for operand in operands), key=lambda spec: spec.size)
-    growth = 1 if is_integer(largest.dtype) and largest.dtype.itemsize == 1 else _MAX_GROWTH
+    is_quantized = is_integer(largest.dtype) and largest.dtype.itemsize == 1
+    growth = 1 if is_quantized or op.operator_class is nn.Repeat else _MAX_GROWTH
     budget = growth * sum(_source_bytes(operand, op.spec) for operand in operands)
     return nn.derive(op.operator, *operands) if op.spec.nbytes <= max(budget, INLINE_BYTES) else None
 

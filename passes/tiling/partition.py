@@ -105,7 +105,8 @@ class Partitioner:
         largest = max(x.tile.nbytes for node in nodes for x in (node.output, *node.resident))
         # A power of two, so that neighbouring nodes share their candidates.
         tiles = 1 << (max(_TILES_PER_CAPACITY, _TILES_PER_CAPACITY * largest // self.capacity) - 1).bit_length()
-        return Breadth(min(tiles, 64), min(2 * tiles, MOST_TILES), 2, _GROWTH[self.effort])
+        # Only a tensor far larger than the chip, such as the scores of a long prompt, needs longer loops.
+        return Breadth(min(tiles, max(64, tiles // 8)), min(2 * tiles, MOST_TILES), 2, _GROWTH[self.effort])
 
     def _longer(
         self, line: Timeline, last: int, troubled: list[bool], choices: list[dict[int, Offers]], allowance: float

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xdsl.ir import Block, SSAValue
 
 from npu.dialects import nn
-from npu.dialects.nn.simplify.matching import padded, producer, reshaped, scalar, shape_of
+from npu.dialects.nn.simplify.matching import broadcast, padded, producer, reshaped, scalar, shape_of
 from npu.dialects.tensors import Shape
 
 _MOST_STEPS = 8
@@ -56,7 +56,7 @@ def _path(value: SSAValue, is_start: Callable[[nn.ComputeOp], bool], reach: int)
 
 
 def share_keys(site: Attention) -> None:
-    """Give grouped queries their keys and values unrepeated: the heads of a group become an axis of the queries."""
+    """Give grouped queries their keys and values unrepeated."""
     if keys := _unrepeated(site.scores):
         grouped = _Grouped(keys[0], site.scores)
         grouped.replace(site.scores, keys[1])
@@ -70,32 +70,41 @@ def share_keys(site: Attention) -> None:
 
 
 class _Grouped:
-    """Splits the heads into groups. For a single query, the heads of a group are the rows, and fill more of a tile."""
+    """Makes the heads of a group rows of one product: first each head's first query, then their second, and so on."""
 
     def __init__(self, size: int, product: nn.ComputeOp) -> None:
-        self.size, self.as_rows = size, product.spec.shape[-2] == 1
+        self.size, self.queries = size, product.spec.shape[-2]
 
-    def _split(self, build: nn.Builder, value: SSAValue) -> SSAValue:
-        if prod(shape_of(value)[:-1]) == 1 and len(shape_of(value)) < -_HEADS:
-            return value
+    def _as_rows(self, build: nn.Builder, value: SSAValue) -> SSAValue:
         *batch, heads, rows, columns = padded(shape_of(value), -_HEADS)
-        groups = (heads // self.size, self.size) if heads > 1 else (1, 1)
-        return _reshaped(build, value, (*batch, *groups, *(() if self.as_rows else (rows,)), columns))
+        if heads == rows == 1:
+            return value
+        if heads == 1:
+            return build(nn.Repeat((*[1] * (len(shape_of(value)) - 2), self.size, 1)), value)
+        groups = (*batch, heads // self.size)
+        split = _reshaped(build, value, (*groups, self.size, rows, columns))
+        full = broadcast(build, _swapped(build, split), (*groups, self.queries, self.size, columns))
+        return _reshaped(build, full, (*groups, self.queries * self.size, columns))
 
     def replace(self, op: nn.ComputeOp, shared: SSAValue | None = None) -> None:
         """`shared` is the second factor of a product, with one head for each group."""
         build = nn.Builder.before(op)
-        operands = [self._split(build, x) for at, x in enumerate(op.operands) if shared is None or at != 1]
-        if shared is not None:
-            shape = shape_of(shared)
-            operands.insert(1, shared if self.as_rows else _reshaped(build, shared, (*shape[:-2], 1, *shape[-2:])))
-        operator = nn.Softmax((len(shape_of(operands[0])) - 1,)) if _is_softmax(op) else op.operator
-        op.result.replace_all_uses_with(build(nn.Reshape(op.spec.shape), build(operator, *operands)))
+        operands = [shared if shared and at == 1 else self._as_rows(build, x) for at, x in enumerate(op.operands)]
+        result = build(op.operator, *operands)
+        *groups, _, columns = shape_of(result)
+        split = build(nn.Reshape((*groups, self.queries, self.size, columns)), result)
+        op.result.replace_all_uses_with(build(nn.Reshape(op.spec.shape), _swapped(build, split)))
+
+
+def _swapped(build: nn.Builder, value: SSAValue) -> SSAValue:
+    """Exchange the axes of heads and queries. Doing so twice gives the value back."""
+    *outer, heads, queries, columns = range(len(shape_of(value)))
+    swap = nn.Transpose((*outer, queries, heads, columns))
+    earlier = producer(value, nn.Transpose)
+    return earlier.operands[0] if earlier and earlier.operator == swap else build(swap, value)
 
 
 def _reshaped(build: nn.Builder, value: SSAValue, shape: Shape) -> SSAValue:
-    if (constant := nn.constant_value(value)) is not None:
-        return build.constant(nn.derive(nn.Reshape(shape), constant))
     while reshape := producer(value, nn.Reshape):
         value = reshape.operands[0]
     return reshaped(build, value, shape)

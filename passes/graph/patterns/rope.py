@@ -80,15 +80,20 @@ def _whole(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
 
 
 def _by_halves(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    """Two rotated halves at the start of a concatenation. Any further parts are what is left unrotated."""
+    if op.operator != nn.Concat(op.spec.rank - 1) or len(op.operands) < 2:
+        return None
+    first, second, *rest = op.operands
+    rotated = _rotation(first, second, build) if first.type == second.type else None
+    return build(op.operator, rotated, *rest) if rotated and rest else rotated
+
+
+def _rotation(first: SSAValue, second: SSAValue, build: nn.Builder) -> SSAValue | None:
     """`a * cos - b * sin` joined to `b * cos + a * sin`, where `a` and `b` are parts of one tensor."""
-    if op.operator != nn.Concat(op.spec.rank - 1) or len(op.operands) != 2:
+    difference, total = producer(_unreshaped(first), nn.Sub), producer(_unreshaped(second), nn.Add)
+    if not difference or not total or difference.spec != total.spec:
         return None
-    difference, total = (
-        producer(_unreshaped(part), kind) for part, kind in zip(op.operands, (nn.Sub, nn.Add), strict=True)
-    )
-    if not difference or not total or op.operand_specs[0] != op.operand_specs[1]:
-        return None
-    part, half = op.operand_specs[0].shape, difference.spec.shape
+    part, half = shape_of(first), difference.spec.shape
     interleaved = part != half
     if interleaved and (part[-1] != 1 or not half):
         return None
@@ -99,7 +104,7 @@ def _by_halves(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
             paired = _source(a) is _source(b) and a is not b and shape_of(a) == shape_of(b) == half
             if crossed and paired and shape_of(cos)[-1:] == shape_of(sin)[-1:] == half[-1:]:
                 x, cos, sin = (_joined(build, *pair, interleaved) for pair in ((a, b), (cos, cos), (sin, sin)))
-                return reshaped(build, build(nn.Rope(interleaved), x, cos, sin), op.spec.shape)
+                return reshaped(build, build(nn.Rope(interleaved), x, cos, sin), (*part[:-1], 2 * part[-1]))
     return None
 
 

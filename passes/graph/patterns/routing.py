@@ -123,6 +123,7 @@ def gates_in(block: Block) -> dict[SSAValue, Gates]:
                 found[op.result] = evaluators.setdefault(choice, Gates(choice))
         elif (sources := [found[x] for x in op.operands if x in found]) and _keeps_zeros(op):
             # A sum with anything else, such as the residual stream, is never zero.
-            if op.operator_class is not nn.Add or len(sources) == len(op.operands):
+            is_diluted = op.operator_class is nn.Add and len(sources) < len(op.operands)
+            if not is_diluted:
                 found[op.result] = sources[0]
     return found

@@ -15,5 +15,7 @@ func.func @main(%x: tensor<2x8xf32>) {
   // CHECK: %exact = nn.gelu %x : tensor<2x8xf32>
   %rough = nn.gelu %x <approximate = true> : tensor<2x8xf32>
   // CHECK: %rough = nn.gelu %x <approximate = true> : tensor<2x8xf32>
+  %turned = nn.rope %x, %x, %x <interleaved = true> : tensor<2x8xf32>
+  // CHECK: %turned = nn.rope %x, %x, %x <interleaved = true> : tensor<2x8xf32>
   return
 }
