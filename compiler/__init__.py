@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from npu.compiler.compilation import compile
     from npu.compiler.program import Program, load
+    from npu.compiler.retiling import retile
     from npu.compiler.sweeps import sweep
     from npu.dialects.errors import NpuError
 
-__all__ = ["NpuError", "Program", "compile", "load", "sweep"]
+__all__ = ["NpuError", "Program", "compile", "load", "retile", "sweep"]
 
 _HOMES = {
     "NpuError": "npu.dialects.errors",
     "Program": "npu.compiler.program",
     "compile": "npu.compiler.compilation",
     "load": "npu.compiler.program",
+    "retile": "npu.compiler.retiling",
     "sweep": "npu.compiler.sweeps",
 }
 

@@ -1,0 +1,109 @@
+"""Assembles the ONNX model of a module, and writes it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
+from xdsl.dialects.builtin import ModuleOp
+
+from npu.compiler.emit.onnx import elementwise, folds, movement, quantization  # noqa: F401 (they fill the table)
+from npu.compiler.emit.onnx.copying import data_path, refer
+from npu.compiler.emit.onnx.writer import Node, Writer
+from npu.compiler.files import Contents, is_stream, write_together, write_whole
+from npu.dialects import nn
+from npu.dialects.ir import entry, input_names, output_names
+from npu.dialects.nn.data import INLINE_BYTES, raw_bytes
+from npu.dialects.sizes import MIB
+from npu.passes.tiling.graph import Tensor, read_graph
+
+OPSET, _IR_VERSION = 21, 10
+"""The first opset with both Gelu and 16-bit quantization, and the file format that came with it."""
+MOST_INLINE_BYTES = 256 * MIB
+"""Weights beyond this go to a file of their own, which is written one tensor at a time and has no 2 GiB limit."""
+
+
+def export_onnx(module: ModuleOp) -> ModelProto:
+    """The entry function as a model that holds its weights."""
+    model, constants = _structure(module)
+    model.graph.initializer.extend(_inline(name, constant) for name, constant in constants.items())
+    return model
+
+
+def write_onnx(module: ModuleOp, path: Path, most_inline_bytes: int = MOST_INLINE_BYTES) -> None:
+    """Write the model, with large weights in `NAME.onnx.data` beside it."""
+    model, constants = _structure(module)
+    is_large = sum(constant.spec.nbytes for constant in constants.values()) > most_inline_bytes and not is_stream(path)
+    outside, offset = [], 0
+    for name, constant in constants.items():
+        if is_large and constant.spec.nbytes > INLINE_BYTES:
+            model.graph.initializer.append(_external(name, constant, data_path(path), offset))
+            outside.append(constant)
+            offset += constant.spec.nbytes
+        else:
+            model.graph.initializer.append(_inline(name, constant))
+    if outside:
+        data: Contents = (raw_bytes(constant.array()).data for constant in outside)
+        write_together({data_path(path): data, path: model.SerializeToString()})
+    else:
+        write_whole(path, model.SerializeToString())
+
+
+def _structure(module: ModuleOp) -> tuple[ModelProto, dict[str, nn.Constant]]:
+    """The model without initializers, and the constants that it names."""
+    function = entry(module)
+    graph = read_graph(function)
+    inputs = dict(zip(input_names(function), graph.inputs, strict=True))
+    outputs = dict(zip(output_names(function), graph.outputs, strict=True))
+    writer = Writer(inputs, outputs)
+    for tensor in graph.computed:
+        writer.name(tensor)
+    nodes = _ending_in({port: writer.name(tensor) for port, tensor in outputs.items()}, writer.nodes)
+    used = {name for node in nodes for name in node.inputs}
+    body = helper.make_graph(
+        [helper.make_node(node.kind, node.inputs, [node.output], node.output, **node.attributes) for node in nodes],
+        function.sym_name.data,
+        list(_ports(inputs)),
+        list(_ports(outputs)),
+    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(body, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="npu-opt")
+    return model, {name: constant for constant, name in writer.constants.items() if name in used}
+
+
+def _ending_in(results: dict[str, str], nodes: list[Node]) -> list[Node]:
+    """The nodes that the results need, with each result under the name of its port."""
+    made, renamed, copies = {node.output for node in nodes}, dict[str, str](), []
+    for port, name in results.items():
+        if name in made and name not in renamed:
+            renamed[name] = port
+        elif name != port:
+            copies.append(Node("Identity", [name], port, {}))
+    needed, live = {*results, *renamed}, []
+    for node in reversed(nodes + copies):
+        if node.output in needed:
+            needed.update(node.inputs)
+            inputs = [renamed.get(name, name) for name in node.inputs]
+            live.append(Node(node.kind, inputs, renamed.get(node.output, node.output), node.attributes))
+    return live[::-1]
+
+
+def _ports(tensors: dict[str, Tensor]) -> Iterator[ValueInfoProto]:
+    for name, tensor in tensors.items():
+        yield helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(tensor.spec.dtype), tensor.spec.shape)
+
+
+def _declared(name: str, constant: nn.Constant) -> TensorProto:
+    shape, dtype = constant.spec
+    return TensorProto(name=name, dims=shape, data_type=helper.np_dtype_to_tensor_dtype(dtype))
+
+
+def _inline(name: str, constant: nn.Constant) -> TensorProto:
+    tensor = _declared(name, constant)
+    tensor.raw_data = raw_bytes(constant.array()).tobytes()
+    return tensor
+
+
+def _external(name: str, constant: nn.Constant, file: Path, offset: int) -> TensorProto:
+    tensor = _declared(name, constant)
+    refer(tensor, file, offset, constant.spec.nbytes)
+    return tensor

@@ -1,0 +1,1 @@
+"""Rewrites `nn` ops as `nn` ops on tiles, for a compiler that is not ours."""

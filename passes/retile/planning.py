@@ -1,0 +1,102 @@
+"""Chooses the groups and tilings that another compiler should spill least with."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from npu.dialects.target import Chip
+from npu.passes.retile.estimate import Estimator, Memory
+from npu.passes.retile.steps import steps_of
+from npu.passes.tiling.candidates import Floats
+from npu.passes.tiling.graph import Graph
+from npu.passes.tiling.partition import Group
+from npu.passes.tiling.recompute import repeated, repeats
+from npu.passes.tiling.sweep import Tiling
+from npu.passes.tiling.timeline import Timeline
+
+_LONGEST_GROUP = 20
+_MOST_REPEATS = 4
+_BYTES_PER_STEP = 16_384
+"""Each op added costs the other compiler time, and the chip a dispatch, so it has to save this much."""
+_BYTES_PER_MAC = np.array([*np.geomspace(1e-5, 1, 16), 1e9])
+"""Repeated work has one cap for the whole graph, so a plan is made at each of these prices."""
+
+
+class Plan(NamedTuple):
+    graph: Graph
+    groups: list[Group]
+    traffic: float
+    """Estimated bytes beyond the compulsory ones."""
+    price: float
+
+
+class _Offer(NamedTuple):
+    """At each price of work: the best way to run all steps up to some point, by its last group."""
+
+    prices: Floats
+    costs: Floats
+    """Traffic, steps added and MACs repeated."""
+    starts: list[int]
+    tilings: list[Tiling]
+
+
+def _offers(line: Timeline, last: int, memory: Memory, before: list[_Offer], allowance: float) -> Iterator[_Offer]:
+    estimator = Estimator(line, last, memory)
+    while True:
+        start = estimator.start
+        steps = (estimator.counts - 1) * (last + 2 - start)
+        costs = np.stack([estimator.traffic(), steps, estimator.recomputed()], 1)
+        prices = costs[:, 0] + _BYTES_PER_STEP * costs[:, 1] + _BYTES_PER_MAC[:, None] * costs[:, 2]
+        # Steps that are not cut are groups of one. A lone step is never cut: the other compiler does that itself.
+        prices[:, (estimator.counts > 1) == (start == last)] = np.inf
+        prices[:, costs[:, 2] > allowance] = np.inf
+        best = prices.argmin(1)
+        tilings = [estimator.tilings[index] for index in best]
+        yield _Offer(
+            before[start].prices + prices.min(1), before[start].costs + costs[best], [start] * len(best), tilings
+        )
+        has_trouble = before[last].costs[0, 0] > before[max(0, last - _LONGEST_GROUP)].costs[0, 0] or costs[0, 0] > 0
+        if not has_trouble or len(costs) == 1 or last + 1 - start == _LONGEST_GROUP or not estimator.grow():
+            return
+
+
+def _partition(graph: Graph, line: Timeline, memory: Memory, allowance: float) -> Plan:
+    """Dynamic programming over where each group ends."""
+    rates = range(len(_BYTES_PER_MAC))
+    best = [_Offer(np.zeros(len(rates)), np.zeros((len(rates), 3)), [], [])]
+    for last in range(len(line.nodes)):
+        offers = list(_offers(line, last, memory, best, allowance))
+        winners = [offers[index] for index in np.argmin([offer.prices for offer in offers], 0)]
+        prices, costs, starts, tilings = ([winners[rate][field][rate] for rate in rates] for field in range(4))
+        best.append(_Offer(np.array(prices), np.array(costs), starts, tilings))
+    traffic, steps, recomputed = best[-1].costs.T
+    totals = np.where(recomputed <= allowance, traffic + _BYTES_PER_STEP * steps, np.inf)
+    rate, groups, stop = int(totals.argmin()), [], len(line.nodes)
+    while stop:
+        start = best[stop].starts[rate]
+        groups.append(Group(line.nodes[start:stop], best[stop].tilings[rate]))
+        stop = start
+    return Plan(graph, groups[::-1], float(traffic[rate]), float(totals[rate]))
+
+
+def _in_order(graph: Graph) -> tuple[Graph, Timeline]:
+    graph, nodes = steps_of(graph.sorted(()))
+    return graph, Timeline(nodes, graph.outputs)
+
+
+def uncut_traffic(graph: Graph, chip: Chip) -> float:
+    graph, line = _in_order(graph)
+    memory = Memory(graph, chip, 1)
+    return sum(float(Estimator(line, at, memory).traffic()[0]) for at in range(len(line.nodes)))
+
+
+def plan_tiles(graph: Graph, chip: Chip, share: float, allowance: float) -> Plan:
+    """`allowance` is the most MACs to repeat, in halos and in tensors that are computed twice."""
+    graph, line = _in_order(graph)
+    plans = [_partition(graph, line, Memory(graph, chip, share), allowance)]
+    while plans[0].traffic and len(plans) <= _MOST_REPEATS and (found := repeats(line, chip.capacity_bytes, allowance)):
+        allowance -= sum(node.macs for node in found[0].chain)
+        graph, line = _in_order(repeated(graph, found[0]))
+        plans.append(_partition(graph, line, Memory(graph, chip, share), allowance))
+    return min(plans, key=lambda plan: plan.price)

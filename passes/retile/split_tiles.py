@@ -1,0 +1,52 @@
+"""`split-tiles`: cuts chains of ops into strips or slices, as plain `nn` ops that any compiler can take."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from npu.dialects import facts
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import entry
+from npu.dialects.target import chip_of
+from npu.passes.retile.estimate import Memory
+from npu.passes.retile.planning import plan_tiles, uncut_traffic
+from npu.passes.retile.splitting import split
+from npu.passes.tiling.graph import Graph, read_graph, write_graph
+
+
+@dataclass(frozen=True)
+class SplitTiles(ModulePass):
+    """Write the tiles that should make Qualcomm's compiler spill least as slices, small ops and concatenations."""
+
+    name = "split-tiles"
+
+    max_recompute: float = 0.25
+    """The most repeated work, as a fraction of the model's MACs."""
+    share: float = 1.0
+    """The memory to plan for, as a multiple of the budget. Less gives smaller tiles."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if not self.max_recompute >= 0:
+            raise NpuError(f"{self.name}: max-recompute must be at least 0, not {self.max_recompute}")
+        if not self.share > 0:
+            raise NpuError(f"{self.name}: share must be more than 0, not {self.share}")
+        chip, function = chip_of(op), entry(op)
+        graph = read_graph(function)
+        macs, compulsory = _macs(graph), Memory(graph, chip, 1).compulsory(graph)
+        plan = plan_tiles(graph, chip, self.share, self.max_recompute * macs)
+        tiled = split(plan.graph, plan.groups)
+        figures = {
+            "bytes_before": compulsory + round(uncut_traffic(graph, chip)),
+            "bytes_after": compulsory + round(plan.traffic),
+            "macs": macs,
+            "recomputed_macs": max(0, _macs(tiled) - macs),
+            "groups": sum(bool(group.tiling.axes) for group in plan.groups),
+        }
+        facts.record(op, "retiling", figures)
+        write_graph(tiled, function)
+
+
+def _macs(graph: Graph) -> int:
+    return sum(tensor.operator.macs(*tensor.operand_specs) for tensor in graph.computed if tensor.operator)

@@ -1,0 +1,88 @@
+"""Writes out the tiles of a plan's groups as slices, small ops and concatenations."""
+
+from dataclasses import replace
+
+from npu.dialects import nn
+from npu.dialects.nn.space import Cut
+from npu.dialects.tensors import Box, extents, whole
+from npu.passes.retile.mosaic import Mosaic
+from npu.passes.tiling.graph import Emit, Graph, Tensor
+from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.partition import Group
+from npu.passes.tiling.regions import Boxes, Trace
+from npu.passes.tiling.sweep import Sweep
+
+
+def _box(boxes: Boxes, index: int) -> Box:
+    return tuple(zip(boxes.lo[index].tolist(), boxes.hi[index].tolist(), strict=True))
+
+
+class _Splitter:
+    def __init__(self) -> None:
+        self.mosaics: dict[Tensor, Mosaic] = {}
+        self.order: list[Tensor] = []
+        self.partial: Tensor | None = None
+        """The result so far of a reduction that runs in pieces."""
+
+    def mosaic(self, tensor: Tensor) -> Mosaic:
+        if tensor not in self.mosaics:
+            self.mosaics[tensor] = Mosaic(tensor)
+            if tensor.in_dram:
+                self.mosaics[tensor].add(whole(tensor.spec.shape), tensor)
+        return self.mosaics[tensor]
+
+    def add_group(self, group: Group) -> None:
+        last = group.nodes[-1]
+        if not group.tiling.axes:
+            for member in (member for node in group.nodes for member in node.members):
+                self._keep(member, whole(member.spec.shape), member.clone(map(self.whole, member.operands)))
+            return
+        sweep = Sweep.of(group.nodes, group.tiling)
+        for index, stops in enumerate(sweep.tiles.hi.tolist()):
+            goes_on = tuple(stops[last.output.spec.rank :]) != last.reduction
+            for node in group.nodes:
+                self._add_tile(node, sweep.traces[node], index, goes_on and node is last, node is last)
+
+    def whole(self, tensor: Tensor) -> Tensor:
+        return self.mosaic(tensor)[whole(tensor.spec.shape)]
+
+    def _keep(self, member: Tensor, box: Box, tile: Tensor) -> None:
+        self.mosaic(member).add(box, tile)
+        self.order.append(tile)
+
+    def _add_tile(self, node: Node, trace: Trace, index: int, goes_on: bool, is_last: bool) -> None:
+        for member in node.members:
+            if not trace.boxes[member].used[index]:
+                continue
+            box = _box(trace.boxes[member], index)
+            operands, cuts = self._operands(member, trace, index)
+            assert member.operator is not None
+            operator = member.operator.restrict(extents(box), cuts)
+            if is_last and member is node.fold and isinstance(operator, nn.Resumable):
+                operands = [*operands[: operator.inputs], self.partial] if self.partial else operands
+                self.partial = None
+                if goes_on:
+                    self.partial = Emit(member.location)(replace(operator, to=node.partial.spec.dtype), *operands)
+                    self.order.append(self.partial)
+                    return
+            is_copy = isinstance(operator, nn.Concat) and len(operands) == 1
+            self._keep(member, box, operands[0] if is_copy else Emit(member.location)(operator, *operands))
+
+    def _operands(self, member: Tensor, trace: Trace, index: int) -> tuple[list[Tensor], list[Cut]]:
+        """A concatenation leaves out the operands that this tile of it does not reach."""
+        operands, cuts = [], []
+        for operand, (wants, needs) in zip(member.operands, trace.reads[member], strict=True):
+            if needs.used[index]:
+                wanted, needed = _box(wants, index), _box(needs, index)
+                margins = ((lo - start, stop - hi) for (lo, hi), (start, stop) in zip(needed, wanted, strict=True))
+                operands.append(self.mosaic(operand)[needed])
+                cuts.append(Cut(extents(needed), tuple(margins)))
+        return operands, cuts
+
+
+def split(graph: Graph, groups: list[Group]) -> Graph:
+    """The graph that computes the same, tile by tile."""
+    splitter = _Splitter()
+    for group in groups:
+        splitter.add_group(group)
+    return Graph(graph.inputs, list(map(splitter.whole, graph.outputs)), []).sorted(splitter.order)

@@ -1,0 +1,56 @@
+"""Divides a graph into the steps that another compiler is likely to run as one, and that tiles must not part."""
+
+from npu.dialects import nn
+from npu.passes.tiling.graph import Graph, Tensor
+from npu.passes.tiling.nodes import Node, Unit
+
+_FINISHES = (nn.Relu, nn.Maximum, nn.Minimum, nn.Mul, nn.Add, nn.Quantize)
+
+
+def has_quantization(graph: Graph) -> bool:
+    return any(isinstance(tensor.operator, nn.Quantize | nn.Dequantize) for tensor in graph.computed)
+
+
+def _is_decoded(tensor: Tensor) -> bool:
+    """Whether this is a dequantization, or dequantized weights rearranged."""
+    source = tensor
+    while isinstance(source.operator, nn.Reshape | nn.Transpose):
+        (source,) = source.operands
+    return isinstance(source.operator, nn.Dequantize) and (source is tensor or bool(source.operands[0].constant))
+
+
+def _own_copy(tensor: Tensor) -> Tensor:
+    if not _is_decoded(tensor):
+        return tensor
+    return tensor.clone(
+        tensor.operands if isinstance(tensor.operator, nn.Dequantize) else map(_own_copy, tensor.operands)
+    )
+
+
+def _finishes(user: Tensor, tensor: Tensor) -> bool:
+    """Whether `user` is a clamp, a gain, a bias or a quantization of `tensor`."""
+    is_local = isinstance(user.operator, _FINISHES) and user.spec.shape == tensor.spec.shape
+    return is_local and all(x is tensor or x.constant for x in user.operands)
+
+
+def steps_of(graph: Graph) -> tuple[Graph, list[Node]]:
+    """An op with what dequantizes its operands and what finishes its result, so a quantized op stays in one piece."""
+    graph = graph.rewritten(
+        lambda tensor, operands: tensor.clone(map(_own_copy, operands)) if not _is_decoded(tensor) else None
+    )
+    users, outputs = graph.users(), set(graph.outputs)
+    members: dict[Tensor, list[Tensor]] = {}
+    for tensor in graph.computed:
+        absorbed = [
+            x
+            for x in tensor.operands
+            if not x.in_dram and len(users[x]) == 1 and x not in outputs and (_is_decoded(x) or _finishes(tensor, x))
+        ]
+        members[tensor] = [*(member for x in absorbed for member in members.pop(x)), tensor]
+    return graph, list(map(_node, members.values()))
+
+
+def _node(members: list[Tensor]) -> Node:
+    joins = any(isinstance(member.operator, nn.Concat) for member in members)
+    folds = (member for member in members if member.operator and member.operator.kind is nn.Kind.FOLD)
+    return Node(Unit.JOIN if joins else Unit.VECTOR, members, next(folds, None))

@@ -1,0 +1,128 @@
+"""Exported ONNX is standard, and onnxruntime computes with it what the `nn` ops mean."""
+
+import numpy as np
+import onnx
+import pytest
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Block
+
+from npu.compiler.emit.onnx import export_onnx, write_onnx
+from npu.compiler.emit.onnx.copying import copy_onnx
+from npu.dialects import nn
+from npu.dialects.ir import new_module, node_location
+from npu.dialects.nn.operator import array_spec
+from npu.dialects.tensors import BF16, F16, F32, F64, I32, is_float, tensor_type
+from support.onnx_graphs import reference, run_nn, snr_db
+from support.operator_cases import U8, Case
+from support.random_graphs import random_graph
+
+DRAWS = 24
+
+
+class EveryCase(Case):
+    """Also draws the operators whose maps are not affine."""
+
+    def draw(self, name):
+        cls = nn.OPERATORS[name]
+        if issubclass(cls, nn.Normalization):
+            axes = self.choice([(3,), (1,), (2, 3), (1, 2, 3), (0, 2)])
+            return cls(axes), self.array(self.ints(4, 2, 4), F32)
+        return self.elementwise(cls) if issubclass(cls, nn.Elementwise) else getattr(self, name)()
+
+    def reshape(self):
+        return nn.Reshape(self.choice([(6, 1, 2), (12,), (3, 4)])), self.array((3, 4), I32)
+
+    def gather(self):
+        indices = self.rng.integers(-3, 3, self.shape()).astype(self.choice([np.int8, I32, np.int64]))
+        return nn.Gather(self.choice([0, 1])), self.array((3, 4), F32), indices
+
+    def im2col(self):
+        *geometry, image = self.window(2)
+        return nn.Im2col(*geometry, self.choice([1, 2]), 1.0), self.array((2, 4, *image), self.choice([F32, U8]))
+
+    def cumsum(self):
+        return nn.OPERATORS["cumsum"](self.choice([0, 1])), self.array((3, 4), self.choice([F32, F16, U8, I32]))
+
+    def gelu(self):
+        return nn.Gelu(self.choice([False, True])), self.array(self.shape(1), F32)
+
+    def rope(self):
+        arrays = (self.array(shape, F32) for shape in ((2, 3, 4), (3, 4), (3, 4)))
+        return nn.OPERATORS["rope"](self.choice([False, True])), *arrays
+
+    def online_softmax(self):
+        scores, values = self.array((2, 3, 4), F32), self.array((4, 5), F32)
+        earlier = nn.evaluate(nn.OnlineSoftmax(), self.array((2, 3, 4), F32), values)
+        return nn.OnlineSoftmax(), scores, values, *self.choice([[], [earlier]])
+
+
+def one_op(operator, *arrays):
+    block = Block(arg_types=[tensor_type(array_spec(array)) for array in arrays])
+    block.add_op(ReturnOp(nn.Builder(block)(operator, *block.args)))
+    inputs = {f"x{index}": array for index, array in enumerate(arrays)}
+    return new_module(block, list(inputs), ["y"]), inputs
+
+
+def run_exported(module, inputs):
+    model = export_onnx(module)
+    onnx.checker.check_model(model, full_check=True)
+    return reference(model, inputs)
+
+
+@pytest.mark.parametrize("name", nn.OPERATORS)
+def test_every_operator(name):
+    ran = 0
+    for seed in range(DRAWS):
+        operator, *arrays = EveryCase(np.random.default_rng(seed)).draw(name)
+        if name in ("div", "quantize"):
+            arrays[1] = np.where(arrays[1] == 0, 1, arrays[1]).astype(arrays[1].dtype)
+        expected = nn.evaluate(operator, *arrays)
+        module, inputs = one_op(operator, *arrays)
+        dtypes = {array.dtype for array in (*arrays, expected)}
+        if BF16 in dtypes or (name, F64) in (("erf", *dtypes),) or (name == "pow" and not is_float(expected.dtype)):
+            # onnxruntime has no kernels for these, or none that says what an overflow gives.
+            onnx.checker.check_model(export_onnx(module), full_check=True)
+            continue
+        actual, tolerance = run_exported(module, inputs)["y"], 2e-3 if F16 in dtypes else 1e-5
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+        tolerance *= is_float(expected.dtype)
+        np.testing.assert_allclose(
+            actual.astype(F64), expected.astype(F64), tolerance, tolerance, err_msg=str(operator)
+        )
+        ran += 1
+    assert ran >= DRAWS // 4
+
+
+@pytest.mark.parametrize(("dtype", "least_db"), [(F32, 90), (F16, 35), (U8, 200), (np.int8, 200)])
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graphs(seed, dtype, least_db):
+    module, inputs = random_graph(seed, dtype, size=0.3)
+    actual, expected = run_exported(module, inputs), run_nn(module, inputs)
+    assert list(actual) == list(expected)
+    for name, array in expected.items():
+        assert actual[name].dtype == array.dtype
+        assert snr_db(actual[name], array) >= least_db
+
+
+def test_outputs_that_are_inputs_constants_or_each_other():
+    x = np.arange(4, dtype=F32)
+    block = Block(arg_types=[tensor_type(array_spec(x))])
+    build = nn.Builder(block, node_location("b"))
+    negated = build(nn.Neg(), build(nn.Abs(), block.args[0]))
+    block.add_op(ReturnOp(block.args[0], block.args[0], negated, negated, build.constant(x + 1)))
+    outputs = run_exported(new_module(block, ["x"], ["x", "a", "b", "c", "d"]), {"x": x})
+    assert {name: array[1] for name, array in outputs.items()} == {"x": 1, "a": 1, "b": -1, "c": -1, "d": 2}
+
+
+def test_large_weights_go_beside_the_model_and_are_copied_with_it(tmp_path):
+    module, inputs = random_graph(1)
+    path, copy = tmp_path / "m.onnx", tmp_path / "elsewhere" / "copy.onnx"
+    write_onnx(module, path, most_inline_bytes=0)
+    first = path.read_bytes(), (tmp_path / "m.onnx.data").read_bytes()
+    write_onnx(random_graph(1)[0], path, most_inline_bytes=0)
+    assert (path.read_bytes(), (tmp_path / "m.onnx.data").read_bytes()) == first
+    copy.parent.mkdir()
+    copy_onnx(path, copy)
+    assert sorted(file.name for file in copy.parent.iterdir()) == ["copy.onnx", "copy.onnx.data"]
+    for written in (path, copy):
+        np.testing.assert_equal(reference(written, inputs), run_exported(module, inputs))
