@@ -29,8 +29,29 @@ _WORD_BYTES, _VECTOR_BYTES = 4, 128
 _ROW = Variable("row", _ROWS)
 
 
+class _Terms(NamedTuple):
+    """Term `number` of a sum is `channel * taps + tap`. Only the patches of an image have more than one tap."""
+
+    number: Variable
+    channel: Variable
+    tap: Variable
+
+    @staticmethod
+    def of(product: Computed, count: int) -> "_Terms":
+        gathers = [x.operator for x in product.operands if isinstance(x, Computed)]
+        taps = next((prod(x.window) for x in gathers if isinstance(x, nn.Im2col)), 1)
+        taps = taps if count % taps == 0 else 1
+        return _Terms(Variable("k", count), Variable("channel", count // taps), Variable("tap", taps))
+
+    @property
+    def by_taps(self) -> Index:
+        return Index.of(self.channel) * self.tap.extent + Index.of(self.tap)
+
+
 class _Factor(NamedTuple):
     element: Expression
+    by_taps: Expression
+    """The same element, with its term numbered by channel and tap."""
     zero_point: int
 
     def describe(self, run_step: int) -> str:
@@ -52,16 +73,18 @@ class _ProductElements(VectorElements):
     def __init__(self, lanes: Lanes) -> None:
         super().__init__()
         self.lanes = lanes
-        self.products: list[tuple[Variable, list[_Factor]]] = []
+        self.products: list[tuple[_Terms, list[_Factor]]] = []
 
     def fold(self, tensor: Computed, operator: nn.Reduction, point: Point) -> Expression:
         dtypes = [operand.spec.dtype for operand in tensor.operands[:2]]
         if not (isinstance(operator, nn.Contraction) and all(map(_is_byte, dtypes, operator.zero_points))):
             return super().fold(tensor, operator, point)
         extents = tensor.space.extents[len(point) :]
-        term = Variable("k", prod(extents))
-        elements = self.terms(tensor, (*point, *unflatten(Index.of(term), extents)))
-        self.products.append((term, list(map(_Factor, elements, operator.zero_points))))
+        terms = _Terms.of(tensor, prod(extents))
+        elements, by_taps = (
+            self.terms(tensor, (*point, *unflatten(term, extents))) for term in (Index.of(terms.number), terms.by_taps)
+        )
+        self.products.append((terms, list(map(_Factor, elements, by_taps, operator.zero_points))))
         return Text(f"sums[{_ROW}]", I32, [_ROW, self.lanes.lane])
 
 
@@ -84,9 +107,10 @@ def _runs(element: Expression, term: Variable, length: int, lane: Variable | Non
 
 
 class _ProductWriter(VectorWriter):
-    def __init__(self, lanes: Lanes, term: Variable, rows: _Factor, columns: _Factor) -> None:
+    def __init__(self, lanes: Lanes, terms: _Terms, rows: _Factor, columns: _Factor) -> None:
         super().__init__(lanes)
-        self.term, self.rows, self.columns = term, rows, columns
+        self.terms, self.rows, self.columns = terms, rows, columns
+        self.depth = terms.number.extent
         others = [x for x in lanes.loops if x != lanes.vector and x.extent > 1]
         self.batch_axes = [x for x in others if x in columns.element.variables]
         self.row_axes = [x for x in others if x not in self.batch_axes]
@@ -100,7 +124,7 @@ class _ProductWriter(VectorWriter):
             self.line("hvx_clear(sums);")
             if isinstance(rows, _Runs):
                 self._point_at_rows(rows)
-                self._multiply(rows.step, columns, str(self.term.extent))
+                self._multiply(rows.step, columns, str(self.depth))
             else:
                 self._multiply_panels(rows, columns)
             with self.block(for_loop(_ROW.name, self._rows_used), [_ROW, *self.row_axes]):
@@ -132,8 +156,8 @@ class _ProductWriter(VectorWriter):
     def _multiply_panels(self, scratch: int, columns: _Runs) -> None:
         """A panel is as many terms of each row as the scratch holds, which is most often all of them."""
         length = scratch // _ROWS // _COLUMN_RUN * _COLUMN_RUN
-        panel = Variable("panel", -(-self.term.extent // length))
-        first, count = Index.of(panel) * length, _part_size(self.term.extent, panel, length)
+        panel = Variable("panel", -(-self.depth // length))
+        first, count = Index.of(panel) * length, _part_size(self.depth, panel, length)
         with self.hoisted(()):
             self.line("const void *rows[HVX_ROWS];")
             self.line(f"hvx_divide_scratch(rows, scratch, {length});")
@@ -143,12 +167,21 @@ class _ProductWriter(VectorWriter):
                 self.block(for_loop(_ROW.name, self._rows_used), [_ROW, *self.row_axes]),
             ):
                 self._name_row(self._row_number)
-                with self.block(for_loop("inside", count), [self.term]):
-                    inside = Index.of(Variable("inside", length))
-                    self.line(f"const unsigned {self.term} = {first + inside};")
-                    self.line(f"scratch[{Index.of(_ROW) * length + inside}] = {self.value(self.rows.element)};")
+                self._gather_row(first, count, length)
             start = columns.start + first // _COLUMN_RUN * columns.step
             self._multiply(_ROW_RUN, columns._replace(start=start), count)
+
+    def _gather_row(self, first: Index, count: str, length: int) -> None:
+        """Taps go outside channels, so that the test for padding and most of the address leave the inner loop."""
+        _, channel, tap = self.terms
+        header, place = for_loop(channel.name, channel.extent), str(Index.of(_ROW) * length + self.terms.by_taps)
+        if first.variables:
+            start = f"({first + (tap.extent - 1)} - {Index.of(tap)}) / {tap.extent}"
+            within = f"{channel} * {tap.extent} + {Index.of(tap)} < {first} + {count}"
+            header = f"for (unsigned {channel} = {start}; {within}; {channel}++)"
+            place += f" - {first}"
+        with self.loop(tap), self.block(header, [channel]):
+            self.line(f"scratch[{place}] = {self.value(self.rows.by_taps)};")
 
     def _multiply(self, row_step: int, columns: _Runs, count: str) -> None:
         self.line(f"hvx_product(sums, {count}, rows, {self.rows.describe(row_step)},")
@@ -167,12 +200,12 @@ def product_lines(tensor: Tensor, result: Parameter, lanes: Lanes, scratch: int)
     value = elements.at(tensor, lanes.point)
     if len(elements.products) != 1 or not lanes.can_compute(value):
         return None
-    ((term, factors),) = elements.products
+    ((terms, factors),) = elements.products
     rows, columns = sorted(factors, key=lambda factor: lanes.lane in factor.element.variables)
-    column_runs = _runs(columns.element, term, _COLUMN_RUN, lanes.lane)
-    row_runs = scratch if scratch >= _ROWS * _COLUMN_RUN else _runs(rows.element, term, _ROW_RUN)
+    column_runs = _runs(columns.element, terms.number, _COLUMN_RUN, lanes.lane)
+    row_runs = scratch if scratch >= _ROWS * _COLUMN_RUN else _runs(rows.element, terms.number, _ROW_RUN)
     if lanes.lane in rows.element.variables or not (column_runs and row_runs):
         return None
-    writer = _ProductWriter(lanes, term, rows, columns)
+    writer = _ProductWriter(lanes, terms, rows, columns)
     writer.write(result, value, column_runs, row_runs)
     return writer.lines
