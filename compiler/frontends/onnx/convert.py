@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeAlias
 
 from xdsl.utils.exceptions import VerifyException
@@ -10,8 +11,8 @@ from xdsl.utils.exceptions import VerifyException
 import npu.compiler.frontends.onnx.ops  # noqa: F401 (fills the table)
 from npu.compiler.frontends.onnx.external import MissingWeights
 from npu.compiler.frontends.onnx.model import Function, Graph, LazyArray, Model, Node, Opsets, Reference
-from npu.compiler.frontends.onnx.table import CONVERTERS
-from npu.compiler.frontends.onnx.tensor import NotConstant, Tensor, constant, credit
+from npu.compiler.frontends.onnx.table import CONVERTERS, Body
+from npu.compiler.frontends.onnx.tensor import SIZED_BY_DATA, NotConstant, Tensor, constant, credit
 from npu.dialects.errors import NpuError
 from npu.dialects.limits import MAX_MODEL_OPS, MAX_NESTING
 
@@ -19,6 +20,7 @@ Results: TypeAlias = dict[str, Tensor]
 
 OLDEST_OPSET = 7
 """Before this, broadcasting followed other rules than NumPy's."""
+_SIZED_BY_DATA = ("NonMaxSuppression", "Unique")
 # What Python itself raises in a converter when a node has, say, fewer ends than starts, or an input of the wrong rank.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
 
@@ -76,8 +78,8 @@ class _Scope:
         return inputs
 
 
-def _named(node: Node, results: Sequence[Tensor]) -> Results:
-    return dict(zip(node.outputs, results, strict=False))
+def _named(node: Node, results: Sequence[Tensor | None]) -> Results:
+    return {name: x for name, x in zip(node.outputs, results, strict=False) if x}
 
 
 class _Conversion:
@@ -89,7 +91,7 @@ class _Conversion:
 
     def graph(self, graph: Graph, scope: _Scope) -> list[Tensor]:
         nodes = graph.live_nodes()
-        self.node_count += len(nodes)
+        self.node_count += len(nodes) or 1
         if self.node_count > MAX_MODEL_OPS:
             raise _TooManyNodes(
                 f"the model has more than {MAX_MODEL_OPS} nodes once its functions are expanded; split it"
@@ -117,15 +119,17 @@ class _Conversion:
     def node(self, node: Node, scope: _Scope) -> Results:
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self.call(function, node, scope)
-        if node.kind == "If":
-            return self.branch(node, scope)
         if node.kind not in CONVERTERS:
             return self.by_definition(node, scope)
         converter = CONVERTERS[node.kind]
-        converter.check(node.attributes)
+        attributes = {
+            name: Body(partial(self.body, value, scope)) if isinstance(value, Graph) else value
+            for name, value in node.attributes.items()
+        }
+        converter.check(attributes)
         inputs = scope.inputs(node)
-        settings = {"keep_qdq": self.keep_qdq} if "keep_qdq" in converter.signature.parameters else {}
-        attributes = {**node.attributes, **settings}
+        if "keep_qdq" in converter.signature.parameters:
+            attributes["keep_qdq"] = self.keep_qdq
         try:
             return _named(node, converter(inputs, attributes, scope.opsets.get("", 0), len(node.outputs)))
         except _MALFORMED as error:
@@ -145,7 +149,7 @@ class _Conversion:
                 arrays = [x.array() if x else None for x in inputs]
                 if results := standard.evaluate(node, scope.opsets, arrays):
                     return _named(node, list(map(constant, results)))
-        raise NpuError("this operator is not supported")
+        raise NpuError(SIZED_BY_DATA if node.kind in _SIZED_BY_DATA else "this operator is not supported")
 
     def call(self, function: Function, node: Node, scope: _Scope) -> Results:
         """The body is walked even if an argument is blocked, to find what else in it is unsupported."""
@@ -169,15 +173,9 @@ class _Conversion:
         results = self.graph(replace(function.body, outputs=tuple(wanted.values())), inner)
         return dict(zip(wanted, results, strict=True))
 
-    def branch(self, node: Node, scope: _Scope) -> Results:
-        conditions = [x.array("the condition") for x in scope.inputs(node) if x]
-        if [condition.size for condition in conditions] != [1]:
-            raise NpuError("the node is malformed: it needs one condition, of one element")
-        taken = node.attributes.get("then_branch" if conditions[0].item() else "else_branch")
-        if not isinstance(taken, Graph):
-            raise NpuError("the node is malformed: it lacks a branch")
-        inner = replace(scope, values=dict(taken.initializers), parent=scope)
-        return _named(node, self.graph(taken, inner))
+    def body(self, graph: Graph, scope: _Scope, *arguments: Tensor) -> list[Tensor]:
+        given = {port.name: x for port, x in zip(graph.inputs, arguments, strict=True)}
+        return self.graph(graph, replace(scope, values={**graph.initializers, **given}, parent=scope))
 
     def refusal(self) -> NpuError:
         count = sum(map(len, self.refused.values()))

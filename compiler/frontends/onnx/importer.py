@@ -23,13 +23,16 @@ def import_onnx(
     source: "str | os.PathLike[str] | ModelProto",
     shapes: Mapping[str, Shape] | None = None,
     dims: Mapping[str, int] | None = None,
+    keep_qdq: bool = False,
 ) -> ModuleOp:
     """The model as one function. `shapes` (by input) and `dims` (by symbol) fix the sizes that it leaves open."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     try:
         data = read_file(Path(source)) if isinstance(source, str | os.PathLike) else source.SerializeToString()
         model = read_model(data, path)
-        inputs = {name: Tensor(spec) for name, spec in input_specs(model.graph, shapes or {}, dims or {}).items()}
-        return emit_module(inputs, list(zip(model.graph.outputs, convert(model, inputs), strict=True)))
+        specs = input_specs(model.graph, shapes or {}, dims or {})
+        inputs = {name: Tensor(spec, port=name) for name, spec in specs.items()}
+        return emit_module(inputs, list(zip(model.graph.outputs, convert(model, inputs, keep_qdq), strict=True)))
     except NpuError as error:
-        raise NpuError(error.message, str(path) if path else None) from None
+        error.place = str(path) if path else None
+        raise

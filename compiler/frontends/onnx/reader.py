@@ -60,6 +60,8 @@ class _Size(IntEnum):
 
 _TENSOR_TYPE = _SIZES = 1
 """The one field read of a type, and of a shape."""
+_UNNAMED = ("", "?", "-1", "None", "*")
+"""What converters write as the symbol of any open size, without meaning that two such sizes are equal."""
 _GIT_LFS_POINTER = b"version https://git-lfs"
 
 
@@ -100,8 +102,9 @@ def _function_key(function: Message) -> tuple[str, str, str]:
 
 
 def _size(size: Message) -> int | str | None:
-    fixed = _Size.NUMBER in size and size.integer(_Size.NUMBER) >= 0
-    return size.integer(_Size.NUMBER) if fixed else size.text(_Size.SYMBOL) or None
+    if _Size.NUMBER in size and size.integer(_Size.NUMBER) >= 0:
+        return size.integer(_Size.NUMBER)
+    return None if (symbol := size.text(_Size.SYMBOL)) in _UNNAMED else symbol
 
 
 def _input(port: Message) -> Input:

@@ -3,7 +3,8 @@
 A converter is a function whose signature says what it accepts. The node's inputs are passed by position, None
 where one is left out, and its attributes by name. An attribute that the signature lacks, or whose value is outside
 a `Literal` annotation, is refused, and that needs no shapes. Keywords named `opset` and `outputs` receive the
-version of the standard operators and the number of results that the node lists.
+version of the standard operators and the number of results that the node lists. A result that the converter cannot
+give is None.
 """
 
 import inspect
@@ -11,13 +12,19 @@ import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import UnionType
-from typing import Literal, TypeAlias, TypeVar, get_args, get_origin
+from typing import Literal, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 
 from npu.compiler.frontends.onnx.tensor import Tensor
 from npu.dialects.errors import NpuError
 
-Function: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
+Function: TypeAlias = Callable[..., Tensor | Sequence[Tensor | None]]
 FunctionT = TypeVar("FunctionT", bound=Function)
+
+
+class Body(NamedTuple):
+    """An attribute that is a graph. `run` converts it for some inputs, and gives its outputs."""
+
+    run: Callable[..., list[Tensor]]
 
 
 def _fits(value: object, annotation: object) -> bool:
@@ -50,15 +57,15 @@ class Converter:
 
     def __call__(
         self, inputs: Sequence[Tensor | None], attributes: Mapping[str, object], opset: int, outputs: int
-    ) -> Sequence[Tensor]:
+    ) -> Sequence[Tensor | None]:
         parameters = self.signature.parameters
         context = {name: value for name, value in (("opset", opset), ("outputs", outputs)) if name in parameters}
         try:
-            bound = self.signature.bind(*inputs, **attributes, **context)
+            bound = self.signature.bind(*inputs, **{**context, **attributes})
         except TypeError as error:
-            raise NpuError(f"the node is malformed: {error}") from None
+            raise NpuError(f"the node is malformed, or in a form that is not supported: {error}") from None
         for name, value in bound.arguments.items():
-            if value is None and parameters[name].default is not None:
+            if value is None and not _fits(None, parameters[name].annotation):
                 raise NpuError(f"the node is malformed: its input {name!r} is left out")
         results = self.function(*bound.args, **bound.kwargs)
         return [results] if isinstance(results, Tensor) else results

@@ -18,8 +18,17 @@ from npu.dialects.tensors import I64, Array, DType, Shape, Spec, is_integer, wid
 Operand: TypeAlias = "Tensor | Array | float"
 """A number or an array takes the element type of the tensor that it meets."""
 
+SIZED_BY_DATA = "the size of the result depends on the data, but every shape must be fixed at compile time"
 _serials = count()
 _BYTE_TYPES = {INT4: np.int8, UINT4: np.uint8}
+
+
+class NotConstant(NpuError):
+    """A value that decides a shape or a branch is computed from `inputs` of the model."""
+
+    def __init__(self, message: str, inputs: Sequence[str]) -> None:
+        super().__init__(message)
+        self.inputs = inputs
 
 
 @dataclass(eq=False, repr=False)
@@ -32,6 +41,8 @@ class Tensor:
     constant: nn.Constant | None = None
     node: str | None = None
     """The name of the model's node that this came from."""
+    port: str | None = None
+    """The name of the model's input that this is."""
     is_packed: bool = False
     """Whether this constant is a quantized weight as stored, which a product should load in place of its floats."""
     has_four_bits: bool = False
@@ -63,7 +74,16 @@ class Tensor:
             return self.constant.array()
         if self.empty:
             return np.empty(self.shape, self.dtype)
-        raise NpuError(f"{role} must be known at compile time, not computed from the model's inputs")
+        behind = [self, *(operand for x in computed([self]) for operand in x.operands)]
+        inputs = sorted({x.port for x in behind if x.port is not None})
+        sources = ", ".join(map(repr, inputs))
+        raise NotConstant(f"{role} must be known at compile time, not computed from the values of {sources}", inputs)
+
+    def data(self) -> Array:
+        """The values, for an operator whose result's size depends on them."""
+        if not self.known:
+            raise NpuError(SIZED_BY_DATA)
+        return self.array()
 
     def axis(self, axis: int) -> int:
         return checked_axis(axis, self.rank)

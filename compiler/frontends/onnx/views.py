@@ -1,6 +1,7 @@
 """Rearrangements of a `Tensor`. Each leaves out the op that would change nothing, and copes with empty tensors."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
 from math import prod
 
 import numpy as np
@@ -37,6 +38,11 @@ def transpose(x: Tensor, permutation: Sequence[int]) -> Tensor:
     return x if list(permutation) == list(range(x.rank)) else apply(nn.Transpose(tuple(permutation)), x)
 
 
+def flipped(x: Tensor) -> Tensor:
+    """With the last two axes swapped. A vector stays as it is."""
+    return transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2)) if x.rank > 1 else x
+
+
 def broadcast(x: Tensor, shape: Shape) -> Tensor:
     if 0 in shape:
         return Tensor(Spec(shape, x.dtype))
@@ -48,7 +54,19 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     return kept[0] if len(kept) == 1 else apply(nn.Concat(axis), *kept)
 
 
+def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
+    return concat([reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in parts], axis)
+
+
+def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
+    """Consecutive parts along an axis; those that reach past its end are cut short."""
+    return [sliced(x, {axis: range(x.shape[axis])[lo:hi]}) for lo, hi in pairwise(accumulate(sizes, initial=0))]
+
+
 def pad(x: Tensor, pads: Shape, fill: float = 0.0) -> Tensor:
+    shape = tuple(size + pads[axis] + pads[x.rank + axis] for axis, size in enumerate(x.shape))
+    if x.empty or 0 in shape:
+        return broadcast(x.like(fill), shape)
     return apply(nn.Pad(pads, fill), x) if any(pads) else x
 
 

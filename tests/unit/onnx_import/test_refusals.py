@@ -68,7 +68,7 @@ def test_one_message_lists_every_unsupported_node():
         "  Resize ('c'): antialias = 1 is not supported, only 0",
         "  com.example.Fancy ('d'): this operator is not supported",
         "  Sigmoid ('e'): the attribute 'slope' is not supported",
-        "  Reshape ('f'): the shape must be known at compile time, not computed from the model's inputs",
+        "  Reshape ('f'): the shape must be known at compile time, not computed from the values of 'shape'",
         "  MaxPool ('g'): result 2 of this operator is not supported",
         "  RandomNormal ('h'): this operator is not supported",
     ]

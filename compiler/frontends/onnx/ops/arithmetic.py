@@ -6,15 +6,16 @@ import numpy as np
 
 from npu.compiler.frontends.onnx.elements import dtype_of
 from npu.compiler.frontends.onnx.table import converts
-from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, compare, select, widened
+from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, compare, minimum, select, widened
 from npu.dialects import nn
-from npu.dialects.tensors import F64, is_float
+from npu.dialects.tensors import F32, F64, is_float
 
 _SAME_NAME = (
     *(nn.Add, nn.Sub, nn.Mul, nn.Div, nn.Neg, nn.Abs, nn.Sign, nn.Exp, nn.Log, nn.Sqrt, nn.Sin, nn.Cos, nn.Erf),
     *(nn.Floor, nn.Ceil, nn.Round, nn.And, nn.Or, nn.Not, nn.Relu, nn.Sigmoid, nn.Tanh),
 )
 _PREDICATES = {"Equal": "eq", "Xor": "ne", "Less": "lt", "LessOrEqual": "le", "Greater": "gt", "GreaterOrEqual": "ge"}
+_ATAN_TERMS = {F32: 5, F64: 11}
 
 
 def _chain(operator: nn.Operator, first: Tensor, *rest: Tensor) -> Tensor:
@@ -101,6 +102,52 @@ def cosh(x: Tensor) -> Tensor:
 @converts("Tan")
 def tan(x: Tensor) -> Tensor:
     return apply(nn.Sin(), x) / apply(nn.Cos(), x)
+
+
+@converts("Atan")
+def atan(x: Tensor) -> Tensor:
+    """Past 1 by way of the reciprocal. Halving the angle twice then leaves a tangent whose series is short."""
+    size = apply(nn.Abs(), widened(x))
+    tangent = minimum(size, reciprocal(size))
+    for _ in range(2):
+        tangent /= apply(nn.Sqrt(), tangent * tangent + 1) + 1
+    square, series = tangent * tangent, tangent.like(0)
+    for n in reversed(range(_ATAN_TERMS[size.dtype])):
+        series = series * square + (-1) ** n / (2 * n + 1)
+    angle = tangent * series * 4
+    return cast(select(compare(size, "gt", 1), -angle + np.pi / 2, angle), x.dtype) * apply(nn.Sign(), x)
+
+
+@converts("Asin")
+def asin(x: Tensor) -> Tensor:
+    y = widened(x)
+    return cast(atan(y / apply(nn.Sqrt(), (-y + 1) * (y + 1))), x.dtype)
+
+
+@converts("Acos")
+def acos(x: Tensor) -> Tensor:
+    y = widened(x)
+    return cast(atan(apply(nn.Sqrt(), (-y + 1) / (y + 1))) * 2, x.dtype)
+
+
+@converts("Asinh")
+def asinh(x: Tensor) -> Tensor:
+    """In a form that neither cancels near zero nor squares a large number."""
+    size = apply(nn.Abs(), widened(x))
+    inverse = reciprocal(size)
+    excess = size / (inverse + apply(nn.Sqrt(), inverse * inverse + 1))
+    return cast(log1p(size + excess), x.dtype) * apply(nn.Sign(), x)
+
+
+@converts("Acosh")
+def acosh(x: Tensor) -> Tensor:
+    y = widened(x)
+    return cast(log1p(y - 1 + apply(nn.Sqrt(), y - 1) * apply(nn.Sqrt(), y + 1)), x.dtype)
+
+
+@converts("Atanh")
+def atanh(x: Tensor) -> Tensor:
+    return cast((log1p(widened(x)) - log1p(-widened(x))) * 0.5, x.dtype)
 
 
 @converts("IsNaN")

@@ -70,4 +70,4 @@ def eye_like(x: Tensor, *, dtype: int | None = None, k: int = 0) -> Tensor:
 
 @converts("NonZero")
 def non_zero(x: Tensor) -> Tensor:
-    return constant(np.array(np.nonzero(np.atleast_1d(x.array("the input, which sets the result's size,")))), I64)
+    return constant(np.array(np.nonzero(np.atleast_1d(x.data()))), I64)

@@ -7,7 +7,7 @@ import numpy as np
 from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.ops.sliding import AutoPad, auto_padded, explicit_window, halves
 from npu.compiler.frontends.onnx.table import converts
-from npu.compiler.frontends.onnx.tensor import Tensor, apply
+from npu.compiler.frontends.onnx.tensor import Tensor, apply, ints
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.nn.windows import Window, flat_pads
@@ -104,6 +104,21 @@ def conv_transpose(
     bias = views.repeat(bias, 0, filters.shape[0] // bias.shape[0]) if bias else None
     phases = _convolve(x, filters, bias, explicit_window(filters.shape[2:], (), (), flat_pads(margins)), group)
     return views.sliced(_interleave(phases, strides), kept)
+
+
+@converts("Col2Im")
+def col2im(
+    columns: Tensor, image: Tensor, block: Tensor, *, dilations: Shape = (), pads: Shape = (), strides: Shape = ()
+) -> Tensor:
+    """A transposed convolution of each channel alone, whose filters each put one element of a block in its place."""
+    window = explicit_window(ints(block, "the block"), strides, dilations, pads)
+    sizes, taps = ints(image, "the image's shape"), prod(window.size)
+    channels = columns.shape[1] // taps
+    filters = columns.like(np.tile(np.eye(taps), (channels, 1)).reshape(-1, 1, *window.size))
+    blocks = views.reshape(columns, (*columns.shape[:2], *window.positions(sizes)))
+    y = conv_transpose(blocks, filters, dilations=dilations, group=channels, strides=strides)
+    margins = [(-window.pads[i], size + window.pads[i] - y.shape[2 + i]) for i, size in enumerate(sizes)]
+    return views.pad(y, flat_pads([(0, 0), (0, 0), *margins]))
 
 
 def _phase_filters(w: Tensor, window: Window, groups: int) -> Tensor:

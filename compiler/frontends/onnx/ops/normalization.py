@@ -6,6 +6,7 @@ from typing import Literal
 from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.elements import dtype_of
 from npu.compiler.frontends.onnx.ops import reductions
+from npu.compiler.frontends.onnx.ops.arithmetic import log1p
 from npu.compiler.frontends.onnx.table import converts
 from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, compare, select, widened
 from npu.dialects import nn
@@ -38,7 +39,10 @@ def softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
 def log_softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
     axes = _softmax_axes(x, axis, opset)
     shifted = widened(x) - widened(reductions.fold("max", x, axes))
-    return cast(shifted - apply(nn.Log(), reductions.total(apply(nn.Exp(), shifted), axes)), x.dtype)
+    # A peak's own term is 1, beside which the others would be rounded away.
+    others = reductions.total(select(compare(shifted, "ne", 0), apply(nn.Exp(), shifted), 0), axes)
+    peaks = reductions.total(cast(compare(shifted, "eq", 0), shifted.dtype), axes)
+    return cast(shifted - log1p(others + (peaks - 1)), x.dtype)
 
 
 @converts("Hardmax")

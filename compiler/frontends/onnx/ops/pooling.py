@@ -5,13 +5,14 @@ from math import prod
 
 import numpy as np
 
+from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.ops import reductions
 from npu.compiler.frontends.onnx.ops.sliding import AutoPad, auto_padded, explicit_window
 from npu.compiler.frontends.onnx.table import converts
-from npu.compiler.frontends.onnx.tensor import Tensor, apply
+from npu.compiler.frontends.onnx.tensor import Tensor, apply, compare, constant, select
 from npu.dialects import nn
 from npu.dialects.nn.windows import Window
-from npu.dialects.tensors import Array, Shape
+from npu.dialects.tensors import I64, Array, Shape
 
 
 def _rounded_up(window: Window, image: Shape) -> Window:
@@ -47,9 +48,27 @@ def max_pool(
     pads: Shape = (),
     storage_order: int = 0,
     strides: Shape = (),
-) -> Tensor:
+    outputs: int,
+) -> list[Tensor]:
     window = auto_padded(explicit_window(kernel_shape, strides, dilations, pads), x.shape[2:], auto_pad)
-    return apply(nn.Pool("max", *(_rounded_up(window, x.shape[2:]) if ceil_mode else window)), x)
+    window = _rounded_up(window, x.shape[2:]) if ceil_mode else window
+    peaks = apply(nn.Pool("max", *window), x)
+    return [peaks, _places_of(peaks, x, window, column_major=bool(storage_order))] if outputs > 1 else [peaks]
+
+
+def _places_of(peaks: Tensor, x: Tensor, window: Window, column_major: bool) -> Tensor:
+    """The flat index in `x` of the first element of each window that equals its peak."""
+    image, rank = x.shape[2:], x.rank - 2
+    numbers = window.slide(np.arange(prod(image)).reshape(image, order="F" if column_major else "C"), -1)
+    padded = views.pad(x, (0, 0, *window.pads[:rank], 0, 0, *window.pads[rank:]))
+    found = constant(numbers.reshape(*peaks.shape[2:], -1).max(-1), I64)
+    for tap in reversed(list(np.ndindex(window.size))):
+        steps = zip(tap, window.dilations, window.strides, peaks.shape[2:], strict=True)
+        ranges = {axis: range(k * gap, k * gap + n * step, step) for axis, (k, gap, step, n) in enumerate(steps, 2)}
+        number = constant(numbers[(..., *tap)], I64)
+        hit = apply(nn.And(), compare(views.sliced(padded, ranges), "eq", peaks), compare(number, "ge", 0))
+        found = select(hit, number, found)
+    return found + np.arange(prod(x.shape[:2])).reshape(*x.shape[:2], *(1,) * rank) * prod(image)
 
 
 @converts("AveragePool")
@@ -96,6 +115,11 @@ def lp_pool(
 @converts("GlobalAveragePool")
 def global_average_pool(x: Tensor) -> Tensor:
     return reductions.mean(x, tuple(range(2, x.rank)))
+
+
+@converts("GlobalLpPool")
+def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
+    return lp_pool(x, kernel_shape=x.shape[2:], p=p)
 
 
 @converts("GlobalMaxPool")

@@ -30,8 +30,9 @@ def gemm(
 ) -> Tensor:
     if not is_float(a.dtype) and (alpha % 1 or beta % 1):
         raise NpuError(f"integers cannot be scaled by alpha = {alpha} and beta = {beta}")
-    if min(a.rank, b.rank) < 2 or (transA and a.rank > 2) or b.rank > 2:
-        raise NpuError(f"the operands must be matrices, not {a.spec} and {b.spec}")
-    a, b = (views.transpose(x, (1, 0)) if flipped else x for x, flipped in ((a, transA), (b, transB)))
+    if b.rank != 2:
+        raise NpuError(f"the second operand must be a matrix, not {b.spec}")
+    a, b = (views.flipped(x) if flipped else x for x, flipped in ((a, transA), (b, transB)))
     bias = [scaled(c, beta)] if c and beta and not c.empty else []
-    return apply(nn.MatMul(), a, scaled(b, alpha), *bias)
+    rows = views.reshape(a, (1, *a.shape)) if a.rank == 1 else a
+    return views.reshape(apply(nn.MatMul(), rows, scaled(b, alpha), *bias), (*a.shape[:-1], b.shape[1]))

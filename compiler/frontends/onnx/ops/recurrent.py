@@ -1,19 +1,19 @@
 """LSTM, GRU and RNN, unrolled over time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from npu.compiler.frontends.onnx import views
+from npu.compiler.frontends.onnx.ops.control import require_unrollable
 from npu.compiler.frontends.onnx.table import converts
-from npu.compiler.frontends.onnx.tensor import Tensor, apply
+from npu.compiler.frontends.onnx.tensor import Tensor, apply, compare, select
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
 
 Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
-_MAX_STEPS = 1024
 _ACTIVATIONS = {"Tanh": nn.Tanh(), "Relu": nn.Relu(), "Sigmoid": nn.Sigmoid()}
 
 _sigmoid, _tanh = partial(apply, nn.Sigmoid()), partial(apply, nn.Tanh())
@@ -41,13 +41,12 @@ def _at(x: Tensor, index: int) -> Tensor:
     return views.take(x, np.array(index), 0)
 
 
+def _swapped(x: Tensor) -> Tensor:
+    return views.transpose(x, (1, 0, 2))
+
+
 def _parts(x: Tensor, count: int) -> list[Tensor]:
-    size = x.shape[-1] // count
-    return [views.sliced(x, {x.rank - 1: range(i * size, (i + 1) * size)}) for i in range(count)]
-
-
-def _stack(parts: Sequence[Tensor], axis: int) -> Tensor:
-    return views.concat([views.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in parts], axis)
+    return views.split(x, [x.shape[-1] // count] * count, x.rank - 1)
 
 
 def _unroll(
@@ -57,13 +56,17 @@ def _unroll(
     lengths: Tensor | None,
     initial: list[Tensor | None],
     direction: Direction,
+    batch_first: int,
 ) -> list[Tensor]:
     """Every step's hidden state, then each final state. The input's share of all steps is one matrix product."""
+    if batch_first:
+        swapped = [_swapped(given) if given else None for given in initial]
+        outputs, *ends = _unroll(cell, _swapped(x), weights, lengths, swapped, direction, batch_first=0)
+        return [views.transpose(outputs, (2, 0, 1, 3)), *map(_swapped, ends)]
     (steps, batch, _), (w, r, b) = x.shape, weights
-    if steps > _MAX_STEPS:
-        raise NpuError(f"{steps} time steps are more than the {_MAX_STEPS} that can be unrolled")
-    if lengths and (lengths.array("the sequence lengths") != steps).any():
-        raise NpuError("sequences of differing lengths are not supported")
+    require_unrollable(steps)
+    if lengths and lengths.known and (lengths.array() == steps).all():
+        lengths = None
     histories, finals = [], []
     for i, backward in enumerate([False, True] if direction == "bidirectional" else [direction == "reverse"]):
         biases = _parts(_at(b, i), 2) if b else []
@@ -72,11 +75,15 @@ def _unroll(
         states = [_at(given, i) if given else views.broadcast(x.like(0), (batch, r.shape[2])) for given in initial]
         history = {}
         for step in range(steps)[:: -1 if backward else 1]:
-            states = cell(_at(projected, step), recurrence, states)
+            before, states = states, cell(_at(projected, step), recurrence, states)
             history[step] = states[0]
-        histories.append(_stack([history[step] for step in range(steps)], 0))
+            if lengths:  # Past its end, a sequence keeps its state and gives zeros.
+                running = compare(views.along(lengths, 0, 2), "gt", step)
+                history[step] = select(running, states[0], 0)
+                states = [select(running, new, old) for new, old in zip(states, before, strict=True)]
+        histories.append(views.stack([history[step] for step in range(steps)], 0))
         finals.append(states)
-    return [_stack(histories, 1), *(_stack(states, 0) for states in zip(*finals, strict=True))]
+    return [views.stack(histories, 1), *(views.stack(states, 0) for states in zip(*finals, strict=True))]
 
 
 @converts("LSTM")
@@ -93,16 +100,17 @@ def lstm(
     direction: Direction = "forward",
     hidden_size: int = 0,
     input_forget: Literal[0] = 0,
-    layout: Literal[0] = 0,
+    layout: int = 0,
 ) -> list[Tensor]:
     def cell(projected: Tensor, recurrence: _Recurrence, states: list[Tensor]) -> list[Tensor]:
         admit, show, keep, candidate = _parts(projected + recurrence(states[0], range(4)), 4)
+        peeps = _parts(_at(peepholes, recurrence.direction), 3) if peepholes else None
+        if peeps:
+            admit, keep = admit + peeps[0] * states[1], keep + peeps[2] * states[1]
         memory = _sigmoid(keep) * states[1] + _sigmoid(admit) * _tanh(candidate)
-        return [_sigmoid(show) * _tanh(memory), memory]
+        return [_sigmoid(show + peeps[1] * memory if peeps else show) * _tanh(memory), memory]
 
-    if peepholes:
-        raise NpuError("peepholes are not supported")
-    return _unroll(cell, x, (w, r, b), lengths, [initial_hidden, initial_cell], direction)
+    return _unroll(cell, x, (w, r, b), lengths, [initial_hidden, initial_cell], direction, layout)
 
 
 @converts("GRU")
@@ -116,7 +124,7 @@ def gru(
     *,
     direction: Direction = "forward",
     hidden_size: int = 0,
-    layout: Literal[0] = 0,
+    layout: int = 0,
     linear_before_reset: int = 0,
 ) -> list[Tensor]:
     def cell(projected: Tensor, recurrence: _Recurrence, states: list[Tensor]) -> list[Tensor]:
@@ -126,7 +134,7 @@ def gru(
         fresh = _tanh(candidate + recalled)
         return [fresh + keep * (hidden - fresh)]
 
-    return _unroll(cell, x, (w, r, b), lengths, [initial_hidden], direction)
+    return _unroll(cell, x, (w, r, b), lengths, [initial_hidden], direction, layout)
 
 
 @converts("RNN")
@@ -141,11 +149,11 @@ def rnn(
     activations: tuple[str, ...] = ("Tanh", "Tanh"),
     direction: Direction = "forward",
     hidden_size: int = 0,
-    layout: Literal[0] = 0,
+    layout: int = 0,
 ) -> list[Tensor]:
     def cell(projected: Tensor, recurrence: _Recurrence, states: list[Tensor]) -> list[Tensor]:
         return [apply(_ACTIVATIONS[activations[recurrence.direction]], projected + recurrence(states[0], range(1)))]
 
     if not set(activations) <= set(_ACTIVATIONS):
         raise NpuError(f"activations {list(activations)} are not supported, only {', '.join(_ACTIVATIONS)}")
-    return _unroll(cell, x, (w, r, b), lengths, [initial_hidden], direction)
+    return _unroll(cell, x, (w, r, b), lengths, [initial_hidden], direction, layout)

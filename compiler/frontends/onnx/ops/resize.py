@@ -1,22 +1,32 @@
 """Resizing, one axis at a time: each result element is a weighted sum of a few neighbours along that axis."""
 
-from typing import Literal, TypeAlias
+import math
+from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.ops.shapes import extend
 from npu.compiler.frontends.onnx.table import converts
-from npu.compiler.frontends.onnx.tensor import Tensor, ints
+from npu.compiler.frontends.onnx.tensor import Tensor, constant, ints, select
 from npu.dialects.errors import NpuError
 from npu.dialects.tensors import F32, Array, Shape, is_float
 
 Mode: TypeAlias = Literal["nearest", "linear", "cubic"]
 Coordinates: TypeAlias = Literal[
-    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
 ]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
+Distance = TypeVar("Distance", Array, Tensor)
+
+CUBIC_A = -0.75
 _COORDINATES_OPSET = 11
 """Before this, Resize took only scales and worked as Upsample does."""
 _TIE = 1e-6
@@ -42,10 +52,10 @@ def resize(
     scales: Tensor | None = None,
     sizes: Tensor | None = None,
     *,
-    antialias: Literal[0] = 0,
+    antialias: int = 0,
     axes: Shape = (),
     coordinate_transformation_mode: Coordinates = "half_pixel",
-    cubic_coeff_a: float = -0.75,
+    cubic_coeff_a: float = CUBIC_A,
     exclude_outside: int = 0,
     extrapolation_value: float = 0.0,
     keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
@@ -57,15 +67,25 @@ def resize(
         return upsample(x, roi, mode=mode)
     chosen = [x.axis(axis) for axis in axes or range(x.rank)]
     targets = _targets([x.shape[axis] for axis in chosen], scales, sizes, keep_aspect_ratio_policy)
-    for axis, (size, scale) in zip(chosen, targets, strict=True):
-        if size == x.shape[axis] and scale == 1:
+    crops = coordinate_transformation_mode == "tf_crop_and_resize"
+    regions = roi.array("the region").reshape(2, -1).T.tolist() if crops and roi else [[0, 1]] * len(chosen)
+    inside = np.ones((1,) * x.rank, bool)
+    for axis, (size, scale), (start, end) in zip(chosen, targets, regions, strict=True):
+        length = x.shape[axis]
+        if (size, scale, start, end) == (length, 1, 0, 1):
             continue
-        sources = _sources(coordinate_transformation_mode, x.shape[axis], size, scale)
+        if crops:
+            sources = (np.linspace(start, end, size) if size > 1 else np.array([start + end]) / 2) * (length - 1)
+            within = (sources >= 0) & (sources <= length - 1)
+            inside = inside & within.reshape(views.replaced((1,) * x.rank, axis, size))
+        else:
+            sources = _sources(coordinate_transformation_mode, length, size, scale)
         if mode == "nearest":
             x = _nearest(x, axis, sources, nearest_mode)
         else:
-            x = _interpolate(x, axis, sources, mode, cubic_coeff_a, bool(exclude_outside))
-    return x
+            width = max(1, 1 / scale) if antialias else 1
+            x = _interpolate(x, axis, sources, mode, cubic_coeff_a, bool(exclude_outside), width)
+    return x if inside.all() else select(constant(inside), x, extrapolation_value)
 
 
 def _scaled_size(length: int, scale: float) -> int:
@@ -115,24 +135,37 @@ def _nearest(x: Tensor, axis: int, sources: Array, rounding: Rounding) -> Tensor
     return views.take(x, rows.astype(int).clip(0, x.shape[axis] - 1), axis)
 
 
-def _cubic(distance: Array, a: float) -> Array:
-    """Keys' convolution kernel."""
-    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
-    far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.asarray(np.where(distance <= 1, near, far))
+def cubic_near(distance: Distance, a: float) -> Distance:
+    """Keys' convolution kernel, up to a distance of 1."""
+    return (distance * (a + 2) - (a + 3)) * distance * distance + 1
+
+
+def cubic_far(distance: Distance, a: float) -> Distance:
+    """Keys' convolution kernel, at distances from 1 to 2."""
+    return (((distance - 5) * distance + 8) * distance - 4) * a
 
 
 def _interpolate(
-    x: Tensor, axis: int, sources: Array, mode: Mode, cubic_a: float = -0.75, exclude_outside: bool = False
+    x: Tensor,
+    axis: int,
+    sources: Array,
+    mode: Mode,
+    cubic_a: float = CUBIC_A,
+    exclude_outside: bool = False,
+    width: float = 1,
 ) -> Tensor:
+    """Antialiasing stretches the kernel by `width`, so that every element counts towards a smaller result."""
     if not is_float(x.dtype):
         raise NpuError(f"{mode} interpolation takes floats, not {x.spec}")
-    offsets = np.arange(2) if mode == "linear" else np.arange(-1, 3)
-    rows = np.floor(sources).astype(int) + offsets[:, None]
-    distance = np.abs(sources - rows)
-    weights = 1 - distance if mode == "linear" else _cubic(distance, cubic_a)
+    radius = 1 if mode == "linear" else 2
+    reach = math.ceil(radius * width)
+    rows = np.floor(sources).astype(int) + np.arange(1 - reach, 1 + reach)[:, None]
+    distance = np.minimum(np.abs(sources - rows) / width, radius)
+    cubic = np.where(distance <= 1, cubic_near(distance, cubic_a), cubic_far(distance, cubic_a))
+    weights = 1 - distance if mode == "linear" else cubic
     if exclude_outside:
         weights = weights * ((rows >= 0) & (rows < x.shape[axis]))
+    if exclude_outside or width > 1:
         weights /= weights.sum(axis=0)
     terms = [
         neighbour if (weight == 1).all() else neighbour * views.along(x.like(weight), axis, x.rank)

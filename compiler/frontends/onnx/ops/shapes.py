@@ -1,6 +1,5 @@
 """Operators that rearrange elements in a regular way."""
 
-from itertools import accumulate, pairwise
 from math import prod
 from typing import Literal
 
@@ -75,10 +74,9 @@ def split(
     axis, count = x.axis(axis), num_outputs or outputs
     length = x.shape[axis]
     sizes = ints(split, "the sizes") if split else ()
-    bounds = list(accumulate(sizes, initial=0)) if sizes else [i * -(-length // count) for i in range(count + 1)]
-    if sizes and (bounds[-1] != length or min(sizes) < 0):
+    if sizes and (sum(sizes) != length or min(sizes) < 0):
         raise NpuError(f"sizes {list(sizes)} do not add up to axis {axis} of {x.spec}")
-    return [views.sliced(x, {axis: range(length)[lo:hi]}) for lo, hi in pairwise(bounds)]
+    return views.split(x, sizes or [-(-length // count)] * count, axis)
 
 
 @converts("Slice")
@@ -111,14 +109,16 @@ def pad(
         flat = tuple(margins.get(axis, (0, 0))[side] for side in (0, 1) for axis in range(x.rank))
         return views.pad(x, flat, float(fill.array().item()))
     for axis, (before, after) in margins.items():
-        x = views.sliced(x, {axis: range(max(0, -before), x.shape[axis] - max(0, -after))})
-        before, after = max(0, before), max(0, after)
         if mode == "constant":
-            left, right = (views.broadcast(fill, views.replaced(x.shape, axis, n)) for n in (before, after))
-            x = views.concat([left, x, right], axis)
+            left, right = (views.broadcast(fill, views.replaced(x.shape, axis, max(0, n))) for n in (before, after))
+            x = _cropped(views.concat([left, x, right], axis), axis, before, after)
         else:
-            x = extend(x, axis, before, after, mode)
+            x = extend(_cropped(x, axis, before, after), axis, max(0, before), max(0, after), mode)
     return x
+
+
+def _cropped(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+    return views.sliced(x, {axis: range(max(0, -before), x.shape[axis] - max(0, -after))})
 
 
 def extend(x: Tensor, axis: int, before: int, after: int, mode: Literal["edge", "reflect", "wrap"]) -> Tensor:
