@@ -4,6 +4,8 @@ The cache is a list of equal chunks in DRAM. One set of tasks folds a chunk into
 once for each chunk with other addresses in the BARs. Nothing is compiled again as the cache grows.
 """
 
+from types import EllipsisType
+
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
@@ -96,7 +98,7 @@ class CachedAttention:
     def _filled(self, name: str, fill: float) -> int:
         return self.driver.allocate(self._surfaces[name], np.full(self._surfaces[name].shape, fill, F16))
 
-    def _update(self, name: str, where: tuple[object, ...], part: Array) -> None:
+    def _update(self, name: str, where: tuple[int | slice | EllipsisType, ...], part: Array) -> None:
         address, surface = self._chunks[-1][name], self._surfaces[name]
         contents = self.driver.read(address, surface)
         contents[where] = part

@@ -91,4 +91,4 @@ def rows(report: dict[str, Any]) -> list[tuple[str, str]]:
 
 def _named(nodes: list[str]) -> str:
     rest = len(nodes) - _MOST_NAMED
-    return ", ".join(nodes[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+    return ", ".join(map(repr, nodes[:_MOST_NAMED])) + (f" and {rest} more" if rest > 0 else "")

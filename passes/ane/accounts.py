@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from math import prod
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from npu.dialects import facts, nn
-from npu.dialects.ane.image import ELEMENT_BYTES
+from npu.dialects.ane import ProgramOp
+from npu.dialects.ane.image import ELEMENT_BYTES, KERNEL_BAR
 from npu.dialects.ir import input_names, output_names
 from npu.dialects.tensors import DTYPE_NAMES, F16, is_float, spec_of
+from npu.passes.ane.cost import cost_of
 from npu.passes.ane.lowering.host import Division
 from npu.passes.ane.lowering.memory import Placement
 from npu.passes.graph.precision.retype import label
@@ -47,6 +50,24 @@ def record_accounts(
         for (tensor, before), nodes in narrowed.items()
     ]
     facts.extend(module, "precision_changes", changes)
+
+
+def record_given(module: ModuleOp, programs: Sequence[ProgramOp]) -> None:
+    """For tasks that were disassembled or written by hand, of which only the fields are known."""
+    if facts.recall(module, "placement") is not None:
+        return
+    tasks = [op.task for program in programs for op in program.task_ops]
+    costs = list(map(cost_of, tasks))
+    elements = sum(prod(x.shape) for program in programs for x in (*program.inputs, *program.outputs))
+    weights = sum(size for cost in costs for bar, size in cost.kernels if bar == KERNEL_BAR)
+    facts.record(module, "compulsory_bytes", elements * ELEMENT_BYTES + weights)
+    facts.record(module, "macs", sum(cost.macs for cost in costs))
+    facts.record(module, "placement", {})
+    facts.record(module, "peak_bytes", max(task[f"{x}Base"] for task in tasks for x in ("Source", "Source2", "Result")))
+    facts.record(module, "host_steps", [])
+    facts.extend(
+        module, "notes", ["the tasks were given, so the peak is only the highest address at which data starts"]
+    )
 
 
 def _host_steps(

@@ -20,7 +20,7 @@ from npu.dialects.nn.data import raw_bytes
 from npu.dialects.nn.sample import drop_sample
 from npu.dialects.target import NeuralEngine, target_of
 from npu.dialects.tensors import F16, Spec, is_float, spec_of
-from npu.passes.ane.accounts import record_accounts
+from npu.passes.ane.accounts import record_accounts, record_given
 from npu.passes.ane.lowering.chain import Chain
 from npu.passes.ane.lowering.fields import Address, Encoder
 from npu.passes.ane.lowering.graph import Lowering
@@ -46,7 +46,11 @@ class ConvertNnToAne(ModulePass):
         if self.effort not in EFFORTS:
             raise NpuError(f"effort must be 0, 1 or 2, not {self.effort}")
         for function in functions(op):
-            self._convert(op, function, target_of(op, NeuralEngine))
+            chip = target_of(op, NeuralEngine)
+            if programs := [each for each in function.body.ops if isinstance(each, ProgramOp)]:
+                record_given(op, programs)
+            else:
+                self._convert(op, function, chip)
 
     def _convert(self, module: ModuleOp, function: FuncOp, chip: NeuralEngine) -> None:
         rewrite(function.body.block, _decomposed)

@@ -16,7 +16,7 @@ from npu.dialects import facts, nn
 from npu.dialects.ir import functions
 from npu.dialects.nn.reductions import Aggregate
 from npu.dialects.tensors import F32, Array, DType, is_float, is_integer, spec_of
-from npu.passes.graph.rewrite import remove_dead_ops
+from npu.passes.graph.rewrite import rewrite
 
 _LEVELS = 256
 """The floats that stand for 8-bit integers are divided by this, so that sums of them stay far from overflow."""
@@ -29,9 +29,18 @@ class Dequantize(ModulePass):
     name = "dequantize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if any([_Rewriter(function.body.block).run() for function in functions(op)]):
+        blocks = [function.body.block for function in functions(op)]
+        if sum(_Rewriter(block).run() for block in blocks):
             note = "no int8 encoding is known for the Neural Engine, so the quantised ops run in fp16, without rounding"
             facts.extend(op, "notes", [note])
+
+
+def _folded(op: nn.ComputeOp, builder: nn.Builder) -> SSAValue | None:
+    """`canonicalize` keeps weights in their narrow type, but the engine can load only floats."""
+    constants = [constant for operand in op.operands if (constant := nn.constant_value(operand))]
+    if len(constants) < len(op.operands) or not isinstance(op.operator, nn.Elementwise):
+        return None
+    return builder.constant(nn.derive(op.operator, *constants))
 
 
 class _Real(NamedTuple):
@@ -60,8 +69,10 @@ class _Rewriter:
                 if operand in self.reals:
                     rounded = self.build(nn.Round(), self._times(*self.reals[operand]))
                     op.operands[index] = self._cast(rounded, spec_of(operand.type).dtype)
-        remove_dead_ops(self.block)
-        return bool(self.reals)
+        has_weights = any(isinstance(nn.operator_of(op), nn.Dequantize) for op in self.block.ops)
+        if self.reals or has_weights:
+            rewrite(self.block, _folded)
+        return bool(self.reals) or has_weights
 
     def _starts_or_continues(self, op: nn.ComputeOp) -> bool:
         is_integer_product = isinstance(op.operator, nn.Contraction) and is_integer(op.spec.dtype)

@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 from npu.dialects import facts, nn
 from npu.dialects.ane import ProgramOp, TaskAttr, TaskOp
 from npu.dialects.ane.container import PAYLOAD_OFFSETS
-from npu.dialects.ane.image import DRAM_ALIGNMENT, PAGE_BYTES, TASK_ALIGNMENT, round_up
+from npu.dialects.ane.image import DRAM_ALIGNMENT, PAGE_BYTES, TASK_ALIGNMENT, assemble, round_up
 from npu.dialects.ane.ops import TASK_CONSTANTS
 from npu.dialects.ane.registers import CORES, FIELDS, WORD_BYTES
 from npu.dialects.ane.task import Task
@@ -53,10 +53,24 @@ class EmitTd(ModulePass):
                 _label(task_op)
             if self.attested_only:
                 _refuse_guesses(ops)
+            if _is_finished(program):
+                continue
             kernels = _Kernels(program.constant("kernels"))
             for task_op, task in zip(ops, _chained([kernels.add(task_op) for task_op in ops]), strict=True):
                 task_op.properties = {"fields": TaskAttr(task)}
             program.properties["kernels"] = nn.ConstantAttr(kernels.constant())
+
+
+def _is_finished(program: ProgramOp) -> bool:
+    """Packed and chained, as disassembled tasks are. Their bytes are then kept as they are."""
+    ops = program.task_ops
+    if any(op.constant(name) for op in ops for name in TASK_CONSTANTS) or not ops[-1].task["EON"]:
+        return False
+    try:
+        assemble([op.task for op in ops])
+    except NpuError:
+        return False
+    return True
 
 
 def _label(op: TaskOp) -> None:
@@ -80,7 +94,7 @@ def _refuse_guesses(ops: list[TaskOp]) -> None:
         more = f"\n  and {len(lines) - _MOST_LISTED} more" if len(lines) > _MOST_LISTED else ""
         raise OpError(
             guessed[0],
-            f"{len(guessed)} of {len(ops)} tasks rest on a guess about the hardware:{''.join(lines[:_MOST_LISTED])}{more}"
+            f"{len(guessed)} of {len(ops)} tasks rest on a guess:{''.join(lines[:_MOST_LISTED])}{more}"
             "\nchange these nodes, or leave out --attested-only",
         )
 
@@ -110,7 +124,7 @@ class _Kernels:
     def _append(self, op: TaskOp) -> list[tuple[int, int]]:
         """The offset and size of each core's block."""
         _check_constants(op)
-        weights, bias, table = (x and np.ascontiguousarray(x.array()) for x in map(op.constant, TASK_CONSTANTS))
+        weights, bias, table = (None if x is None else x.array() for x in map(op.constant, TASK_CONSTANTS))
         self.data += bytes(-len(self.data) % DRAM_ALIGNMENT)
         start, spans = len(self.data), []
         if weights is None:

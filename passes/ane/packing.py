@@ -45,5 +45,5 @@ def _sparse(chunk: Array) -> bytes:
     runs = np.pad(values, (0, round_up(values.size, _RUN) - values.size)).reshape(-1, _RUN)
     present = runs & 0x7FFF != 0
     records = np.hstack([np.packbits(present, 1, bitorder="little"), runs.view(np.uint8)])
-    stream = records[np.hstack([np.ones((len(runs), 1), bool), present.repeat(2, 1)])].tobytes()
+    stream: bytes = records[np.hstack([np.ones((len(runs), 1), bool), present.repeat(2, 1)])].tobytes()
     return len(stream).to_bytes(_LENGTH_BYTES, "little") + stream

@@ -16,7 +16,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from npu.dialects import facts, nn
-from npu.dialects.ir import functions, place_of
+from npu.dialects.ir import functions, input_names, place_of
 from npu.dialects.nn.operator import widen
 from npu.dialects.nn.sample import sample_of
 from npu.dialects.tensors import is_float
@@ -63,10 +63,11 @@ def _shrink_masks(function: FuncOp, ops: list[nn.ComputeOp], sampled: dict[SSAVa
 def _overflows(function: FuncOp, ops: list[nn.ComputeOp], sampled: Mapping[SSAValue, float]) -> list[str]:
     """For the first value of each stretch that is too large."""
     large = {value for value, peak in sampled.items() if peak > F16_MAX}
-    places = [(f"input {x.index}", x) for x in function.args if x in large]
+    inputs = zip(input_names(function), function.args, strict=True)
+    places: list[tuple[str, SSAValue]] = [(f"input {name!r}", x) for name, x in inputs if x in large]
     places += [(place_of(op), op.result) for op in ops if op.result in large and large.isdisjoint(op.operands)]
     return [
-        f"{place} reaches {sampled[value]:.3g} on the sample, which fp16 may turn into infinity; rescale it in the model"
+        f"{place} reaches {sampled[value]:.3g} on the sample, which may be infinite in fp16; rescale it in the model"
         for place, value in places
     ]
 

@@ -1,6 +1,7 @@
 """What the emulator refuses: tasks that are known to hang an M1, and field values that nobody has described."""
 
 from collections.abc import Collection, Iterator
+from math import prod
 
 from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT, round_up
 from npu.dialects.ane.registers import FIELDS, NAMED
@@ -11,6 +12,7 @@ BROADCAST_W, BROADCAST_H, BROADCAST_C = 0x10, 0x20, 0x80
 
 _ONE_F16 = 0x3C00
 _MAX_EXTENT, _MAX_CHANNELS = 16384, 65536
+_MAX_ELEMENTS = 1 << 29
 _KNOWN: dict[str, Collection[int]] = {
     **dict.fromkeys(("Win", "Hin", "Wout", "Hout"), range(1, _MAX_EXTENT + 1)),
     **dict.fromkeys(("Cin", "Cout", "NumGroups", "UnicastCin"), range(1, _MAX_CHANNELS + 1)),
@@ -91,6 +93,9 @@ def _unknown_values(task: Task) -> Iterator[str]:
 
 def _contradictions(task: Task) -> Iterator[str]:
     kind = task["TaskType"]
+    for sizes in (("Cin", "Hin", "Win"), ("Cout", "Hout", "Wout"), ("Cin", "Hout", "Wout")):
+        if task["NumGroups"] * prod(task[name] for name in sizes) > _MAX_ELEMENTS:
+            yield f"{' x '.join(sizes)} is more than the {_MAX_ELEMENTS} elements that the emulator takes in one task"
     for side, kept in (("Src", task["SourceType"] == 0), ("Dst", task["ResultType"] == 0)):
         if task[f"{side}En"] == kept:
             yield f"{side}En = {task[f'{side}En']} contradicts {'SourceType' if side == 'Src' else 'ResultType'}"

@@ -48,10 +48,10 @@ def _inside(entries: Array, spacing: int, mode: int, x: Array) -> Array:
         return np.asarray(_interpolate(knots, x / 4.0**exponent * 2.0**spacing) * scale)
     left, right = entries[37] * x + entries[38], entries[39] * x + entries[40]
     if spacing == _NO_KNOTS:
-        return np.where(x < 0, left, right)
+        return np.asarray(np.where(x < 0, left, right))
     zero = _INTERVALS // 2 if mode == _CENTRED else 0
     position = x * 2.0**spacing + zero
-    return np.where(position < 0, left, np.where(position > _INTERVALS, right, _interpolate(knots, position, zero)))
+    return np.select([position < 0, position > _INTERVALS], [left, right], _interpolate(knots, position, zero))
 
 
 def _interpolate(knots: Array, position: Array, zero: int = 0) -> Array:

@@ -94,11 +94,11 @@ class Chain:
         buffer, widths = view.buffer, (view.buffer.width, target.buffer.width)
         self._settled.update((buffer, target.buffer))
         rows_agree = widths[0] == widths[1] or not any(width % LINE for width in widths)
-        if buffer.role is Role.INTERMEDIATE and not buffer.home and view.is_whole and rows_agree:
-            if view.strides == target.strides:
-                buffer.home = target.buffer, target.offset
-                return
-        self.move(view, target)
+        is_movable = buffer.role is Role.INTERMEDIATE and not buffer.home and view.is_whole
+        if is_movable and rows_agree and view.strides == target.strides:
+            buffer.home = target.buffer, target.offset
+        else:
+            self.move(view, target)
 
     def activate(self, view: View, activation: Activation) -> View:
         return self.move(view, allocate(view.shape, view.lane), activation)

@@ -43,6 +43,15 @@ def convolve(chain: Chain, x: View, weights: Array, bias: Array | None, window: 
     return _Filtering(chain, 1, geometry, is_image=True).run(x, _dense(weights, window), bias, groups, shape)
 
 
+def convolve_tensors(chain: Chain, x: View, filters: View, window: Window, groups: int) -> View:
+    """Filters that are computed multiply the patches as a matrix."""
+    patches, outputs = _patches(chain, x, window), filters.shape[0]
+    images, depth, rows, columns = patches.shape
+    kernel = movement.reshape(chain, filters, (groups, outputs // groups, depth // groups))
+    flat = movement.reshape(chain, patches, (images, groups, depth // groups, rows * columns))
+    return movement.reshape(chain, multiply(chain, kernel, flat), (images, outputs, rows, columns))
+
+
 def _dense(weights: Array, window: Window) -> Array:
     """Dilation as zeros between the taps. A small kernel grows to 3 x 3, whose order in memory is known."""
     height, width = window.spans

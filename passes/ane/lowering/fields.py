@@ -9,7 +9,7 @@ from npu.dialects.ane.image import ELEMENT_BYTES, KERNEL_BAR, L2_ALIGNMENT, L2_B
 from npu.dialects.ane.registers import CORES
 from npu.dialects.ane.task import FULL, SHORT, Task, Value
 from npu.passes.ane.lowering.memory import Placement, in_l2, root
-from npu.passes.ane.lowering.steps import Engine, Frame, Step
+from npu.passes.ane.lowering.steps import BANK_ROUND_BYTES, Engine, Frame, Step
 from npu.passes.ane.lowering.tiling import GRANULE
 from npu.passes.ane.lowering.views import Buffer, Role, pitch
 
@@ -17,7 +17,8 @@ Fields = dict[str, Value]
 
 _PLANAR_OPS = {"add": 0, "sub": 0, "mul": 1, "max": 2, "min": 3}
 _SMALL_SOURCE = 8
-_BANK_ROUND_BYTES = 0x400
+_TALL_UNIT_INPUTS, _TALL_UNIT_WIDTH = 64, 32
+"""Apple insists on work units of several rows for a spatial kernel with at least so many inputs, at most so wide."""
 _FP16, _FED_BY_DMA = 2, 2
 
 
@@ -87,7 +88,7 @@ class Encoder:
             fields |= {"SparseFmt": 1, "CoeffMode": 0x60}
         if is_small:
             return fields | {"SmallSourceMode": 1, "ShPref": 4, "ShMin": 4, "ShMax": 4}
-        if filters.groups == 1 and filters.left:
+        if step.kernel_size[1] > 1 and filters.weights.spec.shape[1] >= _TALL_UNIT_INPUTS and width <= _TALL_UNIT_WIDTH:
             return fields | {"ShPref": work_shift, "ShMin": work_shift}
         return fields
 
@@ -111,7 +112,7 @@ class Encoder:
             if free > start:
                 # Two sources that started in the same bank would collide on every access.
                 free = round_up(free, GRANULE)
-                free += GRANULE * ((free - start) % _BANK_ROUND_BYTES == 0)
+                free += GRANULE * ((free - start) % BANK_ROUND_BYTES == 0)
             window = step.window(frame)
             fields |= _strides(l2, "Channel", free, window.channel, window.row, window.dense, window.dense)
             fields |= self._in_dram(dma, frame, step.groups) | self._reading(dma, frame)

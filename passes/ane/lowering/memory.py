@@ -55,9 +55,7 @@ def place_buffers(steps: Sequence[Step], capacity: int, effort: int) -> Placemen
         buffers, rounds = list(kept), rounds + 1
         plan = place(_problem(steps, buffers, capacity), effort, addresses=False)
         leaving = [spill.buffer for spill in plan.spills]
-        if not leaving:
-            assign_addresses(plan, effort)
-            leaving = [move.buffer for move in plan.moves]
+        leaving = leaving or _give_addresses(plan, effort)
         if not leaving:
             break
         for index in leaving:
@@ -69,6 +67,17 @@ def place_buffers(steps: Sequence[Step], capacity: int, effort: int) -> Placemen
     scratch = _pack_scratch(steps, [x for x in written if x.role is Role.INTERMEDIATE and x not in kept])
     size = max((offset + buffer.nbytes for buffer, offset in scratch.items()), default=0)
     return Placement(l2, windows, scratch, size, peak, rounds)
+
+
+def _give_addresses(plan: planning.Plan, effort: int) -> list[int]:
+    """Gives the buffers that would have to move. Packing is tried first, as it keeps to low addresses."""
+    problem = plan.problem
+    blocks = [Block(stay.first, stay.last + 1, problem.buffers[stay.buffer].size) for stay in plan.stays]
+    if (offsets := pack(blocks, problem.capacity, budget=0).offsets) is None:
+        assign_addresses(plan, effort)
+    for stay, offset in zip(plan.stays, offsets or (), strict=False):
+        stay.offset = offset
+    return [move.buffer for move in plan.moves]
 
 
 def _windows(step: Step, kept: dict[Buffer, None] | dict[Buffer, int]) -> int:

@@ -19,7 +19,7 @@ _IDENTITIES: dict[Combiner, float] = {"add": 0.0, "max": -np.inf, "min": np.inf}
 
 
 def is_f16(number: float) -> bool:
-    return abs(number) <= np.finfo(np.float16).max and float(np.float16(number)) == number
+    return abs(number) <= float(np.finfo(np.float16).max) and float(np.float16(number)) == number
 
 
 def affine(chain: Chain, x: View, scale: float = 1.0, bias: float = 0.0) -> View:

@@ -81,10 +81,12 @@ def _as_bias(start: tuple[Operand, ...], axis: int, size: int) -> tuple[Array | 
 
 
 def _conv(chain: Chain, operator: nn.Conv, x: Operand, weights: Operand, *start: Operand) -> View:
-    filters = _constant(weights, "a convolution's filters")
-    bias, start = _as_bias(start, -3, len(filters))
-    window = operator.geometry(filters.shape)
-    result = contractions.convolve(chain, _tensor(chain, x), filters, bias, window, operator.groups)
+    image, window = _tensor(chain, x), operator.geometry(weights.shape)
+    if isinstance(weights, View):
+        result = contractions.convolve_tensors(chain, image, weights, window, operator.groups)
+    else:
+        bias, start = _as_bias(start, -3, len(weights))
+        result = contractions.convolve(chain, image, weights, bias, window, operator.groups)
     return _started(chain, "add", result, start)
 
 

@@ -1,6 +1,6 @@
 """A step is what one task does: its operands as channels, rows and columns, and its arithmetic."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,9 @@ MAX_EXTENT, MAX_CHANNELS = 16384, 65536
 CHANNELS, HEIGHT, WIDTH = range(3)
 Combiner = Literal["add", "mul", "max", "min", "sub"]
 
-_BANK_ROUND_BYTES = 0x200
+BANK_ROUND_BYTES = 64 * L2_ALIGNMENT
+"""Addresses this far apart are in the same bank of L2."""
+_LEAST_SKEW_BYTES = 0x20
 _WIDE_ROW_BYTES = 0x80
 _RESULT_WINDOW_BYTES = 0x2000
 """How much L2 a result needs on its way out is unknown. This is the least that Apple is seen to leave for it."""
@@ -98,8 +100,8 @@ class Step:
     filters: Filters | None = None
     kernel: Frame | None = None
     """Weights that are a tensor: one channel for each output channel."""
-    planar: Planar = Planar()
-    activation: Activation = Activation()
+    planar: Planar = field(default_factory=Planar)
+    activation: Activation = field(default_factory=Activation)
     transposes: bool = False
     location: LocationAttr | None = None
 
@@ -129,9 +131,9 @@ class Step:
             channel = min(channel, {Engine.CONVOLUTION: 0x80, Engine.BYPASS: 0x100}.get(self.engine, 0x400))
         dense = frame.channels // self.groups * channel
         skew = 0
-        if dense % _BANK_ROUND_BYTES == 0 and channel < _WIDE_ROW_BYTES and self.engine is not Engine.BYPASS:
-            is_plain = self.engine is Engine.CONVOLUTION and self.groups == 1
-            skew = 0x30 if is_plain and (self.filters is None or self.filters.stride == 1) else 0x20
+        if dense % (BANK_ROUND_BYTES // 2) == 0 and channel < _WIDE_ROW_BYTES and self.engine is not Engine.BYPASS:
+            has_unit_stride = self.engine is Engine.CONVOLUTION and (self.filters is None or self.filters.stride == 1)
+            skew = max(channel, _LEAST_SKEW_BYTES) + L2_ALIGNMENT * (has_unit_stride and dense % BANK_ROUND_BYTES == 0)
         return Window(channel, dense, dense + skew, frame.height * (dense + skew))
 
     @property

@@ -3,7 +3,7 @@
 A function is given as its values at `POINTS`, which are all the finite fp16 numbers.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -106,7 +106,7 @@ def _activation_for(values: bytes, approximate: bool) -> Activation | None:
         if not np.isfinite(y).all():
             return None
         table = _two_lines(y) or (_fitted(y) if approximate else None)
-    return table and Activation(table=table)
+    return None if table is None else Activation(table=table)
 
 
 def _two_lines(y: Array) -> nn.Constant | None:
@@ -123,7 +123,8 @@ def _two_lines(y: Array) -> nn.Constant | None:
     numbers = np.array([*left, *right, low[1], high[1]])
     if np.abs(numbers[np.isfinite(numbers)]).max() > _POSITIVE[-1]:
         return None
-    return _table(Tail(*low, *left), Tail(*high, *right), 0.0, NO_KNOTS, _CENTRED)
+    tails = Tail(low[0], low[1], *left), Tail(high[0], high[1], *right)
+    return _table(*tails, 0.0, NO_KNOTS, _CENTRED)
 
 
 def _limit(line: tuple[float, float], infinity: float) -> float:
@@ -131,18 +132,21 @@ def _limit(line: tuple[float, float], infinity: float) -> float:
 
 
 def _fitted(y: Array) -> nn.Constant | None:
-    # Apple's tanh and sigmoid are plain samples, whose error on a device has been measured.
-    is_sampled = _same(y, np.tanh(POINTS)) or _same(y, 1 / (1 + np.exp(-POINTS)))
+    # Apple's tanh and sigmoid are plain samples at these spacings, and their error on a device has been measured.
+    known = ((3, np.tanh(POINTS)), (1, 1 / (1 + np.exp(-POINTS))))
+    sampled = [spacing for spacing, values in known if _same(y, values)]
     allowed = TOLERANCE * np.maximum(np.abs(y), np.abs(y[np.abs(POINTS) <= _NEAR_ZERO]).max())
-    candidates = _candidates(y, _at if is_sampled else _least_squares)
+    candidates = _candidates(y, _at, sampled) if sampled else _candidates(y, _least_squares, _SPACINGS)
     error, table = min(((np.max(np.abs(got - y) / allowed), table) for got, table in candidates), key=lambda x: x[0])
     return table if error <= 1 else None
 
 
-def _candidates(y: Array, fit: Callable[[Array, Array], Array]) -> Iterator[tuple[Array, nn.Constant]]:
+def _candidates(
+    y: Array, fit: Callable[[Array, Array], Array], spacings: Iterable[int]
+) -> Iterator[tuple[Array, nn.Constant]]:
     """Tables, each with what it gives at `POINTS`."""
     is_odd = _same(y, -y[::-1]) and y[-1] == y[-2]
-    for spacing in _SPACINGS:
+    for spacing in spacings:
         positions = (np.arange(_INTERVALS + 1) - (0 if is_odd else _INTERVALS // 2)) / 2.0**spacing
         knots = fit(y, positions).astype(F16).astype(F64)
         if is_odd:
@@ -181,4 +185,4 @@ def _best_tail(x: Array, y: Array, end: int, edge: float, knot: float) -> Tail:
 
 def _along(tail: Tail, x: Array) -> Array:
     bound, limit, slope, intercept = np.array(tail).astype(F16).astype(F64)
-    return np.where(np.abs(x) >= abs(bound), limit, slope * x + intercept)
+    return np.asarray(np.where(np.abs(x) >= abs(bound), limit, slope * x + intercept))

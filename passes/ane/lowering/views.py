@@ -7,6 +7,7 @@ transposes and reshapes only change a view. A view without a lane spends a whole
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -84,7 +85,7 @@ class View(NamedTuple):
         """None if the elements would have to move."""
         strides = [0] * len(shape)
         for old, new in reshape_groups(self.shape, shape):
-            if any(self.strides[a] != self.strides[b] * self.shape[b] for a, b in zip(old, old[1:], strict=False)):
+            if any(self.strides[a] != self.strides[b] * self.shape[b] for a, b in pairwise(old)):
                 return None
             stride = self.strides[old[-1]]
             for axis in reversed(new):

@@ -105,8 +105,8 @@ def test_broken_tasks_are_rejected(two_tasks, index, changes, message):
 
 
 def test_a_window_destroys_what_lay_in_l2():
-    image = image_of((1, 4, 2, 8), lambda net, x: net.op("Add", x, net.op("Tanh", x)))
-    clashing = edited(image, 1, SourceBase=image.tasks()[0]["ResultBase"])
+    image = image_of((1, 4, 2, 8), lambda net, x: net.op("Add", x, net.op("ReduceMax", x, [2, 3])))
+    clashing = edited(edited(image, ResultBase=0), 1, Source2Base=0, SourceBase=0)
     with pytest.raises(NpuError, match="task 1: it reads L2"):
         Driver().run(clashing, [np.zeros(64, np.float16)])
 

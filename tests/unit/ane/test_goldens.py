@@ -13,6 +13,7 @@ from npu.compiler.text import print_module, read_module, write_module
 from npu.dialects.ane.image import Surface, assemble
 from npu.dialects.errors import NpuError
 from npu.passes.ane.lowering import tables
+from npu.tools import cli
 from support.ane import GOLDENS, differences, golden, program_op, record_model, records
 from support.onnx_graphs import reference, snr_db
 
@@ -33,6 +34,14 @@ def test_disassembles_and_reassembles(name, generic, tmp_path):
     image = program_op(read_module(tmp_path / "a.mlir")).image()
     assert image == read_image(golden(name))[0]
     assert image.stream in golden(name).read_bytes()
+
+
+@pytest.mark.parametrize("name", ["tinygrad/concat_16_16.hwx", "ane/sigmoid_w77.ane", "m1n1/matmul_5x8x3.tds"])
+def test_compiling_disassembled_text_assembles_it(name, tmp_path):
+    assert cli.run(["disasm", str(golden(name)), "-o", str(tmp_path / "a.mlir")]) == 0
+    assert cli.run(["compile", str(tmp_path / "a.mlir"), "--target", "m1", "-o", str(tmp_path)]) == 0
+    image, _ = read_image(golden(name))
+    assert [(tmp_path / x).read_bytes() for x in ("tasks.tds", "kernels.bin")] == [image.stream, image.kernels]
 
 
 @pytest.mark.parametrize("name", [name for name in FILES if name.endswith(".ane")])

@@ -5,7 +5,7 @@ import pytest
 
 from npu.compiler import NpuError, compile, load
 from npu.compiler.simulate.ane.driver import Driver
-from support.ane import assert_runs_right, program_op, tasks_of
+from support.ane import assert_runs_right, program_op, record_model, tasks_of
 from support.onnx_graphs import Net, reference, snr_db
 
 
@@ -41,7 +41,7 @@ def test_scale_and_offset_fold_into_weight_and_bias():
         ((1, 4, 9, 1), 4, (3, 1), {}),
         ((1, 4, 50), 6, (5,), {"pads": [2, 2]}),
         ((1, 2, 1, 17000), 2, (1, 3), {"pads": [0, 1, 0, 1]}),
-        ((1, 33000, 1, 1), 2, (1, 1), {}),
+        ((1, 33000, 1, 1), 16, (1, 1), {}),
         ((1, 2, 1, 1), 66000, (1, 1), {}),
     ],
 )
@@ -62,6 +62,30 @@ def test_matrix_products(a, b, constant):
         net.random(*shape) if name == constant else net.input(name, shape) for name, shape in (("a", a), ("b", b))
     ]
     assert_runs_right(net, net.op("Tanh", net.op("Mul", net.op("MatMul", *operands), 0.1)), least_db=45)
+
+
+def test_convolution_with_computed_filters():
+    net = Net()
+    x, filters = net.input("x", (2, 4, 7, 6)), net.op("Tanh", net.input("w", (6, 2, 3, 2)))
+    assert_runs_right(net, net.op("Conv", x, filters, net.random(6), group=2, pads=[1] * 4, strides=[2, 1]))
+
+
+@pytest.mark.parametrize(
+    ("op", "expected"),
+    [
+        ({"cin": 64, "h": 16, "k": 3}, {"ShMin": 3, "SourceRowStride": 0x830, "ExeCycles": 5}),
+        ({"cin": 64, "h": 32, "k": 3}, {"ShMin": 2, "SourceRowStride": 0x1050}),
+        ({"cin": 64, "h": 64, "k": 3, "pad": 1}, {"ShMin": 0, "ShMax": 1, "ResultBase": 0x80000, "ExeCycles": 0x20}),
+        ({"cin": 128, "h": 16, "k": 3, "pad": 1, "groups": 4}, {"ShMin": 0, "SourceRowStride": 0x430}),
+        ({"cin": 256, "h": 16, "k": 3, "pad": 1, "groups": 4}, {"ShMin": 3, "ResultBase": 0x8300, "ExeCycles": 11}),
+    ],
+)
+def test_fields_of_shapes_that_are_not_among_the_goldens(op, expected):
+    """The values are those that mil-hwx-compiler publishes for Apple's compiler."""
+    op = {"kind": "conv", "cout": 64, "w": op["h"], "stride": 1, "groups": 1, "bias": False, "pad": 0} | op
+    net, output = record_model(op | {"hout": op["h"] + 2 * op["pad"] - 2})
+    (task,) = tasks_of(compile(net.model(output), "m1"))
+    assert {name: task[name] for name in expected} == expected
 
 
 def test_a_computed_kernel_goes_through_dram():
