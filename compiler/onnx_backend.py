@@ -37,7 +37,7 @@ class Prepared(BackendRep):
         arrays = self._named(inputs)
         outputs = self.program(arrays).run(arrays)
         names = [port.name for port in self.model.graph.output]
-        return namedtupledict("Outputs", names)(*(outputs[name] for name in names))  # type: ignore[call-arg]
+        return namedtupledict("Outputs", names)(*(outputs[name] for name in names))
 
     def program(self, arrays: Mapping[str, Array]) -> Program:
         while self._latest is None or self._latest[0] != self._key(arrays):

@@ -8,6 +8,7 @@ import pytest
 from npu.compiler.frontends.onnx import import_onnx
 from npu.compiler.frontends.onnx.table import CONVERTERS
 from npu.dialects.errors import NpuError
+from support.compiled import checked
 from support.needs import ROOT
 from support.onnx_graphs import Net, assert_imports_right, op_names, run_nn
 
@@ -126,6 +127,58 @@ def test_an_index_outside_its_axis_does_not_read_a_neighbour(op_type, indices):
     y = net.op(op_type, net.input("x", (3, 4)), net.input("i", np.array(indices)), **axis)
     with pytest.raises(NpuError, match="outside a table"):
         run_nn(import_onnx(net.model(y)), net.sample)
+
+
+@pytest.mark.parametrize("op_type", ["LSTM", "GRU"])
+def test_sequences_of_differing_lengths(op_type):
+    gates = 3 * (4 if op_type == "LSTM" else 3)
+    weights, lengths = ((2, gates, 4), (2, gates, 3), (2, 2 * gates)), np.array([5, 2], np.int32)
+    convert(op_type, (5, 2, 4), *weights, lengths, outputs=2, direction="bidirectional", hidden_size=3)
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "mul", "max"])
+@pytest.mark.parametrize(
+    ("op_type", "indices", "updates"),
+    [("ScatterElements", (7, 3), (7, 3)), ("ScatterElements", (70, 2), (70, 2)), ("ScatterND", (2, 35, 1), (2, 35, 4))],
+)
+def test_scatter_at_computed_indices(op_type, indices, updates, reduction):
+    net = Net()
+    x, at = net.input("x", (9, 4)), net.input("at", net.rng.integers(-9, 9, indices))
+    y = net.op(op_type, x, at, net.input("updates", updates), reduction=reduction)
+    checked(net.model(y), net.sample, precision="keep")
+
+
+@pytest.mark.parametrize("storage_order", [0, 1])
+def test_max_pool_indices(storage_order):
+    window = {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1], "strides": [2, 3], "ceil_mode": 1}
+    convert("MaxPool", (2, 3, 8, 7), outputs=2, storage_order=storage_order, **window)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_antialiasing(mode):
+    convert("Resize", (1, 2, 23, 8), "", "", [1, 2, 5, 11], mode=mode, antialias=1, exclude_outside=1)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("align_corners", [0, 1])
+def test_grid_sample(mode, padding, align_corners):
+    convert("GridSample", (2, 3, 6, 5), (2, 4, 7, 2), mode=mode, padding_mode=padding, align_corners=align_corners)
+
+
+@pytest.mark.parametrize("op_type", ["Atan", "Asinh"])
+def test_inverse_functions_over_many_sizes(op_type):
+    net = Net()
+    x = net.input("x", np.outer([-1, 0, 1], np.logspace(-20, 30, 400)).astype("f"))
+    model = net.model(net.op(op_type, x, name="y"))
+    expected = getattr(np, f"arc{op_type[1:]}")(net.sample["x"].astype(float))
+    np.testing.assert_allclose(run_nn(import_onnx(model), net.sample)["y"], expected, rtol=1e-6)
+
+
+def test_open_sizes_without_a_name_need_not_be_equal():
+    net = Net()
+    model = net.model(net.op("Relu", net.input("x", (2, 3, 5, 7), [-1, 3, "?", "?"])))
+    assert_imports_right(model, net.sample, shapes={"x": (2, 3, 5, 7)})
 
 
 def test_the_manual_lists_exactly_the_converters():

@@ -53,23 +53,28 @@ def test_wrong_sizes(sizes, expected):
     assert expected in refusal(symbolic_model(), **sizes)
 
 
+ENDLESS = onnx.parser.parse_graph(
+    "body (int64 step, bool going) => (bool on, int64 seen) { on = Identity(going) seen = Identity(step) }"
+)
+
+
 def test_one_message_lists_every_unsupported_node():
     net = Net()
     x = net.input("x", (1, 1, 4, 4))
     y = net.op("Det", net.op("Relu", net.op("Det", x, name="a")), name="b")
-    y = net.op("Resize", y, "", [1.0, 1.0, 0.5, 0.5], antialias=1, name="c")
+    y = net.op("LpNormalization", y, p=3, name="c")
     y = net.op("Sigmoid", net.op("Fancy", y, domain="com.example", name="d"), slope=2, name="e")
     shaped = net.op("Reshape", x, net.input("shape", np.array([16])), name="f")
-    _, indices = net.op("MaxPool", x, kernel_shape=[2, 2], outputs=2, name="g")
+    _, mean = net.op("BatchNormalization", x, *[[1.0]] * 4, outputs=2, name="g")
     noise = net.op("RandomNormal", shape=[2], name="h")
-    assert refusal(net.model(y, shaped, indices, noise)).splitlines()[:-1] == [
+    assert refusal(net.model(y, shaped, mean, noise)).splitlines()[:-1] == [
         "error: 8 nodes of the model cannot be imported:",
         "  Det ('a', 'b'): this operator is not supported",
-        "  Resize ('c'): antialias = 1 is not supported, only 0",
+        "  LpNormalization ('c'): p = 3 is not supported, only 1, 2",
         "  com.example.Fancy ('d'): this operator is not supported",
         "  Sigmoid ('e'): the attribute 'slope' is not supported",
         "  Reshape ('f'): the shape must be known at compile time, not computed from the values of 'shape'",
-        "  MaxPool ('g'): result 2 of this operator is not supported",
+        "  BatchNormalization ('g'): result 2 of this operator is not supported",
         "  RandomNormal ('h'): this operator is not supported",
     ]
 
@@ -90,7 +95,11 @@ def test_one_message_lists_every_unsupported_node():
         ("Split", ["x", [1, 1]], {}, "do not add up"),
         ("Slice", ["x", [0, 0], [1]], {}, "do not fit together"),
         ("Range", [0, 2**60, 1], {}, "longer than the limit"),
-        ("If", ["x"], {}, "the condition must be known at compile time"),
+        ("If", ["x"], {"then_branch": Net().graph("x"), "else_branch": Net().graph("x")}, "condition must be known"),
+        ("Loop", [5000, ""], {"body": ENDLESS}, "1025 steps are more than the 1024"),
+        ("NonZero", ["x"], {}, "the size of the result depends on the data"),
+        ("Unique", ["x"], {}, "the size of the result depends on the data"),
+        ("NonMaxSuppression", ["x", "x"], {}, "the size of the result depends on the data"),
     ],
 )
 def test_malformed_nodes_are_named(op_type, inputs, attributes, expected):

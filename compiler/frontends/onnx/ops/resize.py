@@ -137,7 +137,8 @@ def _nearest(x: Tensor, axis: int, sources: Array, rounding: Rounding) -> Tensor
 
 def cubic_near(distance: Distance, a: float) -> Distance:
     """Keys' convolution kernel, up to a distance of 1."""
-    return (distance * (a + 2) - (a + 3)) * distance * distance + 1
+    weight: Distance = (distance * (a + 2) - (a + 3)) * distance * distance + 1
+    return weight
 
 
 def cubic_far(distance: Distance, a: float) -> Distance:

@@ -21,9 +21,9 @@ Padding: TypeAlias = Literal["zeros", "border", "reflection"]
 
 
 class _Tap(NamedTuple):
-    """One neighbour along one axis. Its index is always inside the image."""
+    """One neighbour along one axis. Its row is always inside the image."""
 
-    index: Tensor
+    row: Tensor
     weight: Tensor
 
 
@@ -38,14 +38,12 @@ def grid_sample(
     for axis, size in enumerate(image):
         unit = (widened(views.take(grid, np.array(-1 - axis), grid.rank - 1)) + 1) * 0.5
         place = unit * (size - 1) if align_corners else unit * size - 0.5
-        taps.append(
-            [_inside(*tap, size, padding_mode, align_corners) for tap in _neighbours(place, mode)],
-        )
+        taps.append([_inside(*tap, size, padding_mode, align_corners) for tap in _neighbours(place, mode)])
     terms = []
     for corner in product(*taps):
         flat = views.along(constant(np.arange(batch), I32), 0, grid.rank - 1)
         for tap, size in zip(corner, image, strict=True):
-            flat = flat * size + tap.index
+            flat = flat * size + tap.row
         weight = reduce(mul, [tap.weight for tap in corner])
         terms.append(cast(apply(nn.Gather(1), table, flat), weight.dtype) * weight)
     return views.transpose(cast(reduce(add, terms), x.dtype), (1, 0, *range(2, x.rank)))

@@ -1,6 +1,6 @@
 """Attention in onnxruntime's forms. Between splitting and joining the heads, axes are batch, head, token, depth."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -86,11 +86,12 @@ def multi_head_attention(
 
 
 def _self_attention(
-    parts: list[Tensor], mask: Tensor | None, bias: Tensor | None, past: Tensor | None, **attributes: float
+    parts: list[Tensor], mask: Tensor | None, bias: Tensor | None, past: Tensor | None, **attributes: Any
 ) -> list[Tensor]:
     """Here a cache is one tensor, with the keys and then the values along its first axis."""
-    cache = [views.take(past, np.array(i), 0) for i in range(2)] if past else []
-    y, *present = multi_head_attention(*parts, None, mask, bias, *cache, **attributes)  # type: ignore[arg-type]
+    query, key, value = parts
+    past_key, past_value = (views.take(past, np.array(i), 0) if past else None for i in range(2))
+    y, *present = multi_head_attention(query, key, value, None, mask, bias, past_key, past_value, **attributes)
     return [y, views.stack(present, 0)] if present[0].shape == present[1].shape else [y]
 
 
@@ -209,7 +210,11 @@ def group_query_attention(
         counts = num_heads, kv_num_heads, kv_num_heads
         query, key, value = views.split(_split_heads(query, sum(counts)), counts, 1)
     (total,) = ints(total_length, "the total sequence length")
-    starts = constant([[0]], I64) if total == tokens else views.reshape(cast(last_places, I64), (batch, 1)) + 1 - tokens
+    starts = (
+        constant(np.zeros((1, 1), I64))
+        if total == tokens
+        else views.reshape(cast(last_places, I64), (batch, 1)) + 1 - tokens
+    )
     places = starts + np.arange(tokens)
     if do_rotary and cos and sin:
         query, key = (_rotated(x, place_ids or places, cos, sin, rotary_interleaved) for x in (query, key))
