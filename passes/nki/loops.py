@@ -23,6 +23,8 @@ from npu.passes.nki.transfers import BANK, TILE, Problem, Schedule, Transfers
 
 _LOWEST = float(np.finfo(F32).min)
 """Where a running maximum starts, so that a block that is all masked out gives no NaN."""
+_COLUMN_DEPTH = 8
+"""Columns take almost no room, and some live long, so their rings never hold a tile back."""
 _STEMS = {"nc_matmul": "product", "nc_transpose": "turned", "activation_reduce": "sums", "tensor_tensor_scan": "scan"}
 
 
@@ -96,7 +98,9 @@ class Loops(Transfers):
 
     def _fresh(self, value: Value, scope: Scope, dtype: DType | None = None) -> View:
         columns = scope.block(value.column)
-        depth = self.schedule.load_depth if value.tensor else self.schedule.work_depth if value.column else 2
+        depth = (
+            self.schedule.load_depth if value.tensor else self.schedule.work_depth if value.column else _COLUMN_DEPTH
+        )
         shape = self._shape(value, scope.range, columns.most)
         ring = self.allocator.ring(scope, self._stem(value), SBUF, depth, shape, dtype or self._dtype(value))
         return ring.view(scope.range.size, ZERO, columns.size)

@@ -21,6 +21,7 @@ class PropagateInstructions(PropagateOperators):
 
     explore: int = 24
     keep: int = 2
+    only_cheaper: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip = target_of(op, TrainiumChip)

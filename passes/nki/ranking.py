@@ -12,7 +12,7 @@ from npu.dialects.nki.program import Stage
 from npu.dialects.nki.tiles import check_capacity
 from npu.dialects.nugraph import GraphOp, Spill
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import F32, Spec
+from npu.dialects.tensors import F32, Spec, spec_of
 from npu.passes.nki.assembly import Memory
 from npu.passes.nki.loads import issued
 from npu.passes.nki.nests import bind, nests_of
@@ -21,8 +21,8 @@ from npu.passes.nki.transfers import Problem
 from npu.passes.nki.windows import Window
 from npu.passes.superopt.graph import Node, Variant, read_variants, source, walk
 
-_WITHIN_REACH = 1.15
-"""A variant whose rough estimate is this much above the best time so far is not searched."""
+_WORTHWHILE = 0.96
+"""A further variant is timed only if its busiest queue takes less than this share of the best time so far."""
 
 
 class Job(NamedTuple):
@@ -41,6 +41,10 @@ class Plan(NamedTuple):
     def time_ns(self) -> float:
         return sum(candidate.time_ns for candidate in self.candidates)
 
+    @property
+    def careful_ns(self) -> float:
+        return sum(candidate.careful_ns for candidate in self.candidates)
+
     def stages(self) -> list[Stage]:
         return [with_ports(x.stage, job.names) for job, x in zip(self.jobs, self.candidates, strict=True)]
 
@@ -51,21 +55,27 @@ class Ranker:
         self.tilers: dict[Hashable, Tiler] = {}
         self._spills: dict[tuple[GraphOp, Node], Window] = {}
 
-    def plans(self, graph: GraphOp) -> list[Plan]:
-        """Those that fit the chip, fastest first."""
+    def plans(self, graph: GraphOp, count: int) -> list[Plan]:
+        """The fastest few that fit the chip, in order."""
         options = [(variant, self._jobs(graph, variant)) for variant in read_variants(graph)]
+        options.sort(key=lambda option: sum(job.tiler.rough for job in option[1]))
+        fitting: list[tuple[Variant, tuple[Job, ...]]] = []
+        for variant, jobs in options:
+            if len(fitting) < 2 * self.searched and not any(job.tiler.settled.overflow for job in jobs):
+                fitting.append((variant, jobs))
+        fitting.sort(key=lambda option: sum(job.tiler.settled.estimate for job in option[1]))
         plans: list[Plan] = []
-        for rank, (variant, jobs) in enumerate(sorted(options, key=lambda option: _rough(option[1]))):
-            if plans and (rank >= self.searched or _rough(jobs) > _WITHIN_REACH * min(x.time_ns for x in plans)):
-                break
-            best = tuple(job.tiler.best for job in jobs)
-            if not any(candidate.overflow for candidate in best):
+        for variant, jobs in fitting[: self.searched]:
+            if not plans or sum(job.tiler.settled.bound_ns for job in jobs) < _WORTHWHILE * min(
+                x.time_ns for x in plans
+            ):
+                best = tuple(job.tiler.best for job in jobs)
                 slowest = max(range(len(jobs)), key=lambda index: best[index].time_ns)
                 others = jobs[slowest].tiler.timed()
                 plans += [Plan(variant, jobs, (*best[:slowest], x, *best[slowest + 1 :])) for x in others]
         if not plans:
             self._explain(graph, [max((job.tiler.best for job in jobs), key=_overflow) for _, jobs in options])
-        return sorted(plans, key=lambda plan: plan.time_ns)
+        return sorted(sorted(plans, key=lambda plan: plan.time_ns)[:count], key=lambda plan: plan.careful_ns)
 
     def _explain(self, graph: GraphOp, failures: Sequence[Candidate]) -> None:
         stage = min(failures, key=_overflow).stage
@@ -88,7 +98,7 @@ class Ranker:
                 writes[node] = [self._spills[graph, node]]
         reads = {node: windows[0] for node, windows in writes.items()}
         for argument, operand in zip(graph.body.args, graph.operands, strict=True):
-            reads[source(argument.index, argument.type.get_shape())] = self.memory.window(operand)  # type: ignore[attr-defined]
+            reads[source(argument.index, spec_of(argument.type).shape)] = self.memory.window(operand)
         return tuple(self._job(graph, roots, reads, writes) for roots in groups)
 
     def _job(
@@ -110,10 +120,6 @@ class Ranker:
 
 def _overflow(candidate: Candidate) -> float:
     return candidate.overflow
-
-
-def _rough(jobs: Sequence[Job]) -> float:
-    return sum(job.tiler.rough for job in jobs)
 
 
 class Work(NamedTuple):

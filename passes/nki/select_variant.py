@@ -50,9 +50,10 @@ class SelectVariant(ModulePass):
         graphs = [graph for graph in function.body.block.ops if isinstance(graph, GraphOp)]
         memory = Memory(function)
         ranker = Ranker(chip, memory, _SEARCHED_BY_EFFORT[self.effort], self._columns(chip))
-        ranked = [ranker.plans(graph) for graph in graphs]
+        count = 1 + self.rivals * (len(graphs) <= _MOST_GRAPHS_WITH_RIVALS)
+        ranked = [ranker.plans(graph, count) for graph in graphs]
         kernels: dict[Kernel, list[Plan]] = {}
-        for rank in range(1 + self.rivals * (len(graphs) <= _MOST_GRAPHS_WITH_RIVALS)):
+        for rank in range(count):
             plans = [each[min(rank, len(each) - 1)] for each in ranked]
             kernels.setdefault(memory.kernel([stage for plan in plans for stage in plan.stages()]), plans)
         measured = self._measured(function, [kernel_id(kernel) for kernel in kernels])
@@ -84,7 +85,7 @@ def _describe(kernel: Kernel, plans: Sequence[Plan], measured: dict[str, float])
     name = kernel_id(kernel)
     return {
         "id": name,
-        "modelled_s": _rounded(sum(plan.time_ns for plan in plans)),
+        "modelled_s": _rounded(sum(plan.careful_ns for plan in plans)),
         "busy_s": {queue: _rounded(sum(usage.busy_ns[queue] for usage in usages)) for queue in QUEUES},
         "instructions": sum(usage.instructions for usage in usages),
         "rewrites": list(dict.fromkeys(step for plan in plans for step in plan.variant.steps)),

@@ -20,11 +20,11 @@ from npu.passes.superopt.claims import holds, sample
 from npu.passes.superopt.graph import Node, apply, evaluate, number, walk
 from npu.passes.superopt.patterns import generalize
 
-_POINTS = 16
-"""How many elements of each of two samples make a fingerprint."""
-_MAGNITUDES = (1.0, 3.0)
+_POINTS = 8
+"""How many elements of each sample make a fingerprint."""
+_MAGNITUDES = (1.0, -1.0, 3.0, -3.0)
 _TOLERANCE = 2e-4
-_MOST_ATTEMPTS = 6
+_MOST_ATTEMPTS = 16
 """For each instruction, how many matches on the sample go to the prover."""
 
 

@@ -18,7 +18,7 @@ _COLUMN_BLOCKS = (128, 256, 512, 1024, 2048, 4096, 8192)
 _SETTINGS = {
     "keep": tuple(Keep),
     "held_depth": (1, 2),
-    "work_depth": (1, 2),
+    "work_depth": (1, 2, 4),
     "load_depth": (1, 2, 4),
     "whole_rows": (True, False),
     "scalar_copies_products": (True, False),
@@ -30,6 +30,10 @@ _STARTS = ((128, 2048, Keep.LOADS), (512, 1024, Keep.PRODUCTS), (1024, 512, Keep
 _SIDE_WEIGHT = 0.03
 """How much the queues other than the busiest count in an estimate."""
 _WORTHWHILE = 0.99
+_CAREFUL_PATIENCE = 10
+_FINALISTS, _MOST_REFINEMENTS, _MOST_TIMED = 3, 3, 24
+_CLOSE_ENOUGH = 0.95
+"""Search ends when the busiest queue accounts for this share of the best time."""
 
 
 @dataclass(eq=False)
@@ -61,6 +65,11 @@ class Candidate:
     @cached_property
     def time_ns(self) -> float:
         return inf if self.overflow else max(self.bound_ns, elapsed_ns(self.problem.chip, self.stage))
+
+    @cached_property
+    def careful_ns(self) -> float:
+        """The time that is reported, for which much more of each loop is scheduled."""
+        return max(self.bound_ns, elapsed_ns(self.problem.chip, self.stage, _CAREFUL_PATIENCE))
 
 
 class Tiler:
@@ -120,21 +129,26 @@ class Tiler:
         )
 
     @cached_property
-    def rough(self) -> float:
-        """The estimate of the best starting point, whether or not it fits."""
-        return min(self.candidate(self._start(*start)).estimate for start in _STARTS)
+    def _starts(self) -> list[Candidate]:
+        return sorted((self.candidate(self._start(*start)) for start in _STARTS), key=lambda x: x.estimate)
+
+    @cached_property
+    def settled(self) -> Candidate:
+        """The one with the best estimate among those that fit, or else the one that overflows least."""
+        for start in self._starts[:2]:
+            self._settle(start.schedule)
+        if all(candidate.overflow for candidate in self.tried.values()):
+            self._settle(Schedule(self._start(TILE, TILE, Keep.COLUMNS).blocks, Keep.COLUMNS, False, 1, 1, 1, 1))
+        return min(self.tried.values(), key=lambda candidate: (candidate.overflow, candidate.estimate))
 
     @cached_property
     def best(self) -> Candidate:
-        """The fastest that was found, or the one that overflows least."""
-        for start in _STARTS:
-            self._settle(self._start(*start))
-        if all(candidate.overflow for candidate in self.tried.values()):
-            smallest = Schedule(self._start(TILE, TILE, Keep.COLUMNS).blocks, Keep.COLUMNS, False, 1, 1, 1, 1)
-            if self.candidate(smallest).overflow:
-                return min(self.tried.values(), key=lambda candidate: candidate.overflow)
-            self._settle(smallest)
-        return self._refine()
+        return self.settled if self.settled.overflow else self._refine()
+
+    @property
+    def rough(self) -> float:
+        """The estimate of the best starting point, whether or not it fits."""
+        return self._starts[0].estimate
 
     def _settle(self, schedule: Schedule) -> None:
         """Descend on the estimate. It cannot see stalls, so rings shrink only while there is no room."""
@@ -161,7 +175,7 @@ class Tiler:
         for _ in range(_MOST_REFINEMENTS):
             start = best
             for neighbour in self._neighbours(best.schedule):
-                if best.time_ns * _CLOSE_ENOUGH < fitting[0].bound_ns:
+                if best.time_ns * _CLOSE_ENOUGH < fitting[0].bound_ns or len(self.timed()) >= _MOST_TIMED:
                     return best
                 other = self.candidate(neighbour)
                 promising = not other.overflow and other.bound_ns < best.time_ns * _WORTHWHILE
@@ -175,10 +189,6 @@ class Tiler:
         """Those that the timing model has seen, fastest first."""
         seen = [x for x in dict.fromkeys(self.tried.values()) if "time_ns" in vars(x) and not x.overflow]
         return sorted(seen, key=lambda candidate: candidate.time_ns)
-
-
-_FINALISTS, _MOST_REFINEMENTS = 4, 4
-_CLOSE_ENOUGH = 0.96
 
 
 def _level(value: Value) -> Keep:

@@ -20,8 +20,8 @@ _DEPENDENT_CYCLES = 100
 _CELL = 512
 """Dependences are tracked for runs of this many columns."""
 _PSUM_PORT = "psum"
-_SETTLING_ROUNDS, _SETTLING_STEPS = 3, 300
-"""A loop is extrapolated once it has run this many rounds, and this many instructions."""
+_SETTLED_AFTER = {1: 2500, 2: 600, 3: 200}
+"""A loop is extrapolated once this many rounds (or more than any here) have issued this many instructions."""
 
 
 class Usage(NamedTuple):
@@ -50,8 +50,9 @@ def usage(chip: TrainiumChip, stage: Stage) -> Usage:
     return Usage(busy, instructions)
 
 
-def elapsed_ns(chip: TrainiumChip, stage: Stage, extrapolate: bool = True) -> float:
-    schedule = _Schedule(chip, stage, extrapolate)
+def elapsed_ns(chip: TrainiumChip, stage: Stage, patience: float = 1) -> float:
+    """More `patience` schedules more of each loop before extrapolating; an infinite one schedules all."""
+    schedule = _Schedule(chip, stage, patience)
     schedule.block(stage.body)({})
     return schedule.end + schedule.skipped
 
@@ -80,6 +81,16 @@ class _Queue:
             self.starts.insert(index, time)
             self.ends.insert(index, time + length)
 
+    def fill(self, time: float, length: float, count: int) -> float:
+        """Place this many instructions one after another, each in the first gap that it fits. Gives the end."""
+        while count:
+            time = self.earliest(time, length)
+            index = bisect_right(self.starts, time)
+            room = count if index == len(self.starts) else max(1, int((self.starts[index] - time) / length))
+            self.take(time, min(room, count) * length)
+            time, count = time + min(room, count) * length, count - min(room, count)
+        return time
+
 
 Step = Callable[[dict[str, int]], None]
 Event = tuple[float, str]
@@ -89,8 +100,8 @@ Event = tuple[float, str]
 class _Schedule:
     """Statements become closures first, since most of them run many times."""
 
-    def __init__(self, chip: TrainiumChip, stage: Stage, extrapolate: bool) -> None:
-        self.chip, self.extrapolate = chip, extrapolate
+    def __init__(self, chip: TrainiumChip, stage: Stage, patience: float) -> None:
+        self.chip, self.patience = chip, patience
         self.queues = {name: _Queue() for name in (*QUEUES, _PSUM_PORT)}
         cells = {tile.name: prod(tile.shape[1:-1]) * -(-tile.shape[-1] // _CELL) for tile in stage.tiles}
         self.written: dict[str, list[Event]] = {name: [(-1e9, DMA)] * count for name, count in cells.items()}
@@ -130,24 +141,25 @@ class _Schedule:
         body = self.block(loop.body)
 
         def run(values: dict[str, int]) -> None:
-            rounds, round_, start = loop.rounds(values), 0, self.steps
-            marks = []
+            whole_rounds, round_, start = loop.extent.at(values) // loop.step, 0, self.steps
+            rounds, marks = loop.rounds(values), [self._mark()]
             while round_ < rounds:
                 body(loop.enter(values, round_))
                 round_ += 1
-                if self.extrapolate and rounds > _SETTLING_ROUNDS + 2:
-                    marks.append([self.end + self.skipped, *(queue.busy for queue in self.queues.values())])
-                    settled = round_ >= _SETTLING_ROUNDS and self.steps - start >= _SETTLING_STEPS
-                    # An even number is skipped, to stay in step with the rings, and the last round always runs.
-                    if settled and (skip := (rounds - round_ - 1) // 2 * 2) > 0:
-                        self._skip(skip, marks)
-                        round_ += skip
+                if round_ < whole_rounds:
+                    marks.append(self._mark())
+                    if self.steps - start >= self.patience * _SETTLED_AFTER[min(round_, len(_SETTLED_AFTER))]:
+                        self._skip(whole_rounds - round_, marks)
+                        round_ = whole_rounds
 
         return run
 
+    def _mark(self) -> list[float]:
+        return [self.end + self.skipped, *(queue.busy for queue in self.queues.values())]
+
     def _skip(self, rounds: int, marks: list[list[float]]) -> None:
-        """Take the latest rounds as the steady state."""
-        span = max(2, len(marks) // 4 * 2)
+        """Take the later half of the rounds so far as the steady state."""
+        span = len(marks) // 2
         period, *busy = ((now - before) / span for now, before in zip(marks[-1], marks[-1 - span], strict=True))
         self.skipped += rounds * max(period, *busy)
         for queue, each in zip(self.queues.values(), busy, strict=True):
@@ -170,7 +182,7 @@ class _Schedule:
         return cells
 
     def _issue(self, issue: Issue, run: Loop | None) -> Step:
-        """A loop of nothing but one Tensor instruction is scheduled as a single long one."""
+        """A loop of nothing but one Tensor instruction is scheduled in one step."""
         engine = issue.instruction.engine
         queue, delays = self.queues[engine], self.delays[engine]
         views = (*issue.reads, *issue.writes)
@@ -195,7 +207,7 @@ class _Schedule:
                 rounds = run.rounds(values)
                 values, last = run.enter(values, 0), run.enter(values, rounds - 1)
             key = tuple([values[name] for name in names])
-            length = rounds * (lengths.get(key) or lengths.setdefault(key, duration(self.chip, issue, values)))
+            length = lengths.get(key) or lengths.setdefault(key, duration(self.chip, issue, values))
             time, touched = not_before, []
             for cells, waits, marks in accesses:
                 low, high = cells(values)
@@ -203,13 +215,11 @@ class _Schedule:
                 when, source = max(waits[low:high])
                 time = max(time, when + delays[source])
                 touched.append((marks, low, high))
-            time = queue.earliest(time, length)
-            while port is not None and (later := port.earliest(time, length)) > time:
-                time = queue.earliest(later, length)
-            queue.take(time, length)
             if port is not None:
+                while (later := port.earliest(time := queue.earliest(time, length), length)) > time:
+                    time = later
                 port.take(time, length)
-            event = time + length, engine
+            event = queue.fill(time, length, rounds), engine
             for marks, low, high in touched:
                 marks[low:high] = [event if event > old else old for old in marks[low:high]]
             self.end = max(self.end, event[0])

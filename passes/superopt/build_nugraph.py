@@ -80,8 +80,10 @@ class _Cutter:
                 if self._must_close(op):
                     self._close(op)
                 self._add(op)
-        for op in list(self.block.ops)[-2::-1]:
-            if not any(result.uses for result in op.results):
+        pending = list(self.block.ops)[:-1]
+        while pending:
+            if (op := pending.pop()).parent is not None and not any(result.uses for result in op.results):
+                pending += [x.owner for x in op.operands if isinstance(x.owner, Operation)]
                 self.block.erase_op(op)
 
     def _matrix_type(self, op: nn.ComputeOp) -> DType:

@@ -1,7 +1,7 @@
 """`propagate-operators`: grow each nuGraph by moving operators past their neighbours, wherever that is proved."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts, nn
 from npu.dialects.nugraph import GraphOp
+from npu.dialects.tensors import Shape
 from npu.passes.superopt.claims import Outcome, Verdict, judge
 from npu.passes.superopt.graph import Node, Variant, rewrite_graphs, walk
 from npu.passes.superopt.moves import Move, moves_at
@@ -29,6 +30,8 @@ class PropagateOperators(ModulePass):
     """How many variants to visit, nearest first."""
     keep: int = 6
     """How many new variants stay, those with the least work first."""
+    only_cheaper: bool = False
+    """Keep a new variant only if it has less work than any before."""
     explain: bool = False
     """Record each move that was refused, and why, in `npu.refused_moves`."""
 
@@ -53,7 +56,11 @@ def propagate(
 
     def grow(graph: GraphOp, variants: list[Variant]) -> list[Variant]:
         found = _explore(variants, proved_moves, options.explore)
-        return variants + sorted(found, key=work)[: options.keep]
+        least, shortlist = min(map(work, variants)), {_outline(variant): variant for variant in variants}
+        for variant in sorted(found, key=work):
+            if work(variant) < least or not options.only_cheaper:
+                shortlist.setdefault(_outline(variant), variant)
+        return variants + [variant for variant in shortlist.values() if variant not in variants][: options.keep]
 
     rewrite_graphs(module, grow)
     counts = Counter(facts.recall(module, "moves", {})) + Counter(v.outcome.name.lower() for v in verdicts.values())
@@ -75,6 +82,17 @@ def _explore(start: list[Variant], proved_moves: Callable[[Node], list[Move]], l
                     seen.add(new.results)
                     queue.append(new)
     return queue[len(start) :]
+
+
+def _outline(variant: Variant) -> tuple[object, ...]:
+    """Which full-sized operations come before each operand of a product. Variants that agree in this differ little."""
+
+    def names(results: Sequence[Node]) -> tuple[tuple[str, Shape], ...]:
+        nodes = [node for node in walk(results) if node.operands and node.shape[-1] > 1]
+        return tuple(sorted((node.operator.name, node.shape) for node in nodes if node.operator))
+
+    products = filter(is_product, walk(variant.results))
+    return names(variant.results), *(names([operand]) for node in products for operand in node.operands)
 
 
 def work(variant: Variant) -> float:

@@ -50,7 +50,6 @@ class Theory:
     """The facts known so far. Encoding a term adds the axioms' instances for it."""
 
     def __init__(self) -> None:
-        self.context = z3.Context()
         self.facts: list[Formula] = []
         self._encoded: dict[Term, Formula] = {}
 
@@ -68,13 +67,13 @@ class Theory:
 
     def _encode(self, term: Term) -> Formula:
         if term.op == "number":
-            return z3.RealVal(term.label, self.context)
+            return z3.RealVal(term.label)
         if term.op in ("read", "positive", "scan", *FOLDS):
-            return z3.Real(f"v{len(self._encoded)}", self.context)
+            return z3.Real(f"v{len(self._encoded)}")
         args = [self(arg) for arg in term.args]
         if term.op in _EXACT:
             return _EXACT[term.op](*args)
-        real = z3.RealSort(self.context)
+        real = z3.RealSort()
         return z3.Function(f"{term.op}.{term.label}", *[real] * (len(args) + 1))(*args)
 
     def conditions(self, term: Term) -> list[Formula]:
@@ -83,7 +82,7 @@ class Theory:
 
     def search(self, *formulas: Formula) -> tuple[Any, Any]:
         """z3's answer on the facts together with these formulas, and its solver."""
-        solver = z3.SimpleSolver(self.context)
+        solver = z3.SimpleSolver()
         solver.set("rlimit", _WORK_LIMIT)
         solver.add(*self.facts, *formulas)
         return solver.check(), solver

@@ -1,0 +1,37 @@
+// a.T @ b, with the loop structure of the vendor's matrix tutorial: blocks of 2 by 2 tiles, with all of K on the chip.
+func.func @main(%a: tensor<8192x4096xbf16> {nn.name = "a"}, %b: tensor<8192x8192xbf16> {nn.name = "b"}) -> tensor<4096x8192xbf16> {
+  %y = nki.kernel(%a, %b) {
+    argument a : 8192x4096xbf16
+    argument b : 8192x8192xbf16
+    hbm y : 4096x8192xbf16
+    stage (a = a : 8192x4096xbf16, b = b : 8192x8192xbf16, y = y : 4096x8192xbf16) {
+      psum acc : 128x2x512xf32
+      sbuf res : 128x2x512xbf16
+      sbuf l : 128x64x256xbf16
+      sbuf r : 128x2x64x512xbf16
+      for i over 4096 by 256 {
+        for k over 8192 by 128 {
+          dma_copy l[0 for 128, k, 0 for 256] = a[128 * k for 128, 256 * i for 256]
+        }
+        for j over 8192 by 1024 {
+          for n over 1024 by 512 {
+            for k over 8192 by 128 {
+              dma_copy r[0 for 128, n, k, 0 for 512] = b[128 * k for 128, 1024 * j + 512 * n for 512]
+            }
+          }
+          for m over 256 by 128 {
+            for n over 1024 by 512 {
+              for k over 8192 by 128 {
+                nc_matmul acc[0 for 128, n mod 2, 0 for 512] = l[0 for 128, k, 128 * m for 128], r[0 for 128, n, k, 0 for 512] accumulate k
+              }
+              tensor_copy res[0 for 128, n mod 2, 0 for 512] = acc[0 for 128, n mod 2, 0 for 512]
+              dma_copy y[256 * i + 128 * m for 128, 1024 * j + 512 * n for 512] = res[0 for 128, n mod 2, 0 for 512]
+            }
+          }
+        }
+      }
+    }
+    results [y]
+  }
+  func.return %y : tensor<4096x8192xbf16>
+}

@@ -1,0 +1,29 @@
+"""The timing model beside published measurements, and the kernels written by hand that it is judged on."""
+
+import math
+
+import pytest
+
+from npu.compiler import compile
+from support.kernels import PUBLISHED, agreement, by_hand, example, modelled_seconds, shapes_of, written
+
+
+def test_published_kernels_are_ranked_rightly_and_within_15_percent():
+    modelled = {name: modelled_seconds(by_hand(name, target)) for name, (target, _) in PUBLISHED.items()}
+    assert sorted(modelled, key=modelled.get) == sorted(PUBLISHED, key=lambda name: PUBLISHED[name][1])
+    assert modelled == pytest.approx({name: seconds for name, (_, seconds) in PUBLISHED.items()}, rel=0.15)
+
+
+@pytest.mark.parametrize("name", ["softmax", "rmsnorm_matmul", "gated_mlp"])
+def test_extrapolated_loops_take_as_long_as_scheduled_ones(name):
+    program = compile(example(name), "trn1", shapes=shapes_of(name, {"K": 1024, "N": 2048}), effort=0)
+    assert modelled_seconds(program) == pytest.approx(modelled_seconds(program, patience=math.inf), rel=0.05)
+    assert program.report["lower_bound_s"] < program.report["latency_s"]["expected"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cumsum", "rope", "psum_single", "psum_double"])
+def test_kernels_written_by_hand_are_right(name, tmp_path):
+    is_product = name.startswith("psum")
+    kernel = written(tmp_path, "ab", "a.T @ b") if is_product else example(name)
+    assert agreement(by_hand(name, "trn2"), kernel) >= (35 if is_product else 80)
