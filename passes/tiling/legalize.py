@@ -101,7 +101,7 @@ def _reshape_by_steps(tensor: Tensor, operand: Tensor) -> Tensor | None:
 
 def break_up(graph: Graph, stuck: list[Node], capacity: int) -> Graph:
     """Replace nodes that no tiling fits by simpler ones, or explain why there are none."""
-    composites, separate, reshapes = set(), set(), set()
+    composites, separate, reshapes, twice = set(), set(), set(), set()
     for node in stuck:
         if node.fold and isinstance(node.fold.operator, nn.Composite):
             composites.add(node.fold)
@@ -112,12 +112,19 @@ def break_up(graph: Graph, stuck: list[Node], capacity: int) -> Graph:
             separate.add(node.output)
         elif isinstance(node.output.operator, nn.Reshape) and _reshape_by_steps(node.output, node.output.operands[0]):
             reshapes.add(node.output)
+        elif node.fold and len(set(node.fold.operands)) < len(node.fold.operands):
+            # One tile would have to span both of the places where the operand is read.
+            twice.add(node.fold)
         else:
             raise _too_large(node, capacity)
 
     def rewrite(tensor: Tensor, operands: list[Tensor]) -> Tensor | None:
         if tensor in composites and isinstance(tensor.operator, nn.Composite):
             return tensor.operator.decompose(Emit(tensor.location), *operands)
+        if tensor in twice:
+            return tensor.clone(
+                copy_of(x, tensor.location) if x in operands[:at] else x for at, x in enumerate(operands)
+            )
         if tensor in separate:
             return copy_of(tensor.clone(operands), tensor.location)
         return _reshape_by_steps(tensor, operands[0]) if tensor in reshapes else None

@@ -208,3 +208,10 @@ def test_phases_of_an_input_share_one_load(vtcm):
     phases = [net.op("Slice", x, [top, left], [240, 240], [2, 3], [2, 2]) for top in (0, 1) for left in (0, 1)]
     report = checked(net.model(net.conv(net.op("Concat", *phases, axis=1), 12, 8)), net.sample, vtcm=vtcm).report
     assert traffic(report) < 1.1 * report["compulsory_bytes"]
+
+
+@pytest.mark.parametrize("precision", ["keep", "native"])
+def test_matrix_times_itself(precision):
+    net = Net()
+    h = net.op("Tanh", net.input("x", (256, 256)))
+    checked(net.model(net.op("MatMul", h, h)), net.sample, vtcm="192KiB", precision=precision)
