@@ -28,7 +28,7 @@ from npu.passes.tiling.graph import read_graph
 
 CHECK_TIMEOUT_S = 300.0
 _TIDY = "canonicalize,raise-composites,canonicalize,fold-affine,cse-checksum"
-_SHARES = (1.0, 0.6, 1.6, float("inf"))
+_SHARES = (1.0, 0.6, float("inf"))
 """The memories that candidates are planned for, as multiples of the real one. The last cuts nothing."""
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from npu.dialects.target import Chip
-from npu.passes.retile.estimate import Estimator, Memory
+from npu.passes.retile.estimate import Estimator
+from npu.passes.retile.memory import Memory
 from npu.passes.retile.steps import steps_of
 from npu.passes.tiling.candidates import Floats
 from npu.passes.tiling.graph import Graph
@@ -63,12 +64,12 @@ def _offers(line: Timeline, last: int, memory: Memory, before: list[_Offer], all
 
 def _partition(graph: Graph, line: Timeline, memory: Memory, allowance: float) -> Plan:
     """Dynamic programming over where each group ends."""
-    rates = range(len(_BYTES_PER_MAC))
-    best = [_Offer(np.zeros(len(rates)), np.zeros((len(rates), 3)), [], [])]
+    best = [_Offer(np.zeros_like(_BYTES_PER_MAC), np.zeros((len(_BYTES_PER_MAC), 3)), [], [])]
     for last in range(len(line.nodes)):
         offers = list(_offers(line, last, memory, best, allowance))
         winners = [offers[index] for index in np.argmin([offer.prices for offer in offers], 0)]
-        prices, costs, starts, tilings = ([winners[rate][field][rate] for rate in rates] for field in range(4))
+        rows = ([field[rate] for field in winner] for rate, winner in enumerate(winners))
+        prices, costs, starts, tilings = map(list, zip(*rows, strict=True))
         best.append(_Offer(np.array(prices), np.array(costs), starts, tilings))
     traffic, steps, recomputed = best[-1].costs.T
     totals = np.where(recomputed <= allowance, traffic + _BYTES_PER_STEP * steps, np.inf)

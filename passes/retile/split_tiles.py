@@ -10,7 +10,7 @@ from npu.dialects import facts
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
 from npu.dialects.target import chip_of
-from npu.passes.retile.estimate import Memory
+from npu.passes.retile.memory import Memory
 from npu.passes.retile.planning import plan_tiles, uncut_traffic
 from npu.passes.retile.splitting import split
 from npu.passes.tiling.graph import Graph, read_graph, write_graph

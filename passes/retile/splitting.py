@@ -21,6 +21,7 @@ class _Splitter:
     def __init__(self) -> None:
         self.mosaics: dict[Tensor, Mosaic] = {}
         self.order: list[Tensor] = []
+        self.tiled: set[Tensor] = set()
         self.partial: Tensor | None = None
         """The result so far of a reduction that runs in pieces."""
 
@@ -32,6 +33,7 @@ class _Splitter:
         return self.mosaics[tensor]
 
     def add_group(self, group: Group) -> None:
+        self._join_inputs(group)
         last = group.nodes[-1]
         if not group.tiling.axes:
             for member in (member for node in group.nodes for member in node.members):
@@ -42,6 +44,12 @@ class _Splitter:
             goes_on = tuple(stops[last.output.spec.rank :]) != last.reduction
             for node in group.nodes:
                 self._add_tile(node, sweep.traces[node], index, goes_on and node is last, node is last)
+        self.tiled.update(node.output for node in group.nodes)
+
+    def _join_inputs(self, group: Group) -> None:
+        """A group reads whole tensors. Given the tiles of the one before, Qualcomm's compiler interleaves the two."""
+        for tensor in (x for node in group.nodes for x in node.inputs if x in self.tiled):
+            self.mosaic(tensor).add(whole(tensor.spec.shape), self.whole(tensor))
 
     def whole(self, tensor: Tensor) -> Tensor:
         return self.mosaic(tensor)[whole(tensor.spec.shape)]

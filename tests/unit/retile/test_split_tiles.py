@@ -10,7 +10,8 @@ from npu.dialects.ir import entry
 from npu.dialects.target import load_chip
 from npu.dialects.tensors import F32
 from npu.passes.pipeline import parse_pipeline, run_pipeline
-from npu.passes.retile.estimate import Estimator, Memory
+from npu.passes.retile.estimate import Estimator
+from npu.passes.retile.memory import Memory
 from npu.passes.retile.splitting import split
 from npu.passes.retile.steps import steps_of
 from npu.passes.tiling.graph import read_graph, write_graph

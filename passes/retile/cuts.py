@@ -1,0 +1,47 @@
+"""The tilings worth trying for a group that ends in a given step."""
+
+from itertools import product
+from math import lcm
+
+from npu.dialects import nn
+from npu.dialects.tensors import is_float
+from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
+from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, Memory
+from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.sweep import Tiling
+
+_TILE_COUNTS = (2, 3, 4, 6, 8, 12, 16)
+_MOST_STRIPS, _MOST_BLOCKS, _NARROWEST = 8, 16, 24
+"""Of an image, the last in pixels. Smaller tiles saved nothing, and took Qualcomm's compiler many times longer."""
+
+
+def converts_port(node: Node) -> bool:
+    """Whether a step quantizes an input or dequantizes an output. That runs on the CPU, so it must stay one op."""
+    operator = node.output.operator
+    return isinstance(operator, nn.Dequantize) or (
+        isinstance(operator, nn.Quantize) and node.output.operands[0].in_dram
+    )
+
+
+def _sizes(node: Node, axis: int, is_image: bool) -> list[int]:
+    """The tile sizes worth trying along one axis, which are whole croutons."""
+    rank, extent = node.output.spec.rank, node.domain[axis]
+    is_depth = axis == CHANNELS if is_image and axis < rank else axis >= rank - 1
+    unit = lcm(CROUTON_DEPTH if is_depth else CROUTON_HEIGHT if axis >= rank - 2 else 1, node.granules[axis])
+    least = _NARROWEST if is_image and axis in (ROWS, COLUMNS) else 1
+    sizes = (-(-extent // (count * unit)) * unit for count in _TILE_COUNTS if count <= _MOST_STRIPS or not is_image)
+    return [size for size in dict.fromkeys(sizes) if least <= size < extent]
+
+
+def tilings(node: Node, memory: Memory) -> list[Tiling]:
+    """No cut, then cuts along one axis, then blocks of an image. Joining the tiles of a view only adds a copy."""
+    if converts_port(node) or isinstance(node.output.operator, nn.Reshape | nn.Transpose):
+        return [Tiling()]
+    is_image, fold = node.output in memory.images, node.fold
+    # A partial sum of a quantized op has no scale to be stored in.
+    resumes = fold and isinstance(fold.operator, nn.MatMul | nn.Reduce) and is_float(fold.spec.dtype)
+    axes = range(len(node.domain) if resumes and not memory.quantized else node.output.spec.rank)
+    sizes = [_sizes(node, axis, is_image) for axis in axes]
+    strips = [Tiling((axis,), (size,)) for axis in axes for size in sizes[axis]]
+    blocks = [Tiling((ROWS, COLUMNS), block) for block in product(*sizes[ROWS : COLUMNS + 1])] if is_image else []
+    return [Tiling(), *strips, *(block for block in blocks if block.count(node.domain) <= _MOST_BLOCKS)]

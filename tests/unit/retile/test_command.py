@@ -1,0 +1,183 @@
+"""`npu retile`, unchecked, checked by a stand-in for Qualcomm's compiler, and checked by the real one."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from npu.compiler import retile
+from npu.compiler.vendor import qnn
+from npu.tools import cli
+from support.needs import missing
+from support.onnx_graphs import Net, reference, snr_db
+
+RETILE = "retile model.onnx --target sm8650 --vtcm 1MiB --dim batch=1 -o out.onnx"
+STAND_IN = """\
+#!{python}
+import json, os, pathlib, sys, time
+_, script, model, *options = sys.argv
+options = dict(zip(options[::2], options[1::2]))
+calls = pathlib.Path("calls")
+with calls.open("a") as log:
+    print(json.dumps([pathlib.Path(model).name, pathlib.Path(model).stat().st_size, options]), file=log)
+answer = {answers}[len(calls.read_text().splitlines()) - 1]
+if isinstance(answer, str):
+    exec(answer)
+else:
+    usual = dict(ddr_write_bytes=0, spill_bytes=1, cpu_nodes=0, partitions=1)
+    print(json.dumps(usual | dict(ddr_read_bytes=answer.pop("mb") * 10**6) | answer))
+"""
+REFUSES = f"print('error code 1002', file=sys.stderr); sys.exit({qnn.REFUSED})"
+
+
+def stack(size=128):
+    net = Net()
+    x = net.conv(net.input("x", (1, 3, size, size), declared=("batch", 3, size, size)), 3, 32)
+    for _ in range(2):
+        x = net.conv(net.op("Relu", x), 32, 32)
+    return net.model(net.conv(x, 32, 3, name="y")), net.sample
+
+
+@pytest.fixture(autouse=True)
+def sample(tmp_path, monkeypatch):
+    """Enters a folder that holds `model.onnx`."""
+    monkeypatch.chdir(tmp_path)
+    model, inputs = stack()
+    onnx.save(model, "model.onnx")
+    return inputs
+
+
+def npu(line):
+    return cli.run(line.split())
+
+
+def checked(*answers, options=""):
+    """Runs the command against a compiler that gives these answers in turn; a number is megabytes of traffic."""
+    answers = [{"mb": answer} if isinstance(answer, int) else answer for answer in answers]
+    Path("python").write_text(STAND_IN.format(python=sys.executable, answers=answers))
+    Path("python").chmod(0o755)
+    return npu(f"{RETILE} --check-with ./python {options}")
+
+
+def calls():
+    return [json.loads(line) for line in Path("calls").read_text().splitlines()]
+
+
+def kinds(path):
+    return [node.op_type for node in onnx.load(path).graph.node]
+
+
+def test_unchecked_is_tiled_equal_repeatable_and_says_so(sample, capsys):
+    assert npu(RETILE) == 0
+    assert "unchecked" in capsys.readouterr().out
+    assert kinds("out.onnx").count("Conv") >= 8
+    assert snr_db(reference("out.onnx", sample)["y"], reference("model.onnx", sample)["y"]) > 100
+    first = Path("out.onnx").read_bytes()
+    assert npu(RETILE) == 0
+    assert Path("out.onnx").read_bytes() == first
+
+
+def test_the_best_candidate_wins_in_its_better_mode(capsys):
+    assert checked(50, 40, 30, 20, 45, 10) == 0
+    *_, second, _, again = log = calls()
+    assert [(name, options["--mode"]) for name, _, options in log[:2]] == [("model.onnx", "0"), ("model.onnx", "3")]
+    assert {(options["--soc"], options["--vtcm-mib"]) for *_, options in log} == {("sm8650", "1")}
+    assert Path("out.onnx").stat().st_size == second[1] == again[1]
+    printed = capsys.readouterr().out
+    assert "40.0 MB -> 10.0 MB" in printed and "mode=3" in printed and "unchecked" not in printed
+
+
+def test_the_search_ends_when_nothing_spills():
+    assert checked(50, 40, {"mb": 5, "spill_bytes": 0}, 6) == 0
+    assert len(calls()) == 4
+
+
+@pytest.mark.parametrize(
+    "candidate", [40, REFUSES, "os.abort()", {"mb": 1, "cpu_nodes": 1}, {"mb": 1, "partitions": 2}], ids=str
+)
+def test_the_original_is_kept_unless_it_is_fairly_beaten(candidate, capsys):
+    assert checked(50, 40, *[candidate] * 6) == 0
+    assert Path("out.onnx").read_bytes() == Path("model.onnx").read_bytes()
+    assert "40.0 MB -> 40.0 MB" in capsys.readouterr().out
+
+
+def test_a_rejected_original_gives_way_to_a_rewrite_that_compiles(capsys):
+    assert checked(REFUSES, REFUSES, REFUSES, 20, {"mb": 1, "cpu_nodes": 9}, 30) == 0
+    printed = capsys.readouterr().out
+    assert "rejected -> 20.0 MB" in printed and "mode=3" in printed and "1002" in printed
+
+
+@pytest.mark.parametrize(
+    ("answers", "options", "message"),
+    [
+        ([REFUSES] * 8, "", "nor does the original: error code 1002"),
+        (["time.sleep(60)"], "--check-timeout 1", "raise --check-timeout"),
+        (["print('hello')"], "", "printed no byte counts"),
+        ([], "--check-with ./absent", "cannot run it"),
+        ([], f"--check-with {sys.executable}", "lacks onnxruntime_qnn"),
+        ([], "--vtcm 1.5MiB", "whole number of MiB"),
+        ([], "-o model.onnx", "would replace another file"),
+        ([], "--target m1", "m1"),
+    ],
+)
+def test_failures_write_nothing(answers, options, message, capsys):
+    before = Path("model.onnx").read_bytes()
+    assert checked(*answers, options=options) == 1
+    assert message in capsys.readouterr().err
+    assert not Path("out.onnx").exists() and Path("model.onnx").read_bytes() == before
+
+
+def test_the_output_may_not_replace_the_weights_of_the_model(capsys):
+    onnx.save(stack()[0], "model.onnx", save_as_external_data=True, location="out.onnx.data")
+    assert npu(RETILE) == 1
+    assert "would replace another file" in capsys.readouterr().err
+
+
+def quantized_stack():
+    net = Net()
+
+    def rounded(x, scale):
+        parameters = net.constant(scale), net.constant(np.uint8(120))
+        return net.op("DequantizeLinear", net.op("QuantizeLinear", x, *parameters), *parameters)
+
+    x, scale, depth = rounded(net.input("x", (1, 3, 160, 160)), 0.03), 0.03, 3
+    for width in (32, 32, 32, 4):
+        scales = net.rng.uniform(0.5, 1, width).astype(np.float32) / 200 / depth**0.5
+        codes = net.rng.integers(-127, 128, (width, depth, 3, 3)).astype(np.int8)
+        weights = net.op("DequantizeLinear", codes, scales, np.zeros(width, np.int8), axis=0)
+        bias = net.op("DequantizeLinear", net.rng.integers(-999, 999, width).astype(np.int32), scales * scale, axis=0)
+        x, scale, depth = rounded(net.op("Conv", x, weights, bias, pads=[1] * 4), scale * 0.9), scale * 0.9, width
+    return net.model(x), net.sample
+
+
+def test_a_quantized_model_stays_in_qdq_form():
+    model, inputs = quantized_stack()
+    onnx.save(model, "model.onnx")
+    assert retile("model.onnx", "out.onnx", "sm8650", vtcm="512KiB").groups
+    graph = onnx.load("out.onnx").graph
+    makers = {node.output[0]: node.op_type for node in graph.node}
+    for node in graph.node:
+        if node.op_type not in ("QuantizeLinear", "DequantizeLinear"):
+            assert {makers[name] for name in node.input if name in makers} == {"DequantizeLinear"}
+            assert [user.op_type for user in graph.node if node.output[0] in user.input] == ["QuantizeLinear"]
+    assert all(x.ndim <= 1 for x in map(numpy_helper.to_array, graph.initializer) if x.dtype == np.float32)
+    ((name, expected),) = reference(model, inputs).items()
+    assert snr_db(reference("out.onnx", inputs)[name], expected) > 60
+
+
+@pytest.mark.slow
+def test_qualcomms_compiler_moves_less_than_half(sample):
+    if not shutil.which("uv"):
+        missing("needs uv, to install onnxruntime-qnn")
+    subprocess.run(["uv", "sync", "--quiet", "--script", qnn.__file__], check=True)
+    python = subprocess.check_output(["uv", "python", "find", "--script", qnn.__file__], text=True).strip()
+    onnx.save(stack(256)[0], "model.onnx")
+    result = retile("model.onnx", "out.onnx", "sm8650", vtcm="1MiB", dims={"batch": 1}, check_with=python)
+    assert result.bytes_after < result.bytes_before / 2
+    assert result.after.cpu_nodes == 0
