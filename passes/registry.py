@@ -8,6 +8,7 @@ PASSES = {
     "set-target": "npu.passes.set_target:SetTarget",
     "convert-upstream-to-nn": "npu.passes.upstream.convert_upstream_to_nn:ConvertUpstreamToNn",
     "canonicalize": "npu.passes.graph.canonicalize:Canonicalize",
+    "cancel-transposes": "npu.passes.graph.cancel_transposes:CancelTransposes",
     "raise-composites": "npu.passes.graph.raise_composites:RaiseComposites",
     "fold-affine": "npu.passes.graph.fold_affine:FoldAffine",
     "cse-checksum": "npu.passes.graph.cse_checksum:CseChecksum",

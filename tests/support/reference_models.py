@@ -12,9 +12,9 @@ NEEDS_TORCH = ("resnet50", "resnet50-qdq", "vit", "smollm-prefill", "smollm-deco
 
 
 @cache
-def reference_model(name):
+def reference_model(name, script="models.py"):
     """The model's path, its sample, and onnxruntime's outputs for that."""
-    maker = runpy.run_path(str(ROOT / "benchmarks" / "models.py"))
+    maker = runpy.run_path(str(ROOT / "benchmarks" / script))
     folder = maker["default_folder"]()
     folder.mkdir(parents=True, exist_ok=True)
     try:

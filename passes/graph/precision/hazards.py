@@ -52,11 +52,15 @@ def whole_numbers(ops: Ops) -> set[SSAValue]:
 
 
 def quantized(ops: Ops) -> set[SSAValue]:
-    """Floats between a dequantize and a quantize, or next to either: a second rounding would move their codes."""
+    """Floats between a dequantize and a quantize, or next to either: a second rounding would move their codes.
+
+    Where a scale is computed at run time, any rounding before it would move them all.
+    """
     sources = [op.result for op in ops if isinstance(op.operator, nn.Dequantize)]
     sinks = [x for op in ops if isinstance(op.operator, nn.Quantize) for x in variables(op)]
     between = downstream(ops, sources, lambda op: True) & upstream(ops, sinks, lambda op: True)
-    return between | upstream(ops, sinks, is_local)
+    scales = [op.operands[1] for op in ops if isinstance(op.operator, nn.Quantize) and not is_constant(op.operands[1])]
+    return between | upstream(ops, sinks, is_local) | upstream(ops, scales, lambda op: True)
 
 
 def misfit(operand: Operand, peak: float) -> bool:

@@ -183,4 +183,6 @@ def test_open_sizes_without_a_name_need_not_be_equal():
 
 def test_the_manual_lists_exactly_the_converters():
     table = (ROOT / "docs" / "onnx.md").read_text().split("| Family | Operators |\n|---|---|\n")[1].split("\n\n")[0]
-    assert sorted(name for row in table.splitlines() for name in row.split("|")[2].split()) == sorted(CONVERTERS)
+    rows = [row.split("|")[1:3] for row in table.splitlines()]
+    listed = ["com.microsoft." * ("microsoft" in family) + name for family, names in rows for name in names.split()]
+    assert sorted(listed) == sorted(CONVERTERS)
