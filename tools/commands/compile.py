@@ -1,7 +1,6 @@
 """`npu compile`: a model to a compile folder."""
 
 import argparse
-from functools import partial
 
 from npu.tools.arguments import (
     PRECISIONS,
@@ -17,6 +16,10 @@ from npu.tools.progress import progress_bar
 
 HELP = "compile a model for a chip, and say what it costs"
 _OPTIONS = ("vtcm", "precision", "advise", "attested_only", "payload_offset")
+
+
+def offset(text: str) -> int:
+    return int(text, 0)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--attested-only", action="store_true", default=None, help="Neural Engine: refuse tasks that are guesses")
     add(
         "--payload-offset",
-        type=partial(int, base=0),
+        type=offset,
         metavar="0x800|0x1000",
         help="Neural Engine: where the tasks start in model.ane (default: 0x1000)",
     )

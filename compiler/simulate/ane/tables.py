@@ -51,7 +51,8 @@ def _inside(entries: Array, spacing: int, mode: int, x: Array) -> Array:
         return np.asarray(np.where(x < 0, left, right))
     zero = _INTERVALS // 2 if mode == _CENTRED else 0
     position = x * 2.0**spacing + zero
-    return np.select([position < 0, position > _INTERVALS], [left, right], _interpolate(knots, position, zero))
+    between = _interpolate(knots, position, zero)
+    return np.asarray(np.select([position < 0, position > _INTERVALS], [left, right], between))
 
 
 def _interpolate(knots: Array, position: Array, zero: int = 0) -> Array:

@@ -17,6 +17,8 @@ Fields = dict[str, Value]
 
 _PLANAR_OPS = {"add": 0, "sub": 0, "mul": 1, "max": 2, "min": 3}
 _SMALL_SOURCE = 8
+_PIXELS_PER_PASS = 128
+"""Apple fits a chunk of weights into kernel memory only for more output pixels than this, which need it again."""
 _TALL_UNIT_INPUTS, _TALL_UNIT_WIDTH = 64, 32
 """Apple insists on work units of several rows for a spatial kernel with at least so many inputs, at most so wide."""
 _FP16, _FED_BY_DMA = 2, 2
@@ -78,8 +80,9 @@ class Encoder:
         assert step.filters is not None
         filters, (channels, height, width) = step.filters, step.extents
         is_small = max(height, width) <= _SMALL_SOURCE
-        room = self.kernel_memory_bytes * channels // filters.weights.spec.nbytes
-        lanes = 1 if filters.is_depthwise else min(channels // step.groups // CORES, 32 if is_small else 16, room)
+        lanes = 1 if filters.is_depthwise else min(channels // step.groups // CORES, 32 if is_small else 16)
+        if height * width > _PIXELS_PER_PASS:
+            lanes = min(lanes, self.kernel_memory_bytes * channels // filters.weights.spec.nbytes)
         fields: Fields = dict(zip(("Kh", "Kw"), step.kernel_size, strict=True))
         fields |= {"Sx": filters.stride, "Sy": filters.stride, "Px": filters.left, "Py": filters.top}
         fields |= {"NumGroups": step.groups, "UnicastEn": filters.is_depthwise, "BiasMode": filters.bias is not None}

@@ -64,6 +64,13 @@ def test_matrix_products(a, b, constant):
     assert_runs_right(net, net.op("Tanh", net.op("Mul", net.op("MatMul", *operands), 0.1)), least_db=45)
 
 
+@pytest.mark.parametrize(("side", "lanes"), [(8, 16), (16, 8)])
+def test_weights_that_are_used_again_fit_kernel_memory(side, lanes):
+    net = Net()
+    (task,) = tasks_of(assert_runs_right(net, net.conv(net.input("x", (1, 256, side, side)), 256, 256)))
+    assert 1 << task["OCGSize"] == lanes
+
+
 def test_convolution_with_computed_filters():
     net = Net()
     x, filters = net.input("x", (2, 4, 7, 6)), net.op("Tanh", net.input("w", (6, 2, 3, 2)))
