@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 
 from npu.compiler.emit.nki import kernel_op, source_of
 from npu.compiler.inputs import bind_inputs, converted
@@ -28,7 +29,7 @@ def run(module: ModuleOp, inputs: Mapping[str, Array]) -> Result:
 def kernel_arguments(module: ModuleOp, inputs: Sequence[Array]) -> list[Array]:
     """The model's inputs and then its weights, as `kernel` takes them."""
     function = entry(module)
-    call, given = kernel_op(function), dict(zip(function.body.block.args, inputs, strict=True))
+    call, given = kernel_op(function), dict[SSAValue, Array](zip(function.body.block.args, inputs, strict=True))
     arrays = []
     for operand, buffer in zip(call.operands, call.kernel.arguments, strict=True):
         array = given[operand] if (constant := nn.constant_value(operand)) is None else constant.array()

@@ -97,7 +97,8 @@ def _replacements(root: Node, chip: TrainiumChip) -> list[tuple[Node, tuple[str,
 
 def _small_cuts(root: Node) -> Iterator[tuple[Node, ...]]:
     """The inputs of each group of a few instructions that ends in `root`. Columns stay out of wide groups."""
-    groups, width = [(root,)], root.space.extents[-1]
+    groups: list[tuple[Node, ...]] = [(root,)]
+    width = root.space.extents[-1]
     for group in groups:
         inputs = tuple(
             dict.fromkeys(x for member in group for x in member.operands if not x.is_scalar and x not in group)

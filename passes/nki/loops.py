@@ -69,9 +69,9 @@ class Loops(Transfers):
     def _sweep(self, home: Scope, axis: Axis | None) -> Iterator[Scope]:
         axis = self._swept(axis)
         whole = Range.whole(axis.extent if axis else 1)
-        with home.loop("jj", whole, self.steps[axis] if axis else 1, axis) as blocks:
-            with blocks.loop("mm", blocks.block(self.nest.rows), TILE) as tile:
-                yield tile
+        step, rows = self.steps[axis] if axis else 1, home.block(self.nest.rows)
+        with home.loop("jj", whole, step, axis) as blocks, blocks.loop("mm", rows, TILE) as tile:
+            yield tile
 
     def _home(self, value: Value, scope: Scope, whole: bool = False) -> Scope:
         return scope.home([self.nest.rows, *(axis for axis in value.axes if not (whole and axis is value.column))])
@@ -254,10 +254,12 @@ class Loops(Transfers):
     def _prepare(self, values: Iterable[Value], axis: Axis | None, home: Scope) -> None:
         """Finish the folds that a sweep will need whole, so that it can use what they keep."""
         for value in values:
-            if not self._is_bound(value, home) or axis in (value.column or False,) or not self._swept(value.over):
-                if value not in self.streams and value not in self._home(value, home, whole=True).held:
-                    self._prepare(value.inputs, axis, home)
-            elif value not in self._open and value not in self._home(value, home, whole=True).held:
+            if value in self.streams or value in self._home(value, home, whole=True).held:
+                continue
+            varies = axis is not None and value.column is axis
+            if varies or not self._swept(value.over) or not self._is_bound(value, home):
+                self._prepare(value.inputs, axis, home)
+            elif value not in self._open:
                 self._accumulated(value, home)
 
     def _accumulated(self, value: Value, scope: Scope) -> Slot:
@@ -271,11 +273,11 @@ class Loops(Transfers):
             self._prepare([x for fold in group for x in fold.inputs], value.over, home)
             totals = {x: self._hold(x, home, "total", home.block(x.column).most, F32) for x in group}
             with self._sweep(home, value.over) as tile:
-                factors = {total: None for total in group} | self._rescalings(group, home, tile)
+                factors = self._rescalings(group, home, tile)
                 for fold in group:
                     self._count(fold, home)
                     total = totals[fold].at(tile.index).view(tile.range.size, ZERO, tile.block(fold.column).size)
-                    self._fold_into(fold, tile, total, factors[fold])
+                    self._fold_into(fold, tile, total, factors.get(fold))
             home.held |= {("total", fold): slot for fold, slot in totals.items()}
             del self._open[-len(group) - 1 :]
         return home.held["total", value]

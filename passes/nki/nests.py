@@ -143,8 +143,8 @@ class _Binder:
         self.values: dict[Hashable, Value] = {}
 
     def _axes(self, keys: Sequence[Hashable], extents: Sequence[int]) -> Axes:
-        found = [None if key is None else self.ties.find(key) for key in keys]
-        return tuple(x and self.axes.setdefault(x, Axis(n)) for x, n in zip(found, extents, strict=True))  # type: ignore[misc]
+        pairs = zip(keys, extents, strict=True)
+        return tuple(None if key is None else self.axes.setdefault(self.ties.find(key), Axis(n)) for key, n in pairs)
 
     def _value(self, use: _Use) -> Value:
         if not _is_stored(use.node):
@@ -245,7 +245,7 @@ def nests_of(results: Sequence[Node]) -> list[tuple[Node, ...]] | None:
 def running_sums(nest: Nest, marker: Value) -> list[Value] | None:
     """The folds that depend on a running maximum, if nothing else of the nest's does."""
     assert isinstance(marker.operator, Running)
-    pending, sums = [marker], []
+    pending, sums = [marker], list[Value]()
     for value in pending:
         if any(output.value is value for output in nest.outputs):
             return None

@@ -95,38 +95,39 @@ def _leaves(goal: Node) -> list[Node]:
 
 def _structured(goal: Node, chip: TrainiumChip, forms: Sequence[nki.Instruction]) -> Iterator[Node]:
     """One fold, scan or change of layout. The operands of a product may each be transposed first."""
-    leaves = _leaves(goal)
     inputs = [node for node in walk([goal]) if node.index is not None]
-    arrays = sample(inputs)
-    expected = evaluate(goal, arrays)
-    loads = any(isinstance(node.operator, nki.Transfer) for node in walk([goal]))
+    leaves, tensors = _leaves(goal), [x for x in inputs if not x.is_scalar]
     layouts = [form for form in forms if form.kind is nn.Kind.VIEW and not isinstance(form, nki.Transfer)]
-    tensors = [x for x in inputs if not x.is_scalar]
-    pool = leaves + [apply(layout, x) for layout in layouts for x in tensors]
-    values = {node: evaluate(node, arrays) for node in pool}
-    for form in forms:
-        if isinstance(form, nki.Transfer) != loads or (form.kind is not goal.operator.kind and not loads):  # type: ignore[union-attr]
-            continue
-        if isinstance(form, nn.Scan) != isinstance(goal.operator, nn.Scan):
-            continue
-        form = replace(form, axis=len(goal.shape) - 1) if isinstance(form, nn.Scan) else form
-        is_product = isinstance(form, nki.NcMatmul)
-        width = goal.space.extents[-1]
-        choices = [
-            [x for x in pool if not x.is_scalar]
-            if is_product
-            else tensors
-            if loads or form in layouts
-            else [x for x in leaves if _fits(slot, x, width)]
-            for slot in form.slots(chip)[: max(form.arity)]
-        ]
-        for operands in product(*choices):
+    turned = [apply(layout, x) for layout in layouts for x in tensors]
+    arrays = sample(inputs)
+    values = {node: evaluate(node, arrays) for node in (goal, *leaves, *turned)}
+
+    def choices(form: nki.Instruction, slot: Slot) -> list[Node]:
+        if isinstance(form, nki.NcMatmul):
+            return tensors + turned
+        if isinstance(form, nki.Transfer | nki.Transposing):
+            return tensors
+        return [x for x in leaves if _fits(slot, x, goal.space.extents[-1])]
+
+    for form in _alike(goal, forms):
+        for operands in product(*(choices(form, slot) for slot in form.slots(chip)[: max(form.arity)])):
             try:
                 node = apply(form, *operands)
             except VerifyException:
                 continue
-            if node.shape == goal.shape and _close(form.compute(*map(values.__getitem__, operands)), expected).all():
+            if node.shape == goal.shape and _close(form.compute(*(values[x] for x in operands)), values[goal]).all():
                 yield node
+
+
+def _alike(goal: Node, forms: Sequence[nki.Instruction]) -> list[nki.Instruction]:
+    """The forms that can end a sequence for this goal: only DMA reads HBM, and only a scan makes a scan."""
+    operator = goal.operator
+    assert operator is not None
+    if any(isinstance(node.operator, nki.Transfer) for node in walk([goal])):
+        return [form for form in forms if isinstance(form, nki.Transfer)]
+    if isinstance(operator, nn.Scan):
+        return [replace(form, axis=operator.axis) for form in forms if isinstance(form, nki.TensorTensorScan)]
+    return [x for x in forms if x.kind is operator.kind and not isinstance(x, nki.Transfer | nn.Scan)]
 
 
 def _close(got: Array, expected: Array) -> Array:

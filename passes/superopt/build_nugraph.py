@@ -168,7 +168,7 @@ class _Cutter:
         graph = GraphOp.of(list(segment.inputs), specs, matrix, body, segment.ops[-1].location)
         self.block.insert_op_before(graph, anchor)
         for op in segment.waiting:
-            op.detach()
+            self.block.detach_op(op)
             self.block.insert_op_before(op, anchor)
         for old, new in zip(results, graph.results, strict=True):
             old.replace_all_uses_with(new)

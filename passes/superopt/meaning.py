@@ -10,7 +10,7 @@ from npu.passes.solvers.proof import terms
 from npu.passes.solvers.proof.terms import Term
 from npu.passes.superopt.graph import Node
 
-_FOLDS = {np.add: "sum", np.multiply: "product", np.maximum: "largest", np.minimum: "smallest"}
+_FOLDS: dict[np.ufunc, str] = {np.add: "sum", np.multiply: "product", np.maximum: "largest", np.minimum: "smallest"}
 _ONLY = "0"
 """The index along an axis of size 1."""
 

@@ -27,10 +27,10 @@ def moves_at(outer: Node, is_movable: Callable[[Node], bool]) -> Iterator[Move]:
             inputs = (*inner.operands, *(x for x in outer.operands if x is not inner))
             yield from _well_shaped(outer, inputs, _exchanges(outer, position, inner))
     inner = outer.operands[0]
-    if len(outer.operands) > 1 and _takes_part(inner, is_movable):
-        if all(x.operator == inner.operator for x in outer.operands):
-            inputs = tuple(x for each in outer.operands for x in each.operands)
-            yield from _well_shaped(outer, inputs, _mergers(outer, inner))
+    are_alike = len(outer.operands) > 1 and all(x.operator == inner.operator for x in outer.operands)
+    if are_alike and _takes_part(inner, is_movable):
+        inputs = tuple(x for each in outer.operands for x in each.operands)
+        yield from _well_shaped(outer, inputs, _mergers(outer, inner))
 
 
 def _takes_part(node: Node, is_movable: Callable[[Node], bool]) -> bool:

@@ -64,7 +64,7 @@ def generalize(results: Sequence[Node], inputs: Sequence[Node] = ()) -> Pattern:
     tensors = {leaf: source(i, leaf.shape) for i, leaf in enumerate(x for x in leaves if x.value is None)}
     cut = substitute(results, tensors)
     ties, sizes, fresh = tied_axes(cut), dict[Hashable, int](), count(2)
-    changes, meanings = {}, {}
+    changes, meanings = dict[Node, Node](), dict[Node, Node]()
     for leaf, stand_in in tensors.items():
         axes = [ties.find((stand_in, position)) if size > 1 else None for position, size in enumerate(leaf.shape)]
         sizes |= {axis: next(fresh) for axis in dict.fromkeys(axes) if axis is not None and axis not in sizes}

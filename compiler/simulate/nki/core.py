@@ -100,7 +100,9 @@ class Core:
         if isinstance(instruction, nki.Transfer):
             self._transfer(instruction, dst, operands[0])
             return
-        values = [x.read().astype(F32, copy=False) if isinstance(x, Tensor) else np.float32(x) for x in operands]
+        values: list[Any] = [
+            x.read().astype(F32, copy=False) if isinstance(x, Tensor) else np.float32(x) for x in operands
+        ]
         if isinstance(instruction, nki.NcMatmul):
             self._multiply(dst, instruction.fold(*values), given.get("accumulate"))
         else:

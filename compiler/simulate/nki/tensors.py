@@ -24,7 +24,7 @@ class Allocation:
 
     @property
     def partition_bytes(self) -> int:
-        return self.data.nbytes // self.data.shape[0]
+        return self.data.nbytes // len(self.data)
 
 
 class Tensor:

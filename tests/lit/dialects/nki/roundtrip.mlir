@@ -1,0 +1,30 @@
+// RUN: %roundtrip
+// RUN: %generic-roundtrip
+
+// CHECK: sbuf t : 48x2x16xf32
+// CHECK: for i over 128 by 48 {
+// CHECK: dma_copy t[0 for i_size, i mod 2, 0 for 16] = x[48 * i for i_size, 1 for 16 by 2]
+// CHECK: first i {
+// CHECK: memset s[0 for 48, 0 for 1] = -1.0e-06
+// CHECK: } later {
+// CHECK: activation<op = exp> t[0 for 48, 0, 0 for 16] = t[0 for 48, 1, 0 for 16], 2.0, 0.0 sums s[0 for 48, 0 for 1]
+func.func @main(%x: tensor<128x32xf32>) -> tensor<128x32xf32> {
+  %y = nki.kernel(%x) {
+    argument x : 128x32xf32
+    hbm y : 128x32xf32
+    stage (x = x : 128x32xf32, y = y : 128x32xf32) {
+      sbuf t : 48x2x16xf32
+      sbuf s : 48x1xf32
+      for i over 128 by 48 {
+        dma_copy t[0 for i_size, i mod 2, 0 for 16] = x[48 * i for i_size, 1 for 16 by 2]
+        first i {
+          memset s[0 for 48, 0 for 1] = -1.0e-06
+        } later {
+          activation<op = exp> t[0 for 48, 0, 0 for 16] = t[0 for 48, 1, 0 for 16], 2.0, 0.0 sums s[0 for 48, 0 for 1]
+        }
+      }
+    }
+    results [y]
+  }
+  func.return %y : tensor<128x32xf32>
+}

@@ -1,0 +1,34 @@
+// RUN: npu-opt %s --split-input-file --verify-diagnostics
+
+func.func @main(%x0: tensor<8x6xf32>) -> tensor<8x6xf32> {
+  // expected-error @+1 {{with at least one variant}}
+  %y = nugraph.graph(%x0) -> (tensor<8x6xf32>) matrix f32 {
+  ^bb0(%x: tensor<8x6xf32>):
+    %e = nn.exp %x : tensor<8x6xf32>
+  }
+  func.return %y : tensor<8x6xf32>
+}
+
+// -----
+
+func.func @main(%x0: tensor<8x6xf32>) -> tensor<8x6xf32> {
+  // expected-error @+1 {{has results of shapes}}
+  %y = nugraph.graph(%x0) -> (tensor<8x6xf32>) matrix f32 {
+  ^bb0(%x: tensor<8x6xf32>):
+    %t = nn.transpose %x <permutation = [1, 0]> : tensor<6x8xf32>
+    nugraph.variant %t
+  }
+  func.return %y : tensor<8x6xf32>
+}
+
+// -----
+
+func.func @main(%x0: tensor<8x6xf32>) -> tensor<8x6xf32> {
+  // expected-error @+1 {{holds only f32 tensors}}
+  %y = nugraph.graph(%x0) -> (tensor<8x6xf32>) matrix f32 {
+  ^bb0(%x: tensor<8x6xf32>):
+    %h = nn.cast %x <to = f16> : tensor<8x6xf16>
+    nugraph.variant %h
+  }
+  func.return %y : tensor<8x6xf32>
+}

@@ -1,0 +1,21 @@
+// RUN: %roundtrip
+// RUN: %generic-roundtrip
+
+func.func @main(%x: tensor<8x6xbf16>, %r: tensor<8x1xbf16>, %w: tensor<6x4xbf16>) -> tensor<8x4xbf16> {
+  // CHECK: nugraph.graph(%x, %r, %w) -> (tensor<8x4xbf16>) matrix bf16 {
+  %y = nugraph.graph(%x, %r, %w) -> (tensor<8x4xbf16>) matrix bf16 {
+  ^bb0(%a: tensor<8x6xf32>, %s: tensor<8x1xf32>, %b: tensor<6x4xf32>):
+    %scaled = nn.mul %a, %s : tensor<8x6xf32>
+    %first = nn.matmul %scaled, %b : tensor<8x4xf32>
+    // CHECK: nugraph.variant %first
+    nugraph.variant %first
+    %product = nn.matmul %a, %b : tensor<8x4xf32>
+    // CHECK: nugraph.spill %product : tensor<8x4xf32>
+    %stored = nugraph.spill %product : tensor<8x4xf32>
+    // CHECK: nki.tensor_scalar %stored, %s <op0 = multiply> : tensor<8x4xf32>
+    %second = nki.tensor_scalar %stored, %s <op0 = multiply> : tensor<8x4xf32>
+    // CHECK: nugraph.variant %second by ["mul past matmul"]
+    nugraph.variant %second by ["mul past matmul"]
+  }
+  func.return %y : tensor<8x4xbf16>
+}

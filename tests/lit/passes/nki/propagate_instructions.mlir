@@ -1,0 +1,11 @@
+// RUN: npu-opt %s --split-input-file --verify-diagnostics --pass-pipeline='set-target{name=trn2},build-nugraph,synthesize-isa,propagate-instructions' | filecheck %s
+
+// Two scalings change places, so that the first one works on a row instead of on everything.
+// CHECK: nugraph.variant
+// CHECK: nugraph.variant %{{.*}} by ["{{.*}} past {{.*}}"]
+func.func @main(%x: tensor<8x6xf32>, %g: tensor<1x6xf32>) -> tensor<8x6xf32> {
+  %c = nn.constant 3.0 : tensor<f32>
+  %p = nn.mul %x, %g : tensor<8x6xf32>
+  %y = nn.mul %p, %c : tensor<8x6xf32>
+  func.return %y : tensor<8x6xf32>
+}

@@ -1,0 +1,24 @@
+// RUN: npu-opt %s --split-input-file --verify-diagnostics --pass-pipeline='build-nugraph' | filecheck %s
+
+// A transpose stays inside a graph. A real reshape is where the graph is cut.
+// CHECK: %[[A:.*]] = nugraph.graph(%x)
+// CHECK: nn.transpose
+// CHECK: nn.exp
+// CHECK: %[[B:.*]] = nn.reshape %[[A]]
+// CHECK: nugraph.graph(%[[B]])
+// CHECK: nn.relu
+func.func @main(%x: tensor<8x6xf32>) -> tensor<4x12xf32> {
+  %t = nn.transpose %x <permutation = [1, 0]> : tensor<6x8xf32>
+  %e = nn.exp %t : tensor<6x8xf32>
+  %r = nn.reshape %e <shape = [4, 12]> : tensor<4x12xf32>
+  %y = nn.relu %r : tensor<4x12xf32>
+  func.return %y : tensor<4x12xf32>
+}
+
+// -----
+
+func.func @main(%x: tensor<1x1x4x4xf32>, %w: tensor<2x1x3x3xf32>) -> tensor<1x2x2x2xf32> {
+  // expected-error @+1 {{'nn.conv' is not supported on Trainium}}
+  %y = nn.conv %x, %w : tensor<1x2x2x2xf32>
+  func.return %y : tensor<1x2x2x2xf32>
+}
