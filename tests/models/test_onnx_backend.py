@@ -13,13 +13,11 @@ from onnx.reference import ReferenceEvaluator
 from npu.compiler import NpuError, onnx_backend
 from npu.compiler.frontends.onnx.table import CONVERTERS
 from npu.dialects.tensors import BF16, F16
-from support.onnx_graphs import Net, reference, snr_db
+from support.onnx_graphs import Net, snr_db
 
 ROUNDING = {F16: 2**-10, BF16: 2**-7}
 """The cases round narrow floats at other steps than we do, so these may differ in the last place."""
 LEAST_SHARE_COMPUTED = 0.78
-DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
-"""Cases whose stored outputs onnxruntime does not give either. They are held to onnxruntime."""
 SIZED_BY_DATA = {"Compress", "NonZero"}
 PARAMETERS = {
     *("axes", "axis", "cond", "count", "delta", "depth", "ends", "k", "limit", "new_shape", "pads", "roi", "scales"),
@@ -56,8 +54,6 @@ def is_computed(case):
     except NpuError:
         return False
     assert set(prepared.bound) <= {*PARAMETERS, UNCLEAR_NAMES.get(case.name.split("_")[1])}, case.name
-    if case.name in DISPUTED:
-        outputs = reference(case.model, dict(zip(prepared.names, inputs, strict=True))).values()
     assert all(agrees(a, np.asarray(as_array(b)), case) for a, b in zip(actual, outputs, strict=True)), case.name
     return True
 

@@ -11,6 +11,7 @@ from npu.compiler.frontends.onnx.ops.sliding import AutoPad, auto_padded, explic
 from npu.compiler.frontends.onnx.table import converts
 from npu.compiler.frontends.onnx.tensor import Tensor, apply, compare, constant, select
 from npu.dialects import nn
+from npu.dialects.errors import NpuError
 from npu.dialects.nn.windows import Window
 from npu.dialects.tensors import I64, Array, Shape
 
@@ -88,6 +89,11 @@ def average_pool(
     window = _rounded_up(given, image) if ceil_mode else given
     counts = _term_counts(window, image, given.pads if count_include_pad else (0,) * len(given.pads))
     most = max(1, int(counts.max()))
+    if count_include_pad and not pads and auto_pad in ("NOTSET", "") and counts.min() < prod(window.size):
+        raise NpuError(
+            "without `pads`, the standard's reference counts what the last window overhangs and onnxruntime does not; "
+            "give pads of 0 to leave it out"
+        )
     if window.size == image and not any(window.pads) and counts.size == 1 and most == prod(image):
         return global_average_pool(x)
     y = apply(nn.Pool("sum", *window, scale=1 / most), x)

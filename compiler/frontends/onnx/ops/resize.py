@@ -143,7 +143,8 @@ def cubic_near(distance: Distance, a: float) -> Distance:
 
 def cubic_far(distance: Distance, a: float) -> Distance:
     """Keys' convolution kernel, at distances from 1 to 2."""
-    return (((distance - 5) * distance + 8) * distance - 4) * a
+    weight: Distance = (((distance - 5) * distance + 8) * distance - 4) * a
+    return weight
 
 
 def _interpolate(
