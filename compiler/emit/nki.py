@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from npu.compiler.arrays import serialize_arrays
 from npu.dialects import facts
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry, functions
@@ -16,6 +17,7 @@ from npu.dialects.nki import KernelOp, NcMatmul
 from npu.dialects.nki.program import Branch, Buffer, Index, Issue, Kernel, Loop, Span, Stage, Statement, View
 from npu.dialects.nki.syntax import kernel_id
 from npu.dialects.nki.tiles import HBM
+from npu.dialects.nn import constant_value
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import BOOL, DType
@@ -28,8 +30,8 @@ _LEGEND = (
 )
 
 
-def nki_files(module: ModuleOp) -> dict[str, str]:
-    """The winner as `kernel.py`, and the runners-up beside it."""
+def nki_files(module: ModuleOp) -> dict[str, str | bytes]:
+    """The winner as `kernel.py`, the runners-up beside it, and any weights under the names of their arguments."""
     main = entry(module)
     names = {x: "kernel.py" if x is main else f"{x.sym_name.data}.py" for x in functions(module)}
     names = {function: name for function, name in names.items() if name.removesuffix(".py").isidentifier()}
@@ -41,7 +43,11 @@ def nki_files(module: ModuleOp) -> dict[str, str]:
     }
     for key, text in settings.items():
         script = script.replace(f"{key} = ...", f"{key} = {text}")
-    return {name: source_of(module, function) for function, name in names.items()} | {"time_on_device.py": script}
+    call = kernel_op(main)
+    constants = zip(call.kernel.arguments, map(constant_value, call.operands), strict=True)
+    weights = {x.name: value.array().astype(x.dtype).reshape(x.shape) for x, value in constants if value is not None}
+    sources = {name: source_of(module, function) for function, name in names.items()}
+    return {**sources, "time_on_device.py": script, **({"weights.npz": serialize_arrays(weights)} if weights else {})}
 
 
 def check_folder(module: ModuleOp, folder: Path) -> None:

@@ -4,17 +4,14 @@ from xdsl.ir import Dialect
 
 from npu.dialects.nki.arithmetic import (
     Activation,
-    ActivationReduce,
     Memset,
     Reciprocal,
-    RowFold,
     ScalarTensorTensor,
     TensorCopy,
-    TensorReduce,
     TensorScalar,
     TensorTensor,
-    TensorTensorScan,
 )
+from npu.dialects.nki.folds import ActivationReduce, RowFold, TensorReduce, TensorTensorScan
 from npu.dialects.nki.instruction import Instruction, instruction_classes
 from npu.dialects.nki.movement import DmaCopy, DmaTranspose, NcMatmul, NcTranspose, Transfer, Transposing
 from npu.dialects.nki.ops import KernelAttr, KernelOp

@@ -1,8 +1,8 @@
-"""The instructions of the Vector and Scalar engines."""
+"""The elementwise instructions of the Vector and Scalar engines."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self
 
@@ -12,8 +12,6 @@ from npu.dialects import nn
 from npu.dialects.nki.instruction import (
     COLUMN,
     CONSTANT,
-    FILLED,
-    FULL,
     LEAST_CYCLES,
     SCALAR,
     Instruction,
@@ -23,10 +21,9 @@ from npu.dialects.nki.instruction import (
 )
 from npu.dialects.nki.tiles import PSUM, SBUF, Tile
 from npu.dialects.nn.operator import register
-from npu.dialects.nn.space import Space
 from npu.dialects.syntax import require
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import BF16, Array, Shape, Spec, is_float
+from npu.dialects.tensors import BF16, Spec, is_float
 
 ALU: dict[str, np.ufunc] = {
     "add": np.add,
@@ -64,7 +61,7 @@ DOMAINS = {
 """Outside these magnitudes the hardware's polynomial gives garbage."""
 _TOO_NARROW = ("reciprocal",)
 """Ordinary values, such as exp(30), leave this one's domain, so synthesis uses the precise instruction."""
-_SCALARS = (COLUMN, CONSTANT)
+SCALARS = (COLUMN, CONSTANT)
 NONE = "none"
 
 
@@ -76,7 +73,7 @@ def _stages() -> list[tuple[str, bool]]:
     return [*((op, False) for op in ALU), ("subtract", True)]
 
 
-def _require_known(*ops: str) -> None:
+def require_known(*ops: str) -> None:
     for op in ops:
         require(op in ALU, f"has no operation '{op}'; choose from {', '.join(ALU)}")
 
@@ -130,7 +127,7 @@ class TensorTensor(Instruction, nn.Elementwise):
     op: str
 
     def __post_init__(self) -> None:
-        _require_known(self.op)
+        require_known(self.op)
 
     @classmethod
     def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
@@ -161,7 +158,7 @@ class TensorScalar(Instruction, nn.Elementwise):
     reverse1: bool = False
 
     def __post_init__(self) -> None:
-        _require_known(*(self.op0, self.op1)[: self.stages])
+        require_known(*(self.op0, self.op1)[: self.stages])
 
     @classmethod
     def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
@@ -173,7 +170,7 @@ class TensorScalar(Instruction, nn.Elementwise):
         return 1 if self.op1 == NONE else 2
 
     def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
-        return (Slot("data"), Slot("operand0", _SCALARS), Slot("operand1", _SCALARS))[: 1 + self.stages]
+        return (Slot("data"), Slot("operand0", SCALARS), Slot("operand1", SCALARS))[: 1 + self.stages]
 
     def infer(self, *operands: Spec) -> Spec:
         require(len(operands) == 1 + self.stages, f"takes {1 + self.stages} operands, not {len(operands)}")
@@ -200,7 +197,7 @@ class ScalarTensorTensor(Instruction, nn.Elementwise):
     reverse1: bool = False
 
     def __post_init__(self) -> None:
-        _require_known(self.op0, self.op1)
+        require_known(self.op0, self.op1)
 
     @classmethod
     def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
@@ -211,7 +208,7 @@ class ScalarTensorTensor(Instruction, nn.Elementwise):
         return 2
 
     def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
-        return Slot("data"), Slot("operand0", _SCALARS), Slot("operand1")
+        return Slot("data"), Slot("operand0", SCALARS), Slot("operand1")
 
     def body(self, data: Any, scalar: Any, other: Any) -> Any:
         return _stage(self.op1, self.reverse1, _stage(self.op0, self.reverse0, data, scalar), other)
@@ -233,7 +230,7 @@ class Reciprocal(Instruction, nn.Elementwise):
 
 
 @dataclass(frozen=True)
-class _Activating(Instruction):
+class Activating(Instruction):
     """`op(data * scale + bias)`."""
 
     engine = SCALAR
@@ -249,8 +246,8 @@ class _Activating(Instruction):
 
     def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
         # On v2 a bias must be a column; `copy` is reported to drop it, and `reciprocal` takes none.
-        bias = _SCALARS if not chip.is_v2 else () if self.op in ("copy", "reciprocal") else (COLUMN,)
-        return Slot("data"), Slot("scale", _SCALARS, 1.0), Slot("bias", bias, 0.0)
+        bias = SCALARS if not chip.is_v2 else () if self.op in ("copy", "reciprocal") else (COLUMN,)
+        return Slot("data"), Slot("scale", SCALARS, 1.0), Slot("bias", bias, 0.0)
 
     def body(self, *elements: Any) -> Any:
         data, scale, bias = elements
@@ -263,91 +260,5 @@ class _Activating(Instruction):
 
 @register
 @dataclass(frozen=True)
-class Activation(_Activating, nn.Elementwise):
+class Activation(Activating, nn.Elementwise):
     name = "activation"
-
-
-@dataclass(frozen=True)
-class RowFold(Instruction, nn.Reduction):
-    """Folds the free axis of its first operand."""
-
-    def terms(self, *inputs: Spec) -> tuple[Shape, Space]:
-        each = nn.Add().space(*inputs)
-        require(each.extents, "cannot fold a scalar")
-        last = len(each.extents) - 1
-        shape = (*each.extents[:-1], 1)
-        maps = [[a._replace(axis=last + 1) if a.axis == last else a for a in accesses] for accesses in each.maps]
-        return shape, Space.parallel((*shape, each.extents[-1]), maps)
-
-    def fold(self, *inputs: Array) -> Array:
-        return np.asarray(self.combiner.reduce(self.body(*inputs), -1, keepdims=True))
-
-
-@register
-@dataclass(frozen=True)
-class ActivationReduce(_Activating, RowFold):
-    """The row sums that an `activation` gathers on the side. Both are issued as one instruction."""
-
-    name = "activation_reduce"
-    inputs = 3
-
-    def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
-        return max(LEAST_CYCLES, tile_at(operands, 0).free) + LEAST_CYCLES
-
-
-@register
-@dataclass(frozen=True)
-class TensorReduce(RowFold):
-    name = "tensor_reduce"
-    fixed_arguments = "axis=(1,), keepdims=True"
-    inputs = 1
-    op: str
-
-    def __post_init__(self) -> None:
-        _require_known(self.op)
-
-    @classmethod
-    def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
-        return (cls(op) for op in ALU if op != "subtract")
-
-    @property
-    def combiner(self) -> np.ufunc:
-        return ALU[self.op]
-
-    def body(self, *elements: Any) -> Any:
-        return elements[0]
-
-    def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
-        return max(LEAST_CYCLES, tile_at(operands, 0).free)
-
-    def check_shapes(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> None:
-        data = tile_at(operands, 0)
-        require((dst.partitions, dst.free) == (data.partitions, 1), f"cannot reduce {data} into {dst}")
-
-
-@register
-@dataclass(frozen=True)
-class TensorTensorScan(Instruction, nn.Scan):
-    """`state = op1(op0(data0, state), data1)`. On whole tensors it has no `initial`, and starts from zero."""
-
-    name = "tensor_tensor_scan"
-    arity = (2,)
-    axis: int = field(default=1, kw_only=True)
-    op0: str
-    op1: str
-
-    def __post_init__(self) -> None:
-        _require_known(self.op0, self.op1)
-
-    @classmethod
-    def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
-        return (cls(a, b) for a, b in product(ALU, repeat=2))
-
-    def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
-        return Slot("data0", (FULL, FILLED)), Slot("data1", (FULL, FILLED)), Slot("initial", _SCALARS)
-
-    def step(self, state: Any, *elements: Any) -> Any:
-        return ALU[self.op1](ALU[self.op0](elements[0], state), elements[1])
-
-    def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
-        return max(LEAST_CYCLES, 2 * dst.free)

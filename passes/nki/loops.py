@@ -6,8 +6,8 @@ unless it is *kept*: then the first sweep that needs it leaves it in SBUF for th
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -16,23 +16,20 @@ from npu.dialects.nki.instruction import FULL
 from npu.dialects.nki.program import Branch, Issue, View, number
 from npu.dialects.nki.tiles import PSUM, SBUF
 from npu.dialects.nugraph import Running
-from npu.dialects.tensors import F32, DType
+from npu.dialects.tensors import F32
 from npu.passes.nki.nests import Axis, Value, running_sums
+from npu.passes.nki.rooms import Rooms
 from npu.passes.nki.scopes import ZERO, Range, Scope, Slot, part
-from npu.passes.nki.transfers import BANK, TILE, Problem, Schedule, Transfers
+from npu.passes.nki.transfers import BANK, TILE, Problem, Schedule
 
 _LOWEST = float(np.finfo(F32).min)
 """Where a running maximum starts, so that a block that is all masked out gives no NaN."""
-_COLUMN_DEPTH = 8
-"""Columns take almost no room, and some live long, so their rings never hold a tile back."""
-_STEMS = {"nc_matmul": "product", "nc_transpose": "turned", "activation_reduce": "sums", "tensor_tensor_scan": "scan"}
 
 
-class Loops(Transfers):
+class Loops(Rooms):
     def __init__(self, problem: Problem, schedule: Schedule, kept: frozenset[Value]) -> None:
         super().__init__(problem, schedule)
         nest, self.kept = self.nest, kept
-        self.steps = dict(zip((nest.rows, *nest.columns), schedule.blocks, strict=True))
         self.made: Counter[Value] = Counter()
         """How often each value is computed, where more than once shows as at least 2."""
         self.streams = {x: sums for x in nest.values if (sums := self._streaming_sums(x))}
@@ -47,70 +44,19 @@ class Loops(Transfers):
             for axis in nest.batch:
                 scope = stack.enter_context(scope.loop("bb", Range.whole(axis.extent), 1, axis))
             scope = stack.enter_context(scope.loop("ii", scope.block(nest.rows), self.steps[nest.rows], nest.rows))
-            for column in dict.fromkeys(self._swept(output.value.column) for output in nest.outputs):
-                outputs = [output for output in nest.outputs if self._swept(output.value.column) is column]
+            for column in dict.fromkeys(self.swept(output.value.column) for output in nest.outputs):
+                outputs = [output for output in nest.outputs if self.swept(output.value.column) is column]
                 self._prepare([output.value for output in outputs], column, scope)
-                with self._sweep(scope, column) as tile:
+                with self.sweep(scope, column) as tile:
                     for output in outputs:
                         for window in problem.writes[output.root]:
                             self.store(output, window, tile, self.tile(output.value, tile))
 
-    def _swept(self, axis: Axis | None) -> Axis | None:
-        """The axis, if it has more than one block."""
-        return axis if axis is not None and axis.extent > self.steps.get(axis, 1) else None
-
     def _streaming_sums(self, value: Value) -> list[Value] | None:
-        if not (isinstance(value.operator, Running) and self._swept(value.inputs[0].over)):
+        if not (isinstance(value.operator, Running) and self.swept(value.inputs[0].over)):
             return None
         sums = running_sums(self.nest, value)
-        return sums if sums and not any(self._swept(total.column) for total in sums) else None
-
-    @contextmanager
-    def _sweep(self, home: Scope, axis: Axis | None) -> Iterator[Scope]:
-        axis = self._swept(axis)
-        whole = Range.whole(axis.extent if axis else 1)
-        step, rows = self.steps[axis] if axis else 1, home.block(self.nest.rows)
-        with home.loop("jj", whole, step, axis) as blocks, blocks.loop("mm", rows, TILE) as tile:
-            yield tile
-
-    def _home(self, value: Value, scope: Scope, whole: bool = False) -> Scope:
-        return scope.home([self.nest.rows, *(axis for axis in value.axes if not (whole and axis is value.column))])
-
-    def _stem(self, value: Value) -> str:
-        if value.tensor is not None:
-            return f"{self.window(value).name}_tile"
-        name = value.operator.name
-        return _STEMS.get(name) or f"{getattr(value.operator, 'op', getattr(value.operator, 'op0', name))}_out"
-
-    def _dtype(self, value: Value) -> DType:
-        if value.tensor is not None:
-            return self.loaded_dtype(value)
-        if isinstance(value.operator, nki.NcTranspose):
-            return self.problem.matrix
-        stored = {w.dtype for o in self.nest.outputs if o.value is value for w in self.problem.writes[o.root]}
-        return stored.pop() if len(stored) == 1 and value.column and not self.nest.users[value] else F32
-
-    def _shape(self, value: Value, rows: Range, columns: int) -> tuple[int, int]:
-        """A transposed value is a row of squares."""
-        if isinstance(value.operator, nki.NcTranspose):
-            return TILE, -(-columns // TILE) * TILE
-        return min(rows.most, TILE), columns
-
-    def _fresh(self, value: Value, scope: Scope, dtype: DType | None = None) -> View:
-        columns = scope.block(value.column)
-        depth = (
-            self.schedule.load_depth if value.tensor else self.schedule.work_depth if value.column else _COLUMN_DEPTH
-        )
-        shape = self._shape(value, scope.range, columns.most)
-        ring = self.allocator.ring(scope, self._stem(value), SBUF, depth, shape, dtype or self._dtype(value))
-        return ring.view(scope.range.size, ZERO, columns.size)
-
-    def _hold(self, value: Value, home: Scope, stem: str, columns: int, dtype: DType) -> Slot:
-        """Room for a value in every tile of a block of rows."""
-        rows = home.block(self.nest.rows)
-        partitions, width = self._shape(value, rows, columns)
-        depth = self.schedule.held_depth if value.column else 2
-        return self.allocator.ring(home, stem, SBUF, depth, (partitions, -(-rows.most // TILE), width), dtype)
+        return sums if sums and not any(self.swept(total.column) for total in sums) else None
 
     def tile(self, value: Value, scope: Scope) -> View:
         """The value in the scope's tile of rows and block of columns."""
@@ -124,37 +70,37 @@ class Loops(Transfers):
         return scope.tiles[value]
 
     def _kept(self, value: Value, scope: Scope) -> View:
-        home, blocks, columns = self._home(value, scope, whole=True), scope.parent, scope.block(value.column)
+        home, blocks, columns = self.home(value, scope, whole=True), scope.parent, scope.block(value.column)
         assert blocks is not None
-        if value not in home.held and blocks.parent is home and blocks.axis is self._swept(value.column):
+        if value not in home.held and blocks.parent is home and blocks.axis is self.swept(value.column):
             extent = value.column.extent if value.column else 1
-            slot = blocks.filling[value] = self._hold(value, home, self._stem(value), extent, self._dtype(value))
+            slot = blocks.filling[value] = self.hold(value, home, self.stem(value), extent, self.dtype(value))
             return self._make(value, scope, slot.at(scope.index).view(scope.range.size, columns.start, columns.size))
         if value not in home.held:
             self._prepare([value], value.column, home)
         if value not in home.held:
-            with self._sweep(home, value.column) as tile:
+            with self.sweep(home, value.column) as tile:
                 self.tile(value, tile)
         return home.held[value].at(scope.index).view(scope.range.size, columns.start, columns.size)
 
     def _count(self, value: Value, scope: Scope) -> None:
-        home = self._home(value, scope, whole=True)
+        home = self.home(value, scope, whole=True)
         inside = list(scope.chain())
         again = any(x.axis and x.axis not in value.axes for x in inside[: inside.index(home)])
         self.made[value] += 1 + again
 
     def _make(self, value: Value, scope: Scope, dst: View | None = None) -> View:
         operator, columns = value.operator, scope.block(value.column)
-        if self._swept(value.over):
+        if self.swept(value.over):
             total = self._accumulated(value, scope).at(scope.index).view(scope.range.size, ZERO, columns.size)
-            if dst is None and self._dtype(value) == F32:
+            if dst is None and self.dtype(value) == F32:
                 return total
-            return self.copy(scope, dst or self._fresh(value, scope), total, self.schedule.scalar_copies_products)
+            return self.copy(scope, dst or self.fresh(value, scope), total, self.schedule.scalar_copies_products)
         if value.tensor is not None and not self.window(value).runs_along(value.axes, self.nest.rows, value.column):
-            block = self.block(value, scope, self.nest.rows, value.column, self._dtype(value))
+            block = self.block(value, scope, self.nest.rows, value.column, self.dtype(value))
             return block.at(scope.index).view(scope.range.size, ZERO, columns.size)
         self._count(value, scope)
-        dst = dst or self._fresh(value, scope)
+        dst = dst or self.fresh(value, scope)
         if value.tensor is not None:
             tile = {self.nest.rows: scope.range, value.column: columns}
             scope.issue(nki.DmaCopy(), dst, self.in_hbm(self.window(value), value.axes, scope, tile))
@@ -197,7 +143,7 @@ class Loops(Transfers):
     def _is_direct(self, product: Value, user: Value) -> bool:
         alone = self.nest.users[product] == [user] and user.inputs.count(product) == 1
         elsewhere = product in self.kept or any(output.value is product for output in self.nest.outputs)
-        return isinstance(product.operator, nki.NcMatmul) and not self._swept(product.over) and alone and not elsewhere
+        return isinstance(product.operator, nki.NcMatmul) and not self.swept(product.over) and alone and not elsewhere
 
     def _product(self, value: Value, scope: Scope, take: Callable[[Scope, View], object]) -> None:
         """Multiply over the current block of the contracted axis, and hand each bank of the result to `take`."""
@@ -236,7 +182,7 @@ class Loops(Transfers):
             self.tile(x, scope) if isinstance(x, Value) else self.filled(x, columns.most).view(rows, ZERO, columns.size)
             for x in value.operands
         ]
-        if not self._swept(value.column):
+        if not self.swept(value.column):
             scope.issue(operator, dst, *data, 0.0)
             return
         blocks = scope.home([value.column])
@@ -249,30 +195,30 @@ class Loops(Transfers):
         scope.issue(nki.TensorCopy(), carry, part(dst, columns.size.plus(number(-1)), number(1)))
 
     def _is_bound(self, value: Value, scope: Scope) -> bool:
-        return all(any(x.axis is axis for x in scope.chain()) for axis in value.axes if self._swept(axis))
+        return all(any(x.axis is axis for x in scope.chain()) for axis in value.axes if self.swept(axis))
 
     def _prepare(self, values: Iterable[Value], axis: Axis | None, home: Scope) -> None:
         """Finish the folds that a sweep will need whole, so that it can use what they keep."""
         for value in values:
-            if value in self.streams or value in self._home(value, home, whole=True).held:
+            if value in self.streams or value in self.home(value, home, whole=True).held:
                 continue
             varies = axis is not None and value.column is axis
-            if varies or not self._swept(value.over) or not self._is_bound(value, home):
+            if varies or not self.swept(value.over) or not self._is_bound(value, home):
                 self._prepare(value.inputs, axis, home)
             elif value not in self._open:
                 self._accumulated(value, home)
 
     def _accumulated(self, value: Value, scope: Scope) -> Slot:
         """Sweep the axis that a value folds, along with every other fold that can share the sweep."""
-        home = self._home(value, scope)
+        home = self.home(value, scope)
         if ("total", value) not in home.held:
             self._open.append(value)
             self._prepare(value.inputs, value.over, home)
             group = self._companions(value, home)
             self._open += group
             self._prepare([x for fold in group for x in fold.inputs], value.over, home)
-            totals = {x: self._hold(x, home, "total", home.block(x.column).most, F32) for x in group}
-            with self._sweep(home, value.over) as tile:
+            totals = {x: self.hold(x, home, "total", home.block(x.column).most, F32) for x in group}
+            with self.sweep(home, value.over) as tile:
                 factors = self._rescalings(group, home, tile)
                 for fold in group:
                     self._count(fold, home)
@@ -287,8 +233,8 @@ class Loops(Transfers):
         group = [value]
         for other in self.nest.values:
             if other.over is value.over and other not in (*self._open, *peaks) and ("total", other) not in home.held:
-                at_home = self._is_bound(other, home) and self._home(other, home) is home
-                is_kept = other in self._home(other, home, whole=True).held
+                at_home = self._is_bound(other, home) and self.home(other, home) is home
+                is_kept = other in self.home(other, home, whole=True).held
                 if at_home and not is_kept and not any(other in x.cone or x in other.cone for x in group):
                     group.append(other)
         return sorted(group, key=lambda fold: isinstance(fold.operator, nki.NcMatmul))
@@ -300,9 +246,9 @@ class Loops(Transfers):
             if any(total in group for total in sums):
                 (peak,), name = marker.inputs, _sweep_name(tile)
                 assert isinstance(marker.operator, Running)
-                held = self._hold(peak, home, "running_max", 1, F32).at(tile.index)
+                held = self.hold(peak, home, "running_max", 1, F32).at(tile.index)
                 running = tile.tiles[marker] = held.view(tile.range.size, ZERO, number(1))
-                new, factor = self._fold_block(peak, tile, self._fresh(peak, tile)), self._fresh(marker, tile)
+                new, factor = self._fold_block(peak, tile, self.fresh(peak, tile)), self.fresh(marker, tile)
                 first = Issue(nki.TensorScalar("maximum"), running, (new, _LOWEST))
                 later = (
                     Issue(nki.TensorScalar("maximum", op1="subtract"), factor, (new, running, running)),
@@ -324,7 +270,7 @@ class Loops(Transfers):
         if isinstance(fold.operator, nki.NcMatmul):
             self._product(fold, tile, lambda n, bank: take(n, _within(n, total), bank))
         else:
-            take(tile, total, self._fold_block(fold, tile, self._fresh(fold, tile, F32)))
+            take(tile, total, self._fold_block(fold, tile, self.fresh(fold, tile, F32)))
 
 
 def _within(n: Scope, view: View) -> View:

@@ -21,7 +21,7 @@ slow = pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "dtype"),
     [
-        ("trn1", "float32"),
+        pytest.param("trn1", "float32", marks=slow),
         ("trn2", "bfloat16"),
         pytest.param("trn1", "bfloat16", marks=slow),
         pytest.param("trn2", "float32", marks=slow),
@@ -129,9 +129,10 @@ def test_the_report_counts_what_the_simulator_moves():
 
 
 @pytest.mark.parametrize("target", ["sm8650", "trn1"])
-def test_a_function_is_a_model_for_other_commands(target):
-    kernel, shapes = example("layernorm"), {"x": (40, 70), "gamma": (70,), "beta": (70,)}
-    assert agreement(compile(f"{kernel.path}:layernorm", target, shapes=shapes, precision="keep"), kernel) >= 80
+@pytest.mark.parametrize("name", ["layernorm", "cumsum"])
+def test_a_function_is_a_model_for_other_commands(name, target):
+    kernel, shapes = example(name), shapes_of(name, {"M": 40, "N": 70})
+    assert agreement(compile(f"{kernel.path}:{name}", target, shapes=shapes, precision="keep"), kernel) >= 80
 
 
 @pytest.mark.parametrize(
@@ -151,3 +152,12 @@ def test_refusals(expression, message, tmp_path):
     with pytest.raises(NpuError) as raised:
         compile(written(tmp_path, ["x"], expression), "trn1", shapes={"x": (4, 6)})
     assert message in str(raised.value)
+
+
+def test_a_constant_array_becomes_an_argument_that_the_folder_holds(tmp_path):
+    kernel = written(tmp_path, ["x"], "x * np.arange(6.0)")
+    program = compile(kernel, "trn1", shapes={"x": (4, 6)})
+    program.save(tmp_path / "out")
+    assert "def kernel(x, weight):" in (tmp_path / "out/kernel.py").read_text()
+    assert np.load(tmp_path / "out/weights.npz")["weight"].tolist() == list(range(6))
+    assert agreement(program, kernel) >= 80

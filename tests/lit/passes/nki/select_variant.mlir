@@ -4,7 +4,7 @@
 // CHECK: npu.candidates
 // CHECK: nki.kernel(%x)
 // CHECK: for jj over 1100 by 512 {
-// CHECK: = x[0 for 8, 512 * jj for jj_size]
+// CHECK: = input0[0 for 8, 512 * jj for jj_size]
 // CHECK: first jj {
 // CHECK: } later {
 // CHECK: tensor_tensor<op = add>
