@@ -112,7 +112,9 @@ def _check_layouts(step: Step, roles: list[_Role]) -> None:
 def _check_croutons(step: Step, view: View, what: str) -> None:
     tile = tile_of(view.value)
     if tile.layout == FLAT:
-        raise fault(step.op, f"needs {what} in croutons, but <{tile}> is flat; copy it first, or run im2col on a convolution")
+        raise fault(
+            step.op, f"needs {what} in croutons, but <{tile}> is flat; copy it first, or run im2col on a convolution"
+        )
     if not tile.starts_crouton(view.box):
         raise fault(
             step.op, f"needs {what} to start on a crouton's corner, but {format_box(view.box)} of <{tile}> does not"
