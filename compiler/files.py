@@ -14,6 +14,11 @@ Contents: TypeAlias = str | bytes | Iterable[bytes | memoryview]
 """Text, bytes, or pieces that are made as they are written."""
 
 
+def pieces(data: Contents) -> Iterable[bytes | memoryview]:
+    data = data.encode() if isinstance(data, str) else data
+    return [data] if isinstance(data, bytes) else data
+
+
 def is_stream(path: Path) -> bool:
     """Whether the path is a device or a pipe, such as /dev/null, which must be written to and never replaced."""
     try:
@@ -105,9 +110,8 @@ def _hidden_beside(path: Path) -> Path:
 
 
 def _write(path: Path, data: Contents) -> None:
-    data = data.encode() if isinstance(data, str) else data
     with path.open("wb") as file:
-        file.writelines([data] if isinstance(data, bytes) else data)
+        file.writelines(pieces(data))
 
 
 @contextmanager

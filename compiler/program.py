@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from npu.compiler.arrays import Arrays, as_arrays
 from npu.compiler.backends import BACKENDS, part
 from npu.compiler.files import write_folder
+from npu.compiler.manifest import MANIFEST_FILE, leftovers, with_manifest
 from npu.compiler.models import read_ir
 from npu.compiler.report import Report, Timeline, build_report, format_html, format_summary, format_trace, timeline_of
 from npu.compiler.text import module_files
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 PROGRAM_FILE, REPORT_FILE, PAGE_FILE, TRACE_FILE = "program.mlir", "report.json", "report.html", "trace.json"
 _RUNNERS = {"simulator": "npu.compiler.simulate:run", "qemu": "npu.compiler.qemu:run"}
+_EMITTING_RUNNERS = {"nki.kernel": "npu.compiler.trainium:run", "ane.program": "npu.compiler.ane:run"}
+"""For the ops whose simulators take only emitted text or bytes."""
 _LANGUAGES = {"c": "npu.compiler.emit.c:c_files"}
 Runner = Literal["simulator", "qemu"]
 
@@ -44,8 +47,9 @@ class Program:
         """The `outputs`, and the `counters` of the traffic that the simulator performed; QEMU counts none."""
         if on not in _RUNNERS:
             raise NpuError(f"cannot run on {on!r}; {suggest(on, _RUNNERS)}")
-        is_nki = on == "simulator" and any(op.name == "nki.kernel" for op in entry(self.module).body.ops)
-        result: Result = part("npu.compiler.trainium:run" if is_nki else _RUNNERS[on])(self.module, as_arrays(inputs))
+        emitting = [_EMITTING_RUNNERS[op.name] for op in entry(self.module).body.ops if op.name in _EMITTING_RUNNERS]
+        runner = emitting[0] if emitting and on == "simulator" else _RUNNERS[on]
+        result: Result = part(runner)(self.module, as_arrays(inputs))
         return result
 
     @cached_property
@@ -62,7 +66,7 @@ class Program:
         return format_summary(self.report)
 
     def save(self, folder: str | os.PathLike[str], emit: Literal["c"] | None = None) -> None:
-        """Write the compile folder, whole or not at all, with C if asked. Other files in it are left alone."""
+        """Write the compile folder, whole or not at all, with C if asked. Only our own earlier files are removed."""
         if emit is not None and emit not in _LANGUAGES:
             raise NpuError(f"cannot emit {emit!r}; {suggest(emit, _LANGUAGES)}")
         reports = {
@@ -70,13 +74,11 @@ class Program:
             PAGE_FILE: format_html(self.report, self._timeline),
             **({TRACE_FILE: format_trace(self._timeline, self.report["target"])} if self._timeline else {}),
         }
-        weights = sibling_of(Path(PROGRAM_FILE)).name
         emitter = BACKENDS[self.report["family"]].files
         emitted = part(emitter)(self.module) if emitter else {}
         emitted |= part(_LANGUAGES[emit])(self.module) if emit else {}
-        write_folder(
-            Path(folder), {**reports, **emitted, **module_files(self.module, PROGRAM_FILE)}, stale=[weights, TRACE_FILE]
-        )
+        files = {**reports, **emitted, **module_files(self.module, PROGRAM_FILE)}
+        write_folder(Path(folder), with_manifest(files), stale=leftovers(Path(folder), files))
 
 
 def load(path: str | os.PathLike[str]) -> Program:
@@ -106,7 +108,7 @@ def files_of(path: Path) -> list[Path]:
         return [path, sibling_of(path)]
     return [
         sibling_of(path / PROGRAM_FILE),
-        *(path / name for name in (PROGRAM_FILE, REPORT_FILE, PAGE_FILE, TRACE_FILE)),
+        *(path / name for name in (PROGRAM_FILE, REPORT_FILE, PAGE_FILE, TRACE_FILE, MANIFEST_FILE)),
     ]
 
 

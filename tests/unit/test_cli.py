@@ -15,7 +15,7 @@ from npu.tools import cli, opt
 from support.onnx_graphs import Net, reference, snr_db
 
 COMPILE = "compile model.onnx --target sm8650 --vtcm 128KiB --inputs in.npz"
-FOLDER = {"program.mlir", "program.safetensors", "report.json", "report.html", "trace.json"}
+FOLDER = {"program.mlir", "program.safetensors", "report.json", "report.html", "trace.json", "npu-files.json"}
 
 
 def npu(line):

@@ -1,0 +1,38 @@
+"""Compiling into a folder again removes what the last compile left there, and nothing of the user's."""
+
+import json
+import os
+
+import pytest
+
+from npu.compiler import compile
+from npu.compiler.manifest import MANIFEST_FILE
+from support.onnx_graphs import Net
+
+
+def save(folder, target, emit=None):
+    net = Net()
+    compile(net.model(net.op("Relu", net.input("x", (128, 128)))), target).save(folder, emit)
+    return set(os.listdir(folder))
+
+
+def test_a_folder_ends_up_as_a_fresh_one_would(tmp_path):
+    for index, build in enumerate([("sm8650", "c"), ("m1",), ("trn1",), ("sm8650", "c"), ("sm8650",)]):
+        assert save(tmp_path / "reused", *build) == save(tmp_path / str(index), *build)
+
+
+def test_files_that_the_user_wrote_or_changed_stay(tmp_path):
+    theirs = {"kernel.py", "trace.json", "model.c", "tasks.tds"}
+    for name in theirs - {"tasks.tds"}:
+        (tmp_path / name).write_text("mine")
+    assert theirs <= save(tmp_path, "m1")
+    (tmp_path / "tasks.tds").write_text("mine")
+    assert save(tmp_path, "sm8650") & {*theirs, "model.ane", "kernels.bin"} == theirs
+
+
+@pytest.mark.parametrize("damage", ["{", "3", "[1]", None])
+def test_a_damaged_manifest_removes_nothing(damage, tmp_path):
+    save(tmp_path, "m1")
+    names = json.loads((tmp_path / MANIFEST_FILE).read_text())
+    (tmp_path / MANIFEST_FILE).write_text(damage or json.dumps(dict.fromkeys(names)))
+    assert "model.ane" in save(tmp_path, "sm8650")
