@@ -11,7 +11,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from npu.dialects import nn
+from npu.dialects import facts, nn
 from npu.dialects.ane import ProgramOp, TaskOp
 from npu.dialects.ane.image import BARS, FIRST_SURFACE_BAR, KERNEL_BAR, Surface
 from npu.dialects.errors import NpuError
@@ -26,6 +26,7 @@ from npu.passes.ane.lowering.fields import Address, Encoder
 from npu.passes.ane.lowering.graph import Lowering
 from npu.passes.ane.lowering.host import Division, divide
 from npu.passes.ane.lowering.memory import place_buffers, root
+from npu.passes.ane.lowering.nan_tests import ask_the_scores
 from npu.passes.ane.lowering.rules import is_supported
 from npu.passes.ane.lowering.steps import Step
 from npu.passes.ane.lowering.views import Buffer, View, pitch
@@ -54,11 +55,13 @@ class ConvertNnToAne(ModulePass):
 
     def _convert(self, module: ModuleOp, function: FuncOp, chip: NeuralEngine) -> None:
         rewrite(function.body.block, _decomposed)
+        rewrite(function.body.block, ask_the_scores)
         drop_sample(function)
         division, chain = divide(function), Chain(chip)
         lowering = Lowering(chain)
         lowering.lower(division.engine)
         outputs = {value: lowering.output(value) for value in _results(function, division)}
+        facts.extend(module, "warnings", list(lowering.warnings))
         inputs = dict(sorted(lowering.inputs.items(), key=lambda entry: _position(function, entry[0])))
         has_product = any(isinstance(op.operator, nn.MatMul) for op in division.engine)
         bars = _number_bars(function, chain.steps, [*inputs.values()], [*outputs.values()], has_product)

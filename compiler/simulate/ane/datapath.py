@@ -39,10 +39,10 @@ class Datapath:
         sources = self._fetch(task)
         with np.errstate(all="ignore"):
             if task["TaskType"] == checks.CORES_TASK:
-                result = run_cores(task, sources[0], self._kernel(task))
+                result, stuck = run_cores(task, sources[0], self._kernel(task))
             else:
-                result = run_planar(task, sources[0], sources[1] if sources[1:] else None)
-        if np.isinf(result).any() and all(np.isfinite(source).all() for source in sources):
+                result, stuck = run_planar(task, sources[0], sources[1] if sources[1:] else None), False
+        if (stuck or np.isinf(result).any()) and all(np.isfinite(source).all() for source in sources):
             self.overflows.append(task["TID"])
         self._store(task, result)
 

@@ -32,7 +32,8 @@ def _rounded(x: Array) -> Array:
     return np.where(np.isnan(x), 0, x).astype(F16)
 
 
-def run_cores(task: Task, source: Array, kernel: Kernel | None) -> Array:
+def run_cores(task: Task, source: Array, kernel: Kernel | None) -> tuple[Array, bool]:
+    """The result, and whether a sum was infinite, which an activation can hide."""
     sums = _operand(source)
     if task["OpMode"] == 0:
         assert kernel is not None
@@ -42,7 +43,7 @@ def run_cores(task: Task, source: Array, kernel: Kernel | None) -> Array:
         result[np.signbit(result)] = 0
     for table, channels in kernel.tables if kernel else ():
         result[:, channels] = look_up(table, result[:, channels])
-    return result.transpose(0, 3, 2, 1) if task["TransposeOut"] else result
+    return result.transpose(0, 3, 2, 1) if task["TransposeOut"] else result, bool(np.isinf(sums).any())
 
 
 def _convolve(task: Task, source: Array, kernel: Kernel) -> Array:

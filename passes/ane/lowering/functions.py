@@ -7,11 +7,11 @@ import numpy as np
 
 from npu.dialects.tensors import Array
 from npu.passes.ane.lowering.chain import Chain
+from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.planar import affine, combine, fold
-from npu.passes.ane.lowering.tables import POINTS, RSQRT, SQRT, activation_for, exponential
+from npu.passes.ane.lowering.tables import LEAST_NORMAL, POINTS, RSQRT, SQRT, activation_for, exponential
 from npu.passes.ane.lowering.views import View, widest
 
-_LEAST_NORMAL = 2.0**-14
 _LOG_ROOTS = 5
 _LOG_REFINEMENTS = 2
 
@@ -37,9 +37,14 @@ def positive_reciprocal(chain: Chain, x: View) -> View:
     return combine(chain, "mul", guess, affine(chain, combine(chain, "mul", x, guess), -1.0, 2.0))
 
 
-def reciprocal(chain: Chain, x: View) -> View:
+def quotient(chain: Chain, dividend: Operand, x: View) -> View:
+    """The reciprocal of a small number overflows, so its two square roots multiply the dividend in turn."""
     sign = stepped(chain, x, np.where(POINTS < 0, -1.0, 1.0))
-    return combine(chain, "mul", positive_reciprocal(chain, combine(chain, "mul", x, sign)), sign)
+    size = combine(chain, "mul", x, sign)
+    root = chain.activate(size, RSQRT)
+    correction = affine(chain, combine(chain, "mul", combine(chain, "mul", size, root), root), -1.0, 2.0)
+    other_root = combine(chain, "mul", combine(chain, "mul", root, correction), sign)
+    return combine(chain, "mul", combine(chain, "mul", dividend, root), other_root)
 
 
 def logarithm(chain: Chain, x: View) -> View:
@@ -60,7 +65,7 @@ def power(chain: Chain, x: View, exponent: float) -> View:
     if exponent != int(exponent):
         return chain.activate(affine(chain, logarithm(chain, x), exponent), exponential())
     if exponent < 0:
-        return power(chain, reciprocal(chain, x), -exponent)
+        return power(chain, quotient(chain, np.ones(()), x), -exponent)
     if exponent <= 1:
         return x if exponent else affine(chain, x, 0.0, 1.0)
     even = _square(chain, power(chain, x, exponent // 2))
@@ -76,7 +81,7 @@ def softmax(chain: Chain, x: View, axes: Sequence[int]) -> View:
     x = _along(chain, x, axes)
     weights = chain.activate(combine(chain, "sub", x, fold(chain, "max", x, axes)), exponential())
     # A sum of n weights can reach n, so a long one is scaled to keep its reciprocal a normal number.
-    share = min(1.0, 1 / (_LEAST_NORMAL * prod(x.shape[axis] for axis in axes)))
+    share = min(1.0, 1 / (LEAST_NORMAL * prod(x.shape[axis] for axis in axes)))
     inverse = positive_reciprocal(chain, fold(chain, "add", weights, axes, share))
     return affine(chain, combine(chain, "mul", weights, inverse), share)
 
@@ -86,7 +91,7 @@ def normalize(chain: Chain, x: View, axes: Sequence[int], epsilon: float, centre
     x, share = _along(chain, x, axes), 1 / prod(x.shape[axis] for axis in axes)
     if centred:
         x = combine(chain, "add", x, fold(chain, "add", x, axes, -share))
-    peak = affine(chain, fold(chain, "max", magnitude(chain, x), axes), bias=max(sqrt(epsilon), _LEAST_NORMAL))
+    peak = affine(chain, fold(chain, "max", magnitude(chain, x), axes), bias=max(sqrt(epsilon), LEAST_NORMAL))
     factor = _square(chain, chain.activate(peak, RSQRT))
     x = combine(chain, "mul", x, factor)
     floor = _square(chain, affine(chain, factor, sqrt(epsilon)))

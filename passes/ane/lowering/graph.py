@@ -7,11 +7,12 @@ from xdsl.ir import Operation, SSAValue
 
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError
+from npu.dialects.ir import OpError, place_of
 from npu.dialects.tensors import Shape, spec_of
 from npu.passes.ane.lowering import planar, scalar, tables
 from npu.passes.ane.lowering.chain import Chain
 from npu.passes.ane.lowering.movement import Operand
+from npu.passes.ane.lowering.nan_tests import is_nan_test
 from npu.passes.ane.lowering.rules import RULES
 from npu.passes.ane.lowering.steps import Activation
 from npu.passes.ane.lowering.views import Role, View, allocate
@@ -23,6 +24,7 @@ class Lowering:
     def __init__(self, chain: Chain) -> None:
         self.chain = chain
         self.inputs: dict[SSAValue, View] = {}
+        self.warnings: dict[str, None] = {}
         self._views: dict[SSAValue, View] = {}
         self._functions: dict[SSAValue, scalar.Function] = {}
         self._fresh: set[SSAValue] = set()
@@ -67,6 +69,7 @@ class Lowering:
     def _by_rule(self, op: nn.ComputeOp) -> View:
         operands = [self._operand(value) for value in op.operands]
         first_step = len(self.chain.steps)
+        self._warn_of_nan_tests([op], op.operands[0])
         with self._at(op):
             if type(op.operator) not in RULES:
                 raise NpuError(f"no table gives '{op.name}' of these operands; run canonicalize first")
@@ -95,6 +98,7 @@ class Lowering:
         if not (line or activation):
             return None
         x = self.view(function.argument)
+        self._warn_of_nan_tests(function.ops, function.argument)
         with self._at(op):
             if activation and self._is_private(function) and self.chain.fuse(x, activation):
                 self._overwritten.add(function.argument)
@@ -103,6 +107,12 @@ class Lowering:
                 return planar.affine(self.chain, x, *line)
             assert activation is not None
             return self.chain.activate(x, activation)
+
+    def _warn_of_nan_tests(self, ops: Sequence[nn.ComputeOp], stored: SSAValue) -> None:
+        """A test of a value inside a table is answered as the table is made, but one of a stored value cannot be."""
+        for op in ops:
+            if is_nan_test(op) and op.operands[0] is stored:
+                self.warnings[f"{place_of(op)} tests for NaN, and will never find one: the engine has no NaN"] = None
 
     def _is_private(self, function: scalar.Function) -> bool:
         """Whether nothing needs the function's argument, or any value on the way, but the function."""

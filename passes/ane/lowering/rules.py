@@ -44,7 +44,7 @@ def _divide(chain: Chain, _: nn.Operator, a: Operand, b: Operand) -> View:
     if not isinstance(b, View):
         with np.errstate(divide="ignore"):
             return planar.combine(chain, "mul", a, np.asarray(1 / b.astype(F32)))
-    return planar.combine(chain, "mul", a, functions.reciprocal(chain, b))
+    return functions.quotient(chain, a, b)
 
 
 def _power(chain: Chain, _: nn.Operator, x: Operand, exponent: Operand) -> View:

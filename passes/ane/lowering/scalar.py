@@ -6,8 +6,8 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from npu.dialects import nn
-from npu.dialects.tensors import BOOL, F64, Array, spec_of
-from npu.passes.ane.lowering.tables import POINTS
+from npu.dialects.tensors import BOOL, F16, F64, Array, spec_of
+from npu.passes.ane.lowering.tables import LEAST_NORMAL, POINTS
 
 _MAX_OPS = 32
 _CURVED = (nn.Gelu, nn.Tanh, nn.Sigmoid, nn.Erf, nn.Exp, nn.Log)
@@ -27,16 +27,26 @@ class Function(NamedTuple):
         """At `POINTS`, in fp64."""
         known = {self.argument: POINTS}
         for op in self.ops:
-            operands = [known[x] if x in known else _widened(splat_of(x)) for x in op.operands]
+            operands = [known[x] if x in known else _number(op, x) for x in op.operands]
             with np.errstate(all="ignore"):
                 result = np.asarray(op.operator.compute(*operands))
             known[op.result] = result.astype(BOOL if op.spec.dtype == BOOL else F64)
         return known[self.ops[-1].result].astype(F64)
 
 
-def _widened(array: Array | None) -> Array:
+def _number(op: nn.ComputeOp, constant: SSAValue) -> Array:
+    """A threshold is rounded as the tensor has been, or 0.3 would not equal 0.3."""
+    array = splat_of(constant)
     assert array is not None
-    return array if array.dtype == BOOL else array.astype(F64)
+    if array.dtype == BOOL:
+        return array
+    is_threshold = isinstance(op.operator, nn.Compare) and LEAST_NORMAL <= abs(float(array)) <= POINTS[-1]
+    return (array.astype(F16) if is_threshold else array).astype(F64)
+
+
+def _compares_with_infinity(op: nn.ComputeOp) -> bool:
+    numbers = (splat_of(x) for x in op.operands)
+    return isinstance(op.operator, nn.Compare) and any(x is not None and np.isinf(x) for x in numbers)
 
 
 def splat_of(value: SSAValue) -> Array | None:
@@ -53,6 +63,8 @@ def extend(op: nn.ComputeOp, functions: dict[SSAValue, Function]) -> Function | 
     """The op's result as a function of as early a tensor as possible, given that of each earlier value."""
     variables = [x for x in op.operands if splat_of(x) is None]
     if op.operator.kind is not nn.Kind.MAP or any(spec_of(x.type).shape != op.spec.shape for x in variables):
+        return None
+    if _compares_with_infinity(op):  # A table is made from finite arguments only.
         return None
     if any(spec_of(x.type).dtype == BOOL and x not in functions for x in variables):
         return None

@@ -15,6 +15,7 @@ from npu.passes.ane.lowering.steps import Activation
 
 _POSITIVE = np.arange(1, 0x7C00, dtype=np.uint16).view(F16).astype(F64)
 POINTS = np.concatenate([-_POSITIVE[::-1], [0.0], _POSITIVE])
+LEAST_NORMAL = 2.0**-14
 
 TABLE_WORDS, SPACING_WORD, NO_KNOTS = 64, 41, 0x40
 _CENTRED, _ODD, _POWER_OF_TWO, _ROOT, _INVERSE_ROOT = 0x01, 0x60, 0x0A, 0xC5, 0xC6
