@@ -39,8 +39,9 @@ _FLOATS = {
     "divide": "{0} / {1}",
     "power": "npu_pow({0}, {1})",
     "float_power": "npu_pow({0}, {1})",
-    "maximum": "{0} > {1} || {0} != {0} ? {0} : {1}",
-    "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
+    # clang 19 turns a choice between the operands into sfmax or sfmin, which drop a NaN, so that is named apart.
+    "maximum": "__builtin_isunordered({0}, {1}) ? NPU_NAN : {0} > {1} ? {0} : {1}",
+    "minimum": "__builtin_isunordered({0}, {1}) ? NPU_NAN : {0} < {1} ? {0} : {1}",
     "absolute": "__builtin_fabsf({0})",
     "copysign": "__builtin_copysignf({0}, {1})",
     "sign": "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}",

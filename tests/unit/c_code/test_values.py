@@ -204,3 +204,20 @@ def test_attention_whose_keys_arrive_in_pieces(tmp_path, precision, least_db):
     assert source_of(program).count("online_softmax_") > 2
     ((_, expected, actual),) = both_ways(program, inputs)
     assert signal_to_error_db(expected, actual) > least_db
+
+
+@pytest.mark.parametrize("dtype", [F32, F16])
+def test_maxima_and_minima_keep_a_nan(dtype, tmp_path):
+    def function(emit, a, b):
+        return [
+            emit(nn.Relu(), a),
+            *(emit(operator, a, b) for operator in (nn.Maximum(), nn.Minimum())),
+            *(emit(nn.Reduce(combine=how, axes=(0,)), a) for how in ("max", "min")),
+        ]
+
+    inputs = {"a": np.array([1, np.nan, -2, 3], dtype), "b": np.array([np.nan, 1, 5, -4], dtype)}
+    got = compiled(module_of(function, inputs), tmp_path).run(inputs, on="qemu")
+    nan = np.nan
+    expected = [1, nan, 0, 3], [nan, nan, 5, 3], [nan, nan, -2, -4], [nan], [nan]
+    for array, values in zip(got.values(), expected, strict=True):
+        np.testing.assert_array_equal(array, values)
