@@ -24,7 +24,7 @@ from npu.compiler import compile
 from npu.dialects import target
 from npu.dialects.target import Speeds, load_chip
 from npu.dialects.tensors import F16
-from npu.passes.analysis.timing import CALL, Schedule
+from npu.passes.analysis.timing import Schedule
 from npu.passes.hexagon.latency import Step, steps_of, time_steps
 
 TIMINGS = Path(__file__).resolve().parents[2] / "shared" / "hexagon" / "latencies.csv"
@@ -149,16 +149,10 @@ def show(rows: list[Row], predictions: list[Schedule]) -> None:
         print(f"{row.model:18} {row.precision:5} {row.chip:8}{times}  {timed.expected / row.seconds:7.2f}  {bound}")
     error, factor, inside = score(rows, predictions)
     print(f"\nmean error {error:.1%}, worst factor {factor:.2f}, in range {inside} of {len(rows)}")
-    print(f"if nothing could overlap the call, in range {sum(map(is_in_narrow_range, rows, predictions))}")
 
 
 def is_in_range(row: Row, timed: Schedule) -> bool:
     return timed.overlapped <= row.seconds <= timed.serial
-
-
-def is_in_narrow_range(row: Row, timed: Schedule) -> bool:
-    busiest = max(seconds for part, seconds in timed.busy.items() if part != CALL)
-    return timed.busy[CALL] + busiest <= row.seconds <= timed.serial
 
 
 def write(chip: str, figures: dict[str, float]) -> None:

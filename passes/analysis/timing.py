@@ -27,7 +27,7 @@ class Schedule:
     """All times are in seconds."""
 
     overlapped: float
-    """The busiest part hides all the others. The call counts as a part, since weights could load during it."""
+    """The call, and then the busiest engine or resource, which hides all the others."""
     expected: float
     serial: float
     """The call, and then one task at a time."""
@@ -70,7 +70,7 @@ def memory_seconds(nbytes: float, channels: int, width_bytes: float, efficiency:
 
 
 def schedule(tasks: Sequence[Task], overhead: float = 0.0) -> Schedule:
-    """`overhead` is the fixed cost of a call. In the expected time it comes before every task."""
+    """`overhead` is the fixed cost of a call. It comes before every task."""
     busy: defaultdict[str, float] = defaultdict(float)
     serial = overhead
     for task in tasks:
@@ -80,10 +80,11 @@ def schedule(tasks: Sequence[Task], overhead: float = 0.0) -> Schedule:
             busy[resource] += seconds
             longest = max(longest, seconds)
         serial += longest
+    overlapped = overhead + max(busy.values(), default=0)
     busy[CALL] = overhead
     starts, ends = _list_schedule(tasks, overhead)
     busiest_first = dict(sorted(busy.items(), key=lambda entry: -entry[1]))
-    return Schedule(max(busy.values()), max(ends, default=overhead), serial, busiest_first, starts, ends)
+    return Schedule(overlapped, max(ends, default=overhead), serial, busiest_first, starts, ends)
 
 
 def _list_schedule(tasks: Sequence[Task], begin: float) -> tuple[list[float], list[float]]:

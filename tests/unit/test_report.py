@@ -35,10 +35,13 @@ def dense_net():
 def test_the_nodes_add_up_to_the_whole(program):
     report, nodes = program.report, program.report["nodes"]
     times = report["latency_s"]
-    assert times["overlapped"] == report["busy_s"][report["bound"]] < times["expected"] < times["serial"]
+    busy = dict(report["busy_s"])
+    call = busy.pop("call overhead")
+    assert times["overlapped"] == pytest.approx(call + max(busy.values()), abs=1e-8)
+    assert times["overlapped"] < times["expected"] < times["serial"]
     seconds = [node["seconds"] for node in nodes]
     assert seconds == sorted(seconds, reverse=True)
-    assert sum(seconds) + report["busy_s"]["call overhead"] == pytest.approx(times["expected"], abs=1e-8)
+    assert sum(seconds) + call == pytest.approx(times["expected"], abs=1e-8)
     assert sum(node["ddr_bytes"] for node in nodes) == total_traffic(report)
     assert sum(node["spill_bytes"] for node in nodes) == report["spill_bytes"]
     assert sum(node["macs"] for node in nodes) == report["macs"]

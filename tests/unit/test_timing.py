@@ -11,7 +11,7 @@ def test_double_buffering_hides_all_but_the_first_load():
         buffer_is_free = [2 * tile - 3] if tile >= 2 else []
         tasks += [Task("dma", 1, buffer_is_free), Task("compute", 2, [2 * tile])]
     timed = schedule(tasks, overhead=10)
-    assert timed.latency() == {"overlapped": 10, "expected": 19, "serial": 22}
+    assert timed.latency() == {"overlapped": 18, "expected": 19, "serial": 22}
     assert timed.busy == {CALL: 10, "compute": 8, "dma": 4}
     assert timed.blame([task.engine == "dma" for task in tasks]) == [0, 3, 0, 2, 0, 2, 0, 2]
 
