@@ -211,6 +211,15 @@ class Mixture(Net):
     def with_soft_gates(self):
         return self.summed(self.op("Softmax", self.scattered(self.top, 0)), map(self.expert, range(EXPERTS)))
 
+    def with_a_softmax_over_tokens(self):
+        gates = self.op("Softmax", self.scattered(self.top, -1e9), axis=0)
+        return self.summed(gates, map(self.expert, range(EXPERTS)))
+
+    def with_a_softmax_for_each_pair(self):
+        pairs = self.op("Reshape", self.scattered(self.top, -1e9), [self.tokens, -1, 2])
+        gates = self.op("Reshape", self.op("Softmax", pairs), [self.tokens, EXPERTS])
+        return self.summed(gates, map(self.expert, range(EXPERTS)))
+
     def with_unlike_experts(self):
         results = [self.expert(e, "Relu" if e else "Tanh") for e in range(EXPERTS)]
         return self.summed(self.scattered(self.top, 0), results)
@@ -247,7 +256,14 @@ def test_results_may_be_gathered_in_place_of_gated():
 
 @pytest.mark.parametrize(
     "form",
-    [Mixture.with_leaky_gates, Mixture.with_soft_gates, Mixture.with_unlike_experts, Mixture.with_a_result_used_twice],
+    [
+        Mixture.with_leaky_gates,
+        Mixture.with_soft_gates,
+        Mixture.with_a_softmax_over_tokens,
+        Mixture.with_a_softmax_for_each_pair,
+        Mixture.with_unlike_experts,
+        Mixture.with_a_result_used_twice,
+    ],
 )
 def test_experts_that_cannot_be_skipped_all_run(form):
     net = Mixture(1)

@@ -1,5 +1,6 @@
 """The routing of a mixture of experts: which experts are chosen, and which gates are zero for the others."""
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -96,8 +97,11 @@ class Gates:
                     return np.where((x == 0) & (rest[0] == 0), 0, _UNKNOWN)
                 case nn.Select():
                     return np.where((x == 0) | (rest[0] == rest[1]), rest[1], _UNKNOWN)
-                case nn.Softmax():
-                    return np.where(x <= _MASKED, 0, _UNKNOWN)
+                case nn.Softmax(axes=axes):
+                    # A masked score vanishes only beside one that is not masked, so every expert must take part.
+                    masked = x <= _MASKED
+                    spans_experts = prod(x.shape[axis] for axis in axes) >= self.choice.experts
+                    return np.where(masked & ~masked.all(axes, keepdims=True) & spans_experts, 0, _UNKNOWN)
                 case nn.Reduce(axes=axes):
                     return np.where((x == 0).all(axes, keepdims=True), 0, _UNKNOWN)
         return nn.evaluate(operator, x, *rest)
