@@ -13,7 +13,7 @@ from npu.dialects.ane.task import Task
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import format_size
 from npu.dialects.target import NeuralEngine, target_of
-from npu.passes.analysis.timing import rounded
+from npu.passes.analysis import timing
 from npu.passes.ane import evidence
 from npu.passes.ane.cost import Cost, Transfer, cost_of
 
@@ -33,7 +33,8 @@ def figures(module: ModuleOp) -> dict[str, Any]:
     writes = [transfer for cost in costs for transfer in cost.writes]
     guessed = [facts.decode(op.attributes[evidence.GUESSES]) for op in ops if evidence.GUESSES in op.attributes]
     tensor_kernels = [x for op, cost in zip(ops, costs, strict=True) if op.task["RuntimeKernel"] for x in cost.kernels]
-    latency = _latency(costs, chip)
+    timed = _schedule(costs, chip)
+    latency = timed.latency()
     return recorded | {
         "spill_fill_buffer_bytes": max(program.scratch_bytes for program in programs),
         "spill_bytes": _total(writes, SCRATCH_BAR),
@@ -45,6 +46,7 @@ def figures(module: ModuleOp) -> dict[str, Any]:
         "recomputed_macs": max(0, sum(cost.macs for cost in costs) - recorded["macs"]),
         "computed_kernel_bytes": _total(tensor_kernels, SCRATCH_BAR),
         "latency_s": latency,
+        "bound": timed.bound,
         "bandwidth_bytes_per_s": round((_total(reads) + _total(writes)) / max(latency["expected"], 1e-9)),
         "tasks": {"attested mode": len(ops) - len(guessed), "guess": len(guessed)},
         "guesses": dict(Counter(reason for reasons in guessed for reason in reasons)),
@@ -62,15 +64,14 @@ def _copied(task: Task, cost: Cost) -> int:
     return cost.elements * ELEMENT_BYTES if is_copy and not (cost.reads or cost.writes) else 0
 
 
-def _latency(costs: list[Cost], chip: NeuralEngine) -> dict[str, float]:
+def _schedule(costs: list[Cost], chip: NeuralEngine) -> timing.Schedule:
     """Tasks run one after another, and within each the DMA overlaps the arithmetic."""
-    dma = [cost.dma_seconds(chip) for cost in costs]
-    arithmetic = [cost.arithmetic_seconds(chip) for cost in costs]
-    return {
-        "overlapped": rounded(max(sum(dma), sum(arithmetic))),
-        "expected": rounded(sum(map(max, dma, arithmetic))),
-        "serial": rounded(sum(dma) + sum(arithmetic)),
-    }
+    parts: list[timing.Task] = []
+    for cost in costs:
+        previous = range(len(parts))[-2:]
+        parts.append(timing.Task("DMA", cost.dma_seconds(chip), previous))
+        parts.append(timing.Task("arithmetic", cost.arithmetic_seconds(chip), previous))
+    return timing.schedule(parts)
 
 
 def rows(report: dict[str, Any]) -> list[tuple[str, str]]:
