@@ -154,7 +154,10 @@ class Pricer:
         sizes = np.array([[float(tensor.tile.nbytes)] for tensor in tensors])
         loaded = np.array([tensor.in_dram for tensor in tensors])
         traffic = (sizes * np.maximum(table.padded_passes - 1, 0))[loaded].sum(0)
-        traffic += np.maximum(roomy - self.capacity, 0) * (self.candidates.counts - 1)
+        # A shared tile is dropped whole, so on average half a tile more goes than was lacking.
+        shared = (table.footprint * table.held)[entering]
+        dropped = np.minimum(roomy - self.capacity + shared.max(0, initial=0) / 2, shared.sum(0))
+        traffic += dropped * (roomy > self.capacity) * (self.candidates.counts - 1)
         for at, tensor in enumerate(tensors):
             if tensor in around.loaded_before:
                 # Groups share a load only if they cut it alike, which is certain only when they do not cut it.
@@ -178,5 +181,8 @@ class Pricer:
         rereads = (waiting * np.maximum(table.passes, 1))[inputs].sum(0) / np.maximum(incoming, 1)
         traffic += (incoming - kept_in) * rereads + outgoing - kept_out
         left = room - np.maximum(kept_in, kept_out + lingering)
-        traffic += 2 * around.blame * np.maximum(around.bystanders - left, 0)
+        # A bystander that is small enough to have been made whole spills whole, however little room it lacks.
+        lacking = np.maximum(around.bystanders - left, 0)
+        lump = around.bystanders if around.bystanders <= largest_tile(self.capacity) else 0
+        traffic += 2 * around.blame * np.maximum(lacking, lump * (lacking > 0))
         return traffic, incoming + outgoing + around.bystanders > room
