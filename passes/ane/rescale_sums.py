@@ -29,6 +29,8 @@ ACCUMULATOR_LIMIT = 2.0**15
 _SAMPLE_MARGIN = 2.0
 """One sample does not show the largest value that a tensor can take."""
 _TINY_WEIGHT = 2.0**-10
+_TINY_SUM = 2.0**-6
+"""Below this the accumulator's steps are coarser than those of fp16."""
 _MAX_SHIFT = 14
 
 
@@ -91,15 +93,22 @@ def _rescale(op: nn.ComputeOp, sampled: dict[SSAValue, float]) -> list[str]:
     shift = math.floor(math.log2(bound / ACCUMULATOR_LIMIT)) + 1
     if shift > 0:
         why = f"its sums can reach {bound:.3g}, and the accumulator overflows at 32768"
-    elif weights is not None and 0 < largest < _TINY_WEIGHT:
-        shift, why = max(shift + 4, math.ceil(math.log2(largest))), f"its weights are at most {largest:.3g}"
-        shift = min(shift, 0)
+    elif largest and (why := _why_too_small(largest if weights is not None else None, sampled.get(op.result))):
+        shift = min(max(shift + 4, math.ceil(math.log2(largest))), 0)
     else:
         return []
     shift = max(-_MAX_SHIFT, min(shift, _MAX_SHIFT + 1))
     if shift:
         _apply(op, index, 2.0**shift, sampled)
     return [f"{place_of(op)} is computed at 2^{-shift} times its scale: {why}"] * bool(shift)
+
+
+def _why_too_small(largest_weight: float | None, largest_sum: float | None) -> str:
+    if largest_weight and largest_weight < _TINY_WEIGHT:
+        return f"its weights are at most {largest_weight:.3g}"
+    if largest_sum and largest_sum < _TINY_SUM:
+        return f"its sums are at most {largest_sum:.3g} on the sample"
+    return ""
 
 
 def _apply(op: nn.ComputeOp, index: int, factor: float, sampled: dict[SSAValue, float]) -> None:

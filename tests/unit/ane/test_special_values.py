@@ -66,3 +66,12 @@ def test_an_overflow_that_an_activation_hides_is_reported(activation):
     product = net.op("MatMul", net.input("x", floats([200] * 4)), floats([-100], [-100], [100], [101]), name="sum")
     (note,) = compile(net.model(net.op(activation, product)), "m1").simulate(net.sample).notes
     assert "overflowed" in note and "'sum'" in note
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_sums_that_the_sample_shows_to_be_small_are_scaled_up(is_constant):
+    net = Net()
+    x, weights = net.input("x", net.random(4, 64, scale=0.003)), net.random(64, 16, scale=0.01)
+    y = net.op("MatMul", x, weights if is_constant else net.input("w", weights))
+    program = assert_runs_right(net, y, inputs=net.sample)
+    assert any("its sums are at most" in note for note in program.report["notes"])
