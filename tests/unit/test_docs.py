@@ -1,0 +1,123 @@
+"""The manual is held to the product."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from npu.compiler.frontends.onnx import import_onnx
+from npu.compiler.text import write_module
+from npu.passes.pipeline import parse_pipeline, run_pipeline
+from npu.passes.registry import PASSES
+from npu.tools.opt import main
+from support.needs import ROOT, missing, shared
+from support.onnx_graphs import Net
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [text for language, text in found if language in languages]
+
+
+def test_references_are_current():
+    for path, text in runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]().items():
+        assert path.read_text() == text, "run `uv run python docs/generate.py`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_page_is_in_the_readme():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT).as_posix()})" not in readme] == []
+
+
+def test_tutorial(tmp_path, monkeypatch, capsys):
+    page = ROOT / "docs" / "tutorial.md"
+    (source,), (test,) = blocks(page, "python"), blocks(page, "mlir")
+    (tmp_path / "divide_to_multiply.py").write_text(source)
+    (tmp_path / "test.mlir").write_text(test)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(PASSES, "divide-to-multiply", "divide_to_multiply:DivideToMultiply")
+    flags = re.search(r"RUN: npu-opt %s (.*) \|", test)[1].split()
+    assert main([str(tmp_path / "test.mlir"), *flags]) == 0
+    filecheck = [Path(sys.executable).with_name("filecheck"), tmp_path / "test.mlir"]
+    subprocess.run(filecheck, input=capsys.readouterr().out, text=True, check=True)
+
+
+NOT_RUN = re.compile(r"^(uv|apt-get|python benchmarks/|\.ci/run|bash \.ci)|--check-with")
+"""Installing, the benchmarks, this suite itself, and what needs Qualcomm's compiler. Slow tests cover those."""
+OUTSIDE_PROGRAMS = "mlir-opt-22", "clang-19", "ld.lld-19", "qemu-hexagon", "jq"
+
+
+def script_of(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    # Tracing a kernel does not depend on its sizes, so a small one stands in.
+    return "\n".join(line for line in lines if not NOT_RUN.search(line)).replace("=4096x1024", "=128x1024")
+
+
+def write_users_files(folder, script):
+    """Whatever the manual's commands take for granted."""
+    net = Net()
+    declared = ("batch_size", "sequence_length") if "--dim" in script else None
+    x = net.input("x", (1, 128), declared)
+    model = net.model(net.op("Relu", net.op("MatMul", x, net.random(128, 64, scale=0.1))))
+    for name in "model.onnx", "smollm-decode.onnx":
+        onnx.save(model, folder / name)
+    np.savez(folder / "sample.npz", **net.sample)
+    np.savez(
+        folder / "in.npz",
+        **({"x": net.random(128, 1024), "w": net.random(1024, 2048)} if "superopt" in script else net.sample),
+    )
+    (folder / "out").mkdir()
+    net.sample["x"].tofile(folder / "out" / "input0.bin")
+    module = import_onnx(model, {"x": (1, 128)})
+    for name in "model.mlir", "in.mlir":
+        write_module(module, folder / name)
+    run_pipeline(module, parse_pipeline("set-target,tile-groups,convert-tile-to-vtcm"))
+    write_module(module, folder / "steps.mlir")
+    (folder / "two-cores.toml").write_text(blocks(ROOT / "docs" / "targets.md", "toml")[0])
+    (folder / "examples").symlink_to(ROOT / "examples")
+    shutil.copy(ROOT / "tests" / "unit" / "upstream" / "attention.mlir", folder / "linalg.mlir")
+    if "apple.hwx" in script:
+        shutil.copy(shared("ane/goldens/tinygrad/conv_3to3.hwx"), folder / "apple.hwx")
+
+
+def shell(script, folder):
+    for program in OUTSIDE_PROGRAMS:
+        if program in script and not shutil.which(program):
+            missing(f"needs {program}")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = {**os.environ, "PATH": path, "XDG_CACHE_HOME": str(folder / "cache")}
+    command = ["bash", "-exo", "pipefail", "-c", script]
+    return subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=lambda page: page.name)
+def test_commands_run(page, tmp_path):
+    write_users_files(tmp_path, script_of(page))
+    shell(script_of(page), tmp_path)
+
+
+def test_packing_transcript(tmp_path):
+    (transcript,) = blocks(ROOT / "docs" / "packing.md", "console")
+    table, command, output = re.fullmatch(r"\$ cat buffers.csv\n(.*)\$ (.*?)\n(.*)", transcript, re.DOTALL).groups()
+    (tmp_path / "buffers.csv").write_text(table)
+    assert shell(command, tmp_path) == output
+
+
+def test_benchmarks_that_are_named_exist():
+    named = {name for page in PAGES for name in re.findall(r"(?:benchmarks|examples)/[\w/]+\.\w+", page.read_text())}
+    assert [name for name in sorted(named) if not (ROOT / name).exists()] == []
