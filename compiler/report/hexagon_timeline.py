@@ -62,6 +62,8 @@ class _Reader:
         kind, operands, now = type(op), tuple(op.operands), len(self.events)
         first_target = len(operands) - (op.writes or 0)
         node = self.inputs.get(operands[0]) or node_name(op.location) or UNNAMED
+        if kind in (hexagon.SpillOp, hexagon.FillOp):
+            node = self.stays[self._stay_of[operands[0]]].tensor
         for value in operands[:first_target]:
             if value in self._stay_of and kind is not hexagon.FillOp:
                 stay = self.stays[self._stay_of[value]]

@@ -59,6 +59,16 @@ def test_every_spill_is_explained(program):
     assert max(spill["crowded_bytes"] for spill in report["spills"]) >= SKIP_BYTES
 
 
+def test_nodes_and_spills_name_a_fused_tensor_alike():
+    net = Net()
+    x = net.op("Relu", net.conv(net.input("x", (1, 16, 64, 64)), 16, 32))
+    x = net.op("Relu", net.conv(x, 32, 32))
+    y = net.op("Mul", x, net.op("GlobalAveragePool", x))
+    report = compile(net.model(y), "sm8650", vtcm="128KiB", max_recompute=0).report
+    spillers = {node["node"] for node in report["nodes"] if node["spill_bytes"]}
+    assert spillers == {spill["tensor"] for spill in report["spills"]} != set()
+
+
 def test_the_pass_agrees_with_the_report(program):
     module = program.module.clone()
     run_pipeline(module, parse_pipeline("estimate-latency", PIPELINES))
