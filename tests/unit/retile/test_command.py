@@ -36,12 +36,12 @@ else:
 REFUSES = f"print('error code 1002', file=sys.stderr); sys.exit({qnn.REFUSED})"
 
 
-def stack(size=128):
+def stack(size=128, width=32, depth=2):
     net = Net()
-    x = net.conv(net.input("x", (1, 3, size, size), declared=("batch", 3, size, size)), 3, 32)
-    for _ in range(2):
-        x = net.conv(net.op("Relu", x), 32, 32)
-    return net.model(net.conv(x, 32, 3, name="y")), net.sample
+    x = net.conv(net.input("x", (1, 3, size, size), declared=("batch", 3, size, size)), 3, width)
+    for _ in range(depth):
+        x = net.conv(net.op("Relu", x), width, width)
+    return net.model(net.conv(x, width, 3, name="y")), net.sample
 
 
 @pytest.fixture(autouse=True)
@@ -172,12 +172,12 @@ def test_a_quantized_model_stays_in_qdq_form():
 
 
 @pytest.mark.slow
-def test_qualcomms_compiler_moves_less_than_half(sample):
+def test_qualcomms_compiler_moves_less_than_half_on_a_deep_stack():
     if not shutil.which("uv"):
         missing("needs uv, to install onnxruntime-qnn")
     subprocess.run(["uv", "sync", "--quiet", "--script", qnn.__file__], check=True)
     python = subprocess.check_output(["uv", "python", "find", "--script", qnn.__file__], text=True).strip()
-    onnx.save(stack(256)[0], "model.onnx")
-    result = retile("model.onnx", "out.onnx", "sm8650", vtcm="1MiB", dims={"batch": 1}, check_with=python)
+    onnx.save(stack(256, width=64, depth=7)[0], "model.onnx")
+    result = retile("model.onnx", "out.onnx", "sm8650", vtcm="2MiB", dims={"batch": 1}, check_with=python)
     assert result.bytes_after < result.bytes_before / 2
     assert result.after.cpu_nodes == 0
