@@ -25,7 +25,9 @@ def figures(module: ModuleOp) -> dict[str, Any]:
         raise NpuError("this IR has no selected kernel, so it has no report; compile it with nki-pipeline")
     chip, kernel, winner = target_of(module, TrainiumChip), kernel_op(entry(module)).kernel, candidates[0]
     between = [x for x in kernel.tensors if x.name not in kernel.results]
-    busy = winner["busy_s"]
+    busy, expected = winner["busy_s"], winner["modelled_s"]
+    # Busy times leave out the delay of each transfer, which the schedule has and which no lack of overlap removes.
+    serial = max(sum(busy.values()), expected)
     return {
         **_traffic(kernel, {x.name for x in between}),
         "peak_bytes": max((stage.sbuf_bytes for stage in kernel.stages), default=0) * chip.partitions,
@@ -33,7 +35,7 @@ def figures(module: ModuleOp) -> dict[str, Any]:
         "compulsory_bytes": search["compulsory_bytes"],
         "macs": search["macs"],
         "recomputed_macs": max(0, _macs(kernel) - search["macs"]),
-        "latency_s": {"overlapped": max(busy.values()), "expected": winner["modelled_s"], "serial": sum(busy.values())},
+        "latency_s": {"overlapped": max(busy.values()), "expected": expected, "serial": serial},
         "bound": max(busy, key=busy.get),
         "busy_s": busy,
         "lower_bound_s": max(search["bounds_s"].values()),
@@ -86,7 +88,7 @@ def rows(report: Mapping[str, Any]) -> list[tuple[str, str]]:
         ("engines", ", ".join(f"{name} {format_seconds(time)}" for name, time in report["busy_s"].items() if time)),
         (
             "bound",
-            f"{format_seconds(report['lower_bound_s'])} for any kernel; this one is modelled at {ratio:.2f} times that",
+            f"{format_seconds(report['lower_bound_s'])} for these variants; this one is at {ratio:.2f} times that",
         ),
     ]
     if "measured_s" in winner:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.ir import Data, SSAValue
+from xdsl.ir import Attribute, Data, SSAValue
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
@@ -37,8 +37,9 @@ class KernelOp(PlainOp):
     name = "nki.kernel"
 
     @classmethod
-    def of(cls, kernel: Kernel, operands: Sequence[SSAValue]) -> Self:
-        types = [tensor_type(spec) for spec in _result_specs(kernel)]
+    def of(cls, kernel: Kernel, operands: Sequence[SSAValue], types: Sequence[Attribute] = ()) -> Self:
+        """`types` are needed only for a scalar result, which the kernel holds as one element."""
+        types = types or [tensor_type(spec) for spec in _result_specs(kernel)]
         return cls.create(operands=operands, result_types=types, properties={"loops": KernelAttr(kernel)})
 
     @property
@@ -48,7 +49,8 @@ class KernelOp(PlainOp):
     def verify_(self) -> None:
         kernel = self.kernel
         self.verify_shape((len(kernel.arguments),), len(kernel.results), ("loops",))
-        require(list(map(spec_of, self.result_types)) == _result_specs(kernel), "has results of the wrong types")
+        held = [Spec(shape or (1,), dtype) for shape, dtype in map(spec_of, self.result_types)]
+        require(held == _result_specs(kernel), "has results of the wrong types")
         for operand, argument in zip(self.operands, kernel.arguments, strict=True):
             given = spec_of(operand.type)
             require(given.size == Spec(argument.shape, argument.dtype).size, f"cannot pass {given} as {argument.name}")
@@ -59,7 +61,9 @@ class KernelOp(PlainOp):
         parser.parse_punctuation("{")
         kernel = KernelReader(parser).kernel()
         parser.parse_punctuation("}")
-        return cls.of(kernel, operands)
+        if not parser.parse_optional_punctuation(":"):
+            return cls.of(kernel, operands)
+        return cls.of(kernel, operands, parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type))
 
     def print(self, printer: Printer) -> None:
         with printer.in_parens():
@@ -69,3 +73,6 @@ class KernelOp(PlainOp):
             for line in format_kernel(self.kernel):
                 printer.print_string(f"\n{line}")
         printer.print_string("\n}")
+        if list(map(spec_of, self.result_types)) != _result_specs(self.kernel):
+            printer.print_string(" : ")
+            printer.print_list(self.result_types, printer.print_attribute)

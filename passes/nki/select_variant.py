@@ -121,7 +121,7 @@ def _replace_body(function: FuncOp, memory: Memory, kernel: Kernel) -> None:
     for old in list(block.ops)[::-1]:
         if not isinstance(old, nn.ConstantOp):
             block.erase_op(old)
-    block.add_op(call := KernelOp.of(kernel, list(memory.operands.values())))
+    block.add_op(call := KernelOp.of(kernel, list(memory.operands.values()), list(function.function_type.outputs)))
     block.add_op(ReturnOp(*call.results))
 
 

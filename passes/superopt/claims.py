@@ -1,6 +1,6 @@
 """The verdict on a claim that one expression may replace another."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from itertools import product
 from typing import NamedTuple
@@ -33,6 +33,7 @@ VERDICTS: dict[str, Verdict] = {}
 _TOLERANCE = 1e-6
 _MAGNITUDES = (1.0, 100.0, 1e12, 1e-12)
 _OFFSET = 1e4
+_EXTREME = 1e15
 _MOST_OFFSET_INPUTS = 4
 _ERROR_GROWTH, _HARMLESS_ERROR = 16, 1e-4
 
@@ -46,7 +47,19 @@ def judge(old: Node, new: Node, inputs: Sequence[Node] = ()) -> Verdict:
     if key not in VERDICTS:
         with np.errstate(all="ignore"):
             VERDICTS[key] = _decide(*pattern.results)
+    # A pattern forgets its constants, but one near an end of fp32's range may be there to prevent an overflow.
+    extreme = {x: meant.value for x, meant in pattern.meanings.items() if meant.value and _is_extreme(meant.value)}
+    if extreme and VERDICTS[key].outcome is Outcome.PROVED:
+        with np.errstate(all="ignore"):
+            if reason := _float_hazard(
+                pattern.results[0], pattern.results[1], _stresses_with(extreme, list(pattern.meanings))
+            ):
+                return Verdict(Outcome.UNSAFE, reason)
     return VERDICTS[key]
+
+
+def _is_extreme(constant: float) -> bool:
+    return not 1 / _EXTREME < constant < _EXTREME
 
 
 def holds(old: Node, new: Node, inputs: Sequence[Node] = ()) -> bool:
@@ -59,7 +72,7 @@ def _decide(old: Node, new: Node) -> Verdict:
         if reason := _difference(old, new, sample(inputs, magnitude)):
             return Verdict(Outcome.REFUTED, reason)
     if prove(formula(old), formula(new)):
-        reason = _float_hazard(old, new, inputs)
+        reason = _float_hazard(old, new, _stresses(inputs))
         return Verdict(Outcome.UNSAFE, reason) if reason else Verdict(Outcome.PROVED)
     if values := suspect_values(formula(old), formula(new)):
         arrays = {node: np.full(node.shape, values.get(f"x{node.index}", 1.0)) for node in inputs}
@@ -107,9 +120,15 @@ def _stresses(inputs: Sequence[Node]) -> Iterator[tuple[str, dict[Node, Array]]]
         )
 
 
-def _float_hazard(old: Node, new: Node, inputs: Sequence[Node]) -> str:
+def _stresses_with(constants: Mapping[Node, float], inputs: Sequence[Node]) -> Iterator[tuple[str, dict[Node, Array]]]:
+    fixed = {symbol: np.array(value) for symbol, value in constants.items()}
+    for magnitude in (*_MAGNITUDES, *(1 / value for value in constants.values())):
+        yield f"inputs near {magnitude:g}", sample(inputs, magnitude) | fixed
+
+
+def _float_hazard(old: Node, new: Node, stresses: Iterable[tuple[str, dict[Node, Array]]]) -> str:
     """Compare both in fp32 with the original in fp64, on inputs that provoke overflow and cancellation."""
-    for name, arrays in _stresses(inputs):
+    for name, arrays in stresses:
         narrow = {node: np.asarray(array, F32) for node, array in arrays.items()}
         exact = evaluate(old, {node: array.astype(F64) for node, array in narrow.items()})
         before, after = evaluate(old, narrow), evaluate(new, narrow)
