@@ -84,9 +84,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         cases = [run_case(model, mib, python, Path(folder)) for model in models for mib in arguments.vtcm_mib]
     if spilling := [case.ratio for case in cases if case.vendor_spills]:
-        print(
-            f"\n* The vendor spills. Traffic over those {len(spilling)}: {geometric_mean(spilling):.3f} of theirs."
-        )
+        print(f"\n* The vendor spills. Traffic over those {len(spilling)}: {geometric_mean(spilling):.3f} of theirs.")
     wall = geometric_mean(case.ours.wall_s / case.theirs.wall_s for case in cases)
     cpu = geometric_mean(case.ours.cpu_s / case.theirs.cpu_s for case in cases)
     print(f"Compile time over all {len(cases)}: {wall:.2f} of the vendor's by the clock, {cpu:.2f} in CPU seconds.")

@@ -14,7 +14,9 @@ _PLANNING = ("effort", "max_error", "max_recompute", "objective")
 _COUNT = "0*[1-9][0-9]{0,17}"
 
 
-def add_model_arguments(parser: argparse.ArgumentParser, kinds: str = "an .onnx or .mlir file, or FILE.py:FUNCTION") -> None:
+def add_model_arguments(
+    parser: argparse.ArgumentParser, kinds: str = "an .onnx or .mlir file, or FILE.py:FUNCTION"
+) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help=kinds)
     sizes = parser.add_argument_group("fixing symbolic sizes")
     sizes.add_argument("--shape", type=_shape, action=_Table, metavar="NAME=1x128", help="the shape of an input")

@@ -127,8 +127,10 @@ def test_a_compiled_model_placed_as_boxes():
     y = net.conv(net.op("Relu", net.conv(net.input("x", (1, 3, 24, 24)), 3, 40)), 40, 8)
     model = net.model(y)
     module = import_onnx(model)
-    *steps, _, _, lowering, verifier = HexagonPipeline().passes()
-    for step in (*steps, *parse_pipeline("milp-place{addresses=false},pack-vtcm{space=16,16,16}"), lowering, verifier):
+    steps = HexagonPipeline().passes()
+    at = [step.name for step in steps].index("milp-place")
+    steps[at : at + 2] = parse_pipeline("milp-place{addresses=false},pack-vtcm{space=16,16,16}")
+    for step in steps:
         step.apply(NpuContext(), module)
     assert any(len(alloc.runs()) > 1 for alloc in ops_of(module, vtcm.AllocOp))
     assert snr_db(run(module, net.sample).outputs[y], reference(model, net.sample)[y]) > 55
