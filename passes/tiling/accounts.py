@@ -1,7 +1,9 @@
 """The work and the bytes that a model needs, beside the work that its tiling repeats."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from math import prod
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from npu.passes.tiling.graph import Graph, Tensor
 from npu.passes.tiling.nodes import Node, Unit
 from npu.passes.tiling.regions import Boxes
 from npu.passes.tiling.sweep import Sweep
+
+Loaded: TypeAlias = Mapping[Tensor | nn.Constant, int]
 
 
 def _identities(graph: Graph) -> dict[Tensor, object]:
@@ -30,7 +34,7 @@ def _macs_done(node: Node, sweep: Sweep) -> float:
     return node.padded_macs * float((-(-extents // steps) * steps / whole).prod(1).sum())
 
 
-def _compulsory_bytes(graph: Graph, sweeps: list[Sweep], identity: dict[Tensor, object]) -> int:
+def _compulsory_bytes(graph: Graph, sweeps: list[Sweep], identity: dict[Tensor, object], loaded: Loaded) -> int:
     """Of each input and weight, the box that is read; of a table, the rows gathered."""
     spans: dict[Tensor | nn.Constant, tuple[Boxes, int]] = {}
     gathered: dict[Tensor | nn.Constant, dict[object, int]] = {}
@@ -44,13 +48,17 @@ def _compulsory_bytes(graph: Graph, sweeps: list[Sweep], identity: dict[Tensor, 
             if node.unit is Unit.GATHER:
                 table = node.output.operands[0]
                 gathered.setdefault(table.constant or table, {})[identity[node.output]] = node.output.spec.nbytes
-    read = {source: prod((span.hi - span.lo)[0].tolist()) * itemsize for source, (span, itemsize) in spans.items()}
+    # The box can have gaps, or parts that only fed tiles which nothing reads.
+    read = {
+        source: min(prod((span.hi - span.lo)[0].tolist()), loaded[source]) * itemsize
+        for source, (span, itemsize) in spans.items()
+    }
     for source, rows in gathered.items():
         read[source] = min(source.spec.nbytes, read.get(source, 0) + sum(rows.values()))
     return sum(read.values()) + sum(output.spec.nbytes for output in graph.outputs)
 
 
-def account(graph: Graph, sweeps: list[Sweep], caches: dict[int, int]) -> dict[str, int]:
+def account(graph: Graph, sweeps: list[Sweep], caches: dict[int, int], loaded: Loaded) -> dict[str, int]:
     unwritten = sum(graph.inputs[argument].spec.nbytes for argument in caches.values())
     identity = _identities(graph)
     useful: dict[object, Node] = {}
@@ -63,5 +71,5 @@ def account(graph: Graph, sweeps: list[Sweep], caches: dict[int, int]) -> dict[s
     return {
         "macs": sum(node.macs for node in useful.values()),
         "recomputed_macs": sum(max(0, round(done[key] - node.padded_macs)) for key, node in useful.items()),
-        "compulsory_bytes": _compulsory_bytes(graph, sweeps, identity) - unwritten,
+        "compulsory_bytes": _compulsory_bytes(graph, sweeps, identity, loaded) - unwritten,
     }

@@ -42,8 +42,9 @@ class TileGroups(ModulePass):
             _require_few_steps(groups)
             sweeps = [Sweep.of(*group) for group in groups]
             caches = graph.caches(caches_of(function))
-            Unroller(graph, clear_body(function), kernels, chip.capacity_bytes).run(groups, sweeps, caches)
-            for key, value in account(graph, sweeps, caches).items():
+            unroller = Unroller(graph, clear_body(function), kernels, chip.capacity_bytes)
+            unroller.run(groups, sweeps, caches)
+            for key, value in account(graph, sweeps, caches, unroller.loaded_elements()).items():
                 facts.record(op, key, value)
 
 

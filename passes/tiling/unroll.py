@@ -1,13 +1,14 @@
 """Writes planned groups out as `tile` ops, one tile after another."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
+from math import prod
 
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, SSAValue
 
 from npu.dialects import nn, tile
-from npu.dialects.tensors import Box, contains, relative, subtract, tensor_type, within
+from npu.dialects.tensors import Box, contains, extents, relative, subtract, tensor_type, within
 from npu.dialects.tile import FLAT, Tile, View, tile_of
 from npu.passes.tiling import pieces
 from npu.passes.tiling.graph import Graph, Sources, Tensor
@@ -51,6 +52,13 @@ class Unroller:
             _GroupUnroller(self, group.nodes, sweep).run()
         self.block.add_op(ReturnOp(*results))
         _drop_unread(self.block)
+
+    def loaded_elements(self) -> Counter[Tensor | nn.Constant]:
+        """Of each input and constant, how many elements the distinct tiles that are still read add up to."""
+        by_value: Counter[SSAValue] = Counter()
+        for (value, box, _), piece in self.loads.items():
+            by_value[value] += prod(extents(box)) * (piece.value.first_use is not None)
+        return Counter({source: by_value[value] for source, value in self.sources.known.items()})
 
     def add(self, op: tile.ViewOp) -> SSAValue:
         self.block.add_op(op)

@@ -215,3 +215,11 @@ def test_matrix_times_itself(precision):
     net = Net()
     h = net.op("Tanh", net.input("x", (256, 256)))
     checked(net.model(net.op("MatMul", h, h)), net.sample, vtcm="192KiB", precision=precision)
+
+
+def test_what_is_never_read_is_not_compulsory():
+    net = Net()
+    x = net.input("x", (4096, 64))
+    ends = [net.op("Softmax", net.op("Slice", x, [start], [start + 8], [0])) for start in (0, 4000)]
+    report = checked(net.model(*ends), net.sample, precision="keep").report
+    assert report["compulsory_bytes"] == traffic(report) == 4 * 8 * 64 * 4
