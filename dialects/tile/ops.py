@@ -1,8 +1,8 @@
 """The dataflow of tiles. A `tensor` is in DRAM and a `!tile.tile` is on the chip, not yet at any address."""
 
 from collections.abc import Mapping
-from itertools import combinations
 
+import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue, Use
 from xdsl.utils.exceptions import VerifyException
@@ -45,6 +45,17 @@ def verify_gather(axis: int | None, table: View, indices: View, target: Tile) ->
     verify_same(infer(gather, table.spec, indices.spec), target.spec)
     require(table.box[gather.axis] == View.of(table.value).box[gather.axis], "needs all of the gathered axis")
     require(target.layout == tile_of(indices.value).layout == FLAT, "takes flat indices and gives flat rows")
+
+
+def _verify_disjoint(boxes: tuple[Box, ...], rank: int) -> None:
+    """A join can have hundreds of parts, so each is held against all the later ones at once."""
+    corners = np.array(boxes, np.int64).reshape(len(boxes), rank, 2)
+    lo, hi = corners[..., 0], corners[..., 1]
+    for at, box in enumerate(boxes[:-1]):
+        meets = ((lo[at + 1 :] < hi[at]) & (hi[at + 1 :] > lo[at])).all(1)
+        if meets.any():
+            other = boxes[at + 1 + int(meets.argmax())]
+            raise VerifyException(f"parts overlap at {format_box(box)} and {format_box(other)}")
 
 
 class OutputOp(ViewOp):
@@ -178,9 +189,7 @@ class JoinOp(ViewOp):
         for part, place in zip(self.views, self.places, strict=True):
             verify_box(place, whole(result.shape))
             verify_same(part.spec, Spec(extents(place), result.dtype))
-        for a, b in combinations(self.places, 2):
-            if intersect(a, b) is not None:
-                raise VerifyException(f"parts overlap at {format_box(a)} and {format_box(b)}")
+        _verify_disjoint(self.places, result.rank)
         require(sum(part.spec.size for part in self.views) == result.size, "parts do not fill the result")
         for index in self.in_place or ():
             require(0 <= index < len(self.operands), f"has no part {index}")

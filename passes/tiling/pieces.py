@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise, product
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from npu.dialects.tile import FLAT, Layout, Tile, View
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.regions import Boxes, Flags
 
+_LEAST_CELL_BYTES = 256
+"""On average. Each cell takes a whole crouton and several steps, so crumbs cost more than they save."""
 _FEW_PARTS = 8
 """Up to this many, a plain loop finds overlaps faster than NumPy does."""
 
@@ -102,6 +105,9 @@ class Mosaic:
             near = _overlapping(reads, box)
             for axis, (lo, hi) in enumerate(box):
                 lines[axis].update(x for side in reads[:2] for x in side[near, axis].tolist() if lo < x < hi)
+        count = prod(len(axis_lines) - 1 for axis_lines in lines)
+        if prod(extents(box)) * self.tensor.spec.dtype.itemsize < count * _LEAST_CELL_BYTES:
+            return [box]
         return list(product(*(pairwise(sorted(axis_lines)) for axis_lines in lines)))
 
     def read(self, box: Box) -> Piece:
