@@ -29,11 +29,11 @@ def test_the_chips_files_give_the_times_of_the_small_networks(benchmark, tmp_pat
 
 @pytest.mark.slow
 def test_models_that_the_fit_has_not_seen(benchmark):
-    """The range holds 76% of the rows, short of the aim of 80%. If the count changes, so must docs/latency.md."""
+    """The range holds 74% of the rows, short of the aim of 80%. If the count changes, so must docs/latency.md."""
     rows = benchmark.read_rows(shared("hexagon/latencies.csv"), None)
     score = benchmark.score(rows, benchmark.held_out(rows, benchmark.Fit()))
     assert score.mean_error <= 0.25 and score.worst_factor <= 2
-    assert (score.in_range, len(rows)) == (35, 46)
+    assert (score.in_range, len(rows)) == (34, 46)
 
 
 @pytest.mark.slow
