@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from npu.compiler import advice
 from npu.compiler.arrays import Arrays
 from npu.compiler.backends import BACKENDS
 from npu.compiler.models import Imported, Model, import_model
-from npu.compiler.pipelines import PIPELINES, Objective, Precision
+from npu.compiler.pipelines import PIPELINES, Objective, Pipeline, Precision
 from npu.compiler.program import Program
 from npu.compiler.report import Report
 from npu.dialects.errors import NpuError
@@ -47,7 +47,7 @@ def compile(
     An option that is None has the default of the chip's pipeline.
 
     Args:
-        model: The path of an `.onnx` or `.mlir` file, or an `onnx.ModelProto`.
+        model: The path of an `.onnx` or `.mlir` file, a NumPy function as "file.py:FUNCTION", or a `ModelProto`.
         target: A chip's name, or the path of a TOML file that describes one.
         vtcm: The on-chip budget, in bytes or as in "2MiB". The default is all that the chip has.
         precision: "native" gives float work the chip's matrix type, "keep" changes no type, and "relaxed" lowers
@@ -84,9 +84,9 @@ def compile(
     return program
 
 
-def _fastest(read: Callable[[], Imported], options: Any, progress: Progress) -> Program:
+def _fastest(read: Callable[[], Imported], options: Pipeline, progress: Progress) -> Program:
     """The first rival wins a tie, and only its failure is the user's to hear of: the others have less memory."""
-    first, *others = options.rivals() if hasattr(options, "rivals") else [options]
+    first, *others = options.rivals()
     best = run_options(read, first, progress)
     for rival in others:
         with suppress(NpuError):
@@ -94,7 +94,7 @@ def _fastest(read: Callable[[], Imported], options: Any, progress: Progress) -> 
     return best
 
 
-def run_options(read: Callable[[], Imported], options: Any, progress: Progress) -> Program:
+def run_options(read: Callable[[], Imported], options: Pipeline, progress: Progress) -> Program:
     pipeline = f"builtin.module({options.name}{{{format_options(options)}}})"
     passes = parse_pipeline(pipeline, PIPELINES)
     stages = len(passes) + 1
@@ -107,7 +107,7 @@ def run_options(read: Callable[[], Imported], options: Any, progress: Progress) 
     return Program(imported.module, pipeline)
 
 
-def _options(chip: Target, given: Mapping[str, object]) -> Any:
+def _options(chip: Target, given: Mapping[str, object]) -> Pipeline:
     """The chip's pipeline, with the options that were given."""
     pipeline = PIPELINES[BACKENDS[chip.family].pipeline]
     known = [option.field for option in options_of(pipeline).values()]

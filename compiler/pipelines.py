@@ -1,5 +1,7 @@
 """Named pipelines. Each takes options as a pass does, and stands for a list of passes."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, TypeAlias
 
@@ -9,14 +11,40 @@ from npu.passes.registry import load_pass
 
 Precision: TypeAlias = Literal["native", "keep", "relaxed"]
 Objective: TypeAlias = Literal["bytes", "latency"]
+_GRAPH_PASSES = (
+    "canonicalize",
+    "raise-composites",
+    "cancel-transposes",
+    "canonicalize",
+    "fold-affine",
+    "cse-checksum",
+    "detect-patterns",
+    "canonicalize",
+)
+"""They know no chip. Trainium's pipeline searches for its rewrites instead."""
+
 _SHARES_TRIED = (1.0, 0.7, 0.5, 0.35)
 
 
 @dataclass(frozen=True)
-class HexagonPipeline:
+class Pipeline(ABC):
+    """The fields of a subclass are its options."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def passes(self) -> list[ModulePass]: ...
+
+    def rivals(self) -> Sequence["Pipeline"]:
+        """The pipelines that `compile` runs, of which it keeps the fastest program."""
+        return [self]
+
+
+@dataclass(frozen=True)
+class HexagonPipeline(Pipeline):
     """Compile `nn` ops to a verified Hexagon program."""
 
-    name: ClassVar[str] = "hexagon-pipeline"
+    name = "hexagon-pipeline"
 
     target: str = "sm8650"
     vtcm: int | str | None = None
@@ -27,8 +55,8 @@ class HexagonPipeline:
     objective: Objective = "bytes"
     share: float = 1.0
 
-    def rivals(self) -> list["HexagonPipeline"]:
-        """The pipelines to run, of which the fastest is kept. The planner sees neither overlap nor addresses."""
+    def rivals(self) -> Sequence[Pipeline]:
+        """Several, for the least time: the planner sees neither overlap nor addresses."""
         if self.objective != "latency":
             return [self]
         return [replace(self, objective="bytes"), *(replace(self, share=share) for share in _SHARES_TRIED)]
@@ -37,14 +65,7 @@ class HexagonPipeline:
         planning = {"max_recompute": self.max_recompute, "effort": self.effort}
         return [
             _step("set-target", name_=self.target, vtcm=self.vtcm),
-            _step("canonicalize"),
-            _step("raise-composites"),
-            _step("cancel-transposes"),
-            _step("canonicalize"),
-            _step("fold-affine"),
-            _step("cse-checksum"),
-            _step("detect-patterns"),
-            _step("canonicalize"),
+            *map(_step, _GRAPH_PASSES),
             *([] if self.precision == "keep" else [_step("calibrate")]),
             _step("relaxed-precision-cast", mode=self.precision, max_error=self.max_error, **planning),
             _step("min-cut-spill", objective=self.objective, share=self.share, **planning),
@@ -62,10 +83,10 @@ class HexagonPipeline:
 
 
 @dataclass(frozen=True)
-class AnePipeline:
+class AnePipeline(Pipeline):
     """Compile `nn` ops to task descriptors for the Apple Neural Engine."""
 
-    name: ClassVar[str] = "ane-pipeline"
+    name = "ane-pipeline"
 
     target: str = "m1"
     vtcm: int | str | None = None
@@ -79,14 +100,7 @@ class AnePipeline:
         return [
             _step("set-target", name_=self.target, vtcm=self.vtcm),
             _step("dequantize"),
-            _step("canonicalize"),
-            _step("raise-composites"),
-            _step("cancel-transposes"),
-            _step("canonicalize"),
-            _step("fold-affine"),
-            _step("cse-checksum"),
-            _step("detect-patterns"),
-            _step("canonicalize"),
+            *map(_step, _GRAPH_PASSES),
             _step("calibrate"),
             _step("rescale-sums"),
             *([_step("split-kernel-dma")] if self.split_kernels else []),
@@ -96,10 +110,10 @@ class AnePipeline:
 
 
 @dataclass(frozen=True)
-class NkiPipeline:
+class NkiPipeline(Pipeline):
     """Superoptimize `nn` ops into a verified NKI kernel for Trainium."""
 
-    name: ClassVar[str] = "nki-pipeline"
+    name = "nki-pipeline"
 
     target: str = "trn1"
     vtcm: int | str | None = None
@@ -129,8 +143,4 @@ def _step(name: str, /, **options: object) -> ModulePass:
     return load_pass(name)(**options)
 
 
-PIPELINES: dict[str, type] = {
-    HexagonPipeline.name: HexagonPipeline,
-    AnePipeline.name: AnePipeline,
-    NkiPipeline.name: NkiPipeline,
-}
+PIPELINES: dict[str, type[Pipeline]] = {cls.name: cls for cls in (HexagonPipeline, AnePipeline, NkiPipeline)}
