@@ -93,6 +93,7 @@ class AnePipeline(Pipeline):
     precision: Literal["native"] = "native"
     effort: int = 1
     split_kernels: bool = True
+    """If false, `split-kernel-dma` is left out, to show what it gains."""
     attested_only: bool = False
     payload_offset: int = 0x1000
 
@@ -120,7 +121,9 @@ class NkiPipeline(Pipeline):
     precision: Literal["keep", "native"] = "keep"
     effort: int = 1
     rewrite: bool = True
+    """If false, no operator or instruction is moved, and no reduction is streamed."""
     fuse: bool = True
+    """If false, every instruction stays apart and gets a loop nest of its own."""
     times: str = ""
 
     def passes(self) -> list[ModulePass]:

@@ -91,6 +91,8 @@ class VariantOp(PlainOp):
 
 
 class GraphOp(PlainOp):
+    """Equivalent variants of one computation, which share the ops that they have in common."""
+
     name = "nugraph.graph"
     traits = traits(IsolatedFromAbove(), NoTerminator())
 

@@ -103,6 +103,8 @@ class GatherOp(ViewOp):
 
 
 class StoreOp(ViewOp):
+    """Writes a view of a flat buffer into a `tile.output`."""
+
     name = "vtcm.store"
 
     def verify_views(self) -> None:
@@ -137,6 +139,8 @@ class KernelStep(ViewOp, SymbolUser):
 
 
 class ApplyOp(KernelStep):
+    """Runs a kernel on views of buffers. It writes the result, then any scratch."""
+
     name = "vtcm.apply"
 
 
@@ -148,7 +152,7 @@ def verify_image(op: ViewOp) -> None:
 
 
 class SpillOp(ViewOp):
-    """`%s = vtcm.spill %b : !vtcm.spilled<...>`"""
+    """`%s = vtcm.spill %b : ...` copies a whole buffer to a new slot in DRAM."""
 
     name = "vtcm.spill"
     result_class = SpilledType
@@ -159,7 +163,7 @@ class SpillOp(ViewOp):
 
 
 class FillOp(ViewOp):
-    """`vtcm.fill %s -> %b`"""
+    """`vtcm.fill %s -> %b` copies a spill slot back into a buffer."""
 
     name = "vtcm.fill"
 

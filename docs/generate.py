@@ -1,16 +1,19 @@
 """Writes the pages under docs/reference/ from the code: `uv run python docs/generate.py`. A test holds them current."""
 
+import ast
 import inspect
 from collections.abc import Iterator
 from dataclasses import MISSING, fields
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import npu.compiler.frontends.onnx.ops  # noqa: F401 (fills the table)
 from npu.compiler.frontends.onnx.table import CONVERTERS
 from npu.compiler.pipelines import PIPELINES
+from npu.dialects.ane.registers import BLOCKS, HEADER, Field
 from npu.dialects.context import DIALECTS, NpuContext
-from npu.passes.options import describe, format_value, options_of
+from npu.passes.options import Option, describe, format_value, options_of
 from npu.passes.registry import PASSES, load_pass
 from npu.passes.upstream.scalars import SCALAR_OPS
 from npu.passes.upstream.structured import STRUCTURED_OPS
@@ -36,22 +39,39 @@ def code(words: object) -> str:
     return ", ".join(f"`{word}`" for word in words)
 
 
-def passes() -> Iterator[str]:
-    def row(name: str, cls: type) -> tuple[str, ...]:
-        options = [
-            f"{key}=<{describe(option.kind)}>"
-            if option.default in (None, (), MISSING)
-            else f"{key}={format_value(option.default)}"
-            for key, option in options_of(cls).items()
-        ]
-        return f"`{name}`", summary(cls), code(options)
+def field_notes(cls: type) -> dict[str, str]:
+    """The string that follows each field in the source of a class or its bases. Python itself does not keep those."""
+    notes = {}
+    for base in reversed([base for base in cls.__mro__ if base.__module__.startswith("npu.")]):
+        for field, after in pairwise(ast.parse(inspect.getsource(base)).body[0].body):
+            if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+                notes[field.target.id] = " ".join(after.value.value.split())
+    return notes
 
+
+def passes() -> Iterator[str]:
+    def spelling(key: str, option: Option) -> str:
+        has_default = option.default not in (None, (), MISSING)
+        return f"{key}={format_value(option.default) if has_default else f'<{describe(option.kind)}>'}"
+
+    def row(name: str, cls: type) -> tuple[str, ...]:
+        return f"`{name}`", summary(cls), code(spelling(*entry) for entry in options_of(cls).items())
+
+    classes = {name: load_pass(name) for name in PASSES}
     yield f"# Passes\n\n{NOTICE} Options are shown with their defaults.\n"
-    yield from table("Pass | What it does | Options", [row(name, load_pass(name)) for name in PASSES])
-    yield "## Pipelines\n"
+    yield from table("Pass | What it does | Options", [row(*entry) for entry in classes.items()])
+    yield "## Pipelines\n\nA pipeline hands its options on to its passes.\n"
     yield from table("Pipeline | What it does | Options", [row(*entry) for entry in PIPELINES.items()])
     for name, cls in PIPELINES.items():
         yield f"`{name}` runs {code(step.name for step in cls().passes())}.\n"
+    options = [
+        (f"`{name}`", f"`{key}`", f"`{describe(option.kind)}`", field_notes(cls).get(option.field, ""))
+        for name, cls in (classes | PIPELINES).items()
+        for key, option in options_of(cls).items()
+        if name in classes or option.field in field_notes(cls)
+    ]
+    yield "## Options\n"
+    yield from table("Of | Option | Takes | Meaning", options)
 
 
 def ops() -> Iterator[str]:
@@ -86,11 +106,26 @@ def operators() -> Iterator[str]:
     yield code(sorted([*SCALAR_OPS, *STRUCTURED_OPS, *TENSOR_OPS])) + "\n"
 
 
+def registers() -> Iterator[str]:
+    def row(field: Field) -> tuple[str, ...]:
+        name = f"`{field.name}`" + (f"[{field.count}]" if field.count > 1 else "") + (" †" if field.ours else "")
+        bits = f"{field.low}" if field.low == field.high else f"{field.low}-{field.high}"
+        meaning = "; ".join(filter(None, [field.meaning, field.in_bytes and "in bytes"]))
+        return f"{field.address % HEADER:#04x}", bits, name, f"{field.usual:#x}", meaning
+
+    yield f"# The Neural Engine's registers\n\n{NOTICE} These are the fields of an [`ane.task`](../ane.md#the-dialect)."
+    yield "Bits without a name are called like `Reg0c800Bit11`. † marks a name that is ours.\n"
+    for block in BLOCKS:
+        yield f"## {block.title}\n"
+        place = "Offset" if block.address == HEADER else "Register"
+        yield from table(f"{place} | Bits | Field | Usual | Meaning", list(map(row, block.fields)))
+
+
 def pages() -> dict[Path, str]:
     folder = Path(__file__).with_name("reference")
-    return {folder / f"{page.__name__}.md": "\n".join(page()) for page in (passes, ops, operators)}
+    return {folder / f"{page.__name__}.md": "\n".join(page()) for page in (passes, ops, operators, registers)}
 
 
 if __name__ == "__main__":
     for path, text in pages().items():
-        path.write_text(text)
+        path.write_text(text, encoding="utf-8")

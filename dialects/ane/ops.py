@@ -135,6 +135,8 @@ def _parse_constants(parser: Parser, names: Sequence[str]) -> dict[str, Constant
 
 
 class TaskOp(_HoldsConstants):
+    """One task descriptor, as the fields that differ from their usual values."""
+
     name = "ane.task"
 
     @classmethod
@@ -168,7 +170,7 @@ class TaskOp(_HoldsConstants):
 
 
 class ProgramOp(_HoldsConstants):
-    """Each operand and result has as many elements as its surface, in the same order."""
+    """A chain of tasks. Each operand and result has as many elements as its surface, in the same order."""
 
     name = "ane.program"
     traits = traits(IsolatedFromAbove(), NoTerminator())

@@ -102,7 +102,7 @@ def _check(name: str, value: Value) -> None:
 def _nearest(name: str) -> str:
     spellings = {known.lower(): known for known in FIELDS}
     hint = suggest(name, spellings).removeprefix("did you mean '").removesuffix("'?")
-    return f"did you mean '{spellings[hint]}'?" if hint in spellings else "docs/ane.md lists the fields"
+    return f"did you mean '{spellings[hint]}'?" if hint in spellings else "docs/reference/registers.md lists the fields"
 
 
 def check_packets(packets: Packets) -> None:

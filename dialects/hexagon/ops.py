@@ -109,16 +109,22 @@ class HmxOp(_KernelOp):
 
 
 class HvxOp(_KernelOp):
+    """A vector kernel."""
+
     name = "hexagon.hvx"
     engine, runs = Engine.HVX, VECTOR
 
 
 class CopyOp(AsyncOp, vtcm.CopyOp):
+    """`vtcm.copy` on the vector unit."""
+
     name = "hexagon.copy"
     engine = Engine.HVX
 
 
 class MoveOp(AsyncOp, vtcm.MoveOp):
+    """`vtcm.move` on the vector unit."""
+
     name = "hexagon.move"
     engine = Engine.HVX
 
@@ -148,7 +154,7 @@ class DmaOp(AsyncOp):
 
 
 class LoadOp(DmaOp, vtcm.LoadOp):
-    """DMA cannot rearrange elements, so croutons come from a constant that already holds them, one to a row."""
+    """`vtcm.load` by DMA, which cannot rearrange elements: croutons come from a packed constant, one to a row."""
 
     name = "hexagon.load"
 
@@ -166,23 +172,31 @@ class LoadOp(DmaOp, vtcm.LoadOp):
 
 
 class GatherOp(DmaOp, vtcm.GatherOp):
+    """`vtcm.gather` by DMA, with a loop of `picks` over the indices."""
+
     name = "hexagon.gather"
 
 
 class StoreOp(DmaOp, vtcm.StoreOp):
+    """`vtcm.store` by DMA."""
+
     name = "hexagon.store"
 
 
 class SpillOp(DmaOp, vtcm.SpillOp):
-    """Its result is the spill slot, which also serves as its token."""
+    """`vtcm.spill` by DMA. Its result is the spill slot, which also serves as its token."""
 
     name = "hexagon.spill"
     result_class, implied_result = vtcm.SpilledType, None
 
 
 class FillOp(DmaOp, vtcm.FillOp):
+    """`vtcm.fill` by DMA."""
+
     name = "hexagon.fill"
 
 
 class SendOp(DmaOp, vtcm.SendOp):
+    """`vtcm.send` by the sender's DMA."""
+
     name = "hexagon.send"

@@ -91,6 +91,8 @@ def _one_input_cycles(chip: TrainiumChip, dst: Tile, data: Tile) -> float:
 @register
 @dataclass(frozen=True)
 class TensorCopy(Instruction, nn.Elementwise):
+    """A copy on the Vector engine, which may change the type or the memory."""
+
     name = "tensor_copy"
 
     def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
@@ -106,6 +108,8 @@ class TensorCopy(Instruction, nn.Elementwise):
 @register
 @dataclass(frozen=True)
 class Memset(Instruction, nn.Elementwise):
+    """Fills a tile with a number."""
+
     name = "memset"
 
     @classmethod
@@ -122,6 +126,8 @@ class Memset(Instruction, nn.Elementwise):
 @register
 @dataclass(frozen=True)
 class TensorTensor(Instruction, nn.Elementwise):
+    """`op(data1, data2)` on two full tiles."""
+
     name = "tensor_tensor"
     arity = (2,)
     op: str
@@ -220,6 +226,8 @@ class ScalarTensorTensor(Instruction, nn.Elementwise):
 @register
 @dataclass(frozen=True)
 class Reciprocal(Instruction, nn.Elementwise):
+    """`1 / x` on the Vector engine: slower than the activation, but with no limit on its domain."""
+
     name = "reciprocal"
 
     def body(self, x: Any) -> Any:
@@ -261,4 +269,6 @@ class Activating(Instruction):
 @register
 @dataclass(frozen=True)
 class Activation(Activating, nn.Elementwise):
+    """`op(data * scale + bias)` on the Scalar engine."""
+
     name = "activation"

@@ -57,6 +57,8 @@ class ActivationReduce(Activating, RowFold):
 @register
 @dataclass(frozen=True)
 class TensorReduce(RowFold):
+    """Folds the free axis with `op`, which leaves one column."""
+
     name = "tensor_reduce"
     fixed_arguments = "axis=(1,), keepdims=True"
     inputs = 1

@@ -114,6 +114,8 @@ class Transposing(Instruction):
 @register
 @dataclass(frozen=True)
 class NcTranspose(Transposing):
+    """A transpose on the Tensor engine, from SBUF into PSUM."""
+
     name = "nc_transpose"
     engine = TENSOR
     fixed_arguments = "engine=nisa.engine.tensor"
@@ -146,7 +148,7 @@ class Transfer(Instruction):
 @register
 @dataclass(frozen=True)
 class DmaCopy(Transfer, nn.Elementwise):
-    """On whole tensors, the load of an input."""
+    """A transfer to, from or within SBUF. On whole tensors, the load of an input."""
 
     name = "dma_copy"
 
@@ -162,6 +164,8 @@ class DmaCopy(Transfer, nn.Elementwise):
 @register
 @dataclass(frozen=True)
 class DmaTranspose(Transfer, Transposing):
+    """A transfer into SBUF that transposes on the way."""
+
     name = "dma_transpose"
 
     def nanoseconds(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:

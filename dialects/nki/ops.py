@@ -34,6 +34,8 @@ def _result_specs(kernel: Kernel) -> list[Spec]:
 
 
 class KernelOp(PlainOp):
+    """A whole program of loops and instructions on tiles, applied to tensors in HBM."""
+
     name = "nki.kernel"
 
     @classmethod

@@ -117,6 +117,8 @@ class Normalization(Composite):
 @register
 @dataclass(frozen=True)
 class Softmax(Normalization):
+    """`exp(x) / sum(exp(x))` over `axes`, with the maximum taken off first."""
+
     name = "softmax"
 
     def decompose(self, emit: Emitter[V], *operands: V) -> V:
@@ -144,6 +146,8 @@ class LayerNorm(Normalization):
 @register
 @dataclass(frozen=True)
 class RmsNorm(Normalization):
+    """`x / sqrt(mean(x * x) + epsilon)` over `axes`; any gain is a separate op."""
+
     name = "rms_norm"
     epsilon: float = 1e-5
 
@@ -156,6 +160,8 @@ class RmsNorm(Normalization):
 @register
 @dataclass(frozen=True)
 class Gelu(Composite):
+    """`x * (1 + erf(x / sqrt(2))) / 2`, or if `approximate` the usual form with tanh."""
+
     name = "gelu"
     kind = Kind.MAP
     approximate: bool = False

@@ -40,14 +40,15 @@ class Elementwise(Operator):
         return np.asarray(self.body(*map(widen, operands)))
 
 
-def _plain(name: str, body: Callable[..., Any], arity: int = 1, accepts: str = "numbers") -> type[Elementwise]:
+def _plain(
+    name: str, doc: str, body: Callable[..., Any], arity: int = 1, accepts: str = "numbers"
+) -> type[Elementwise]:
     """An operator without parameters."""
-    members = {"name": name, "body": staticmethod(body), "arity": (arity,), "accepts": accepts}
+    members = {"name": name, "__doc__": doc, "body": staticmethod(body), "arity": (arity,), "accepts": accepts}
     return register(type(name.title(), (Elementwise,), members))
 
 
 def _divide(a: Array, b: Array) -> Any:
-    """Integers round toward zero, as in C and ONNX."""
     return a / b if is_float(a.dtype) else (a - np.fmod(a, b)) // b
 
 
@@ -77,31 +78,31 @@ def _erf(x: Array) -> Any:
     return np.where(size < 0.4, x * _horner(_ERF_SERIES, square), np.copysign(tail, x))
 
 
-Add = _plain("add", np.add, 2)
-Sub = _plain("sub", np.subtract, 2)
-Mul = _plain("mul", np.multiply, 2)
-Div = _plain("div", _divide, 2)
-Pow = _plain("pow", _power, 2)
-Maximum = _plain("maximum", np.maximum, 2)
-Minimum = _plain("minimum", np.minimum, 2)
-Neg = _plain("neg", np.negative)
-Abs = _plain("abs", np.abs)
-Sign = _plain("sign", np.sign)
-Relu = _plain("relu", lambda x: np.maximum(x, 0))
-Exp = _plain("exp", np.exp, accepts="floats")
-Log = _plain("log", np.log, accepts="floats")
-Sqrt = _plain("sqrt", np.sqrt, accepts="floats")
-Sin = _plain("sin", np.sin, accepts="floats")
-Cos = _plain("cos", np.cos, accepts="floats")
-Tanh = _plain("tanh", np.tanh, accepts="floats")
-Erf = _plain("erf", _erf, accepts="floats")
-Sigmoid = _plain("sigmoid", lambda x: 1 / (1 + np.exp(-x)), accepts="floats")
-Floor = _plain("floor", np.floor, accepts="floats")
-Ceil = _plain("ceil", np.ceil, accepts="floats")
-Round = _plain("round", np.rint, accepts="floats")
-And = _plain("and", np.logical_and, 2, "booleans")
-Or = _plain("or", np.logical_or, 2, "booleans")
-Not = _plain("not", np.logical_not, accepts="booleans")
+Add = _plain("add", "`a + b`.", np.add, 2)
+Sub = _plain("sub", "`a - b`.", np.subtract, 2)
+Mul = _plain("mul", "`a * b`.", np.multiply, 2)
+Div = _plain("div", "`a / b`. Integers round toward zero, as in C and ONNX.", _divide, 2)
+Pow = _plain("pow", "`a ** b`.", _power, 2)
+Maximum = _plain("maximum", "The larger of two, or NaN if either is.", np.maximum, 2)
+Minimum = _plain("minimum", "The smaller of two, or NaN if either is.", np.minimum, 2)
+Neg = _plain("neg", "`-x`.", np.negative)
+Abs = _plain("abs", "The magnitude.", np.abs)
+Sign = _plain("sign", "-1, 0 or 1.", np.sign)
+Relu = _plain("relu", "`maximum(x, 0)`.", lambda x: np.maximum(x, 0))
+Exp = _plain("exp", "`e ** x`.", np.exp, accepts="floats")
+Log = _plain("log", "The natural logarithm.", np.log, accepts="floats")
+Sqrt = _plain("sqrt", "The square root.", np.sqrt, accepts="floats")
+Sin = _plain("sin", "The sine of radians.", np.sin, accepts="floats")
+Cos = _plain("cos", "The cosine of radians.", np.cos, accepts="floats")
+Tanh = _plain("tanh", "The hyperbolic tangent.", np.tanh, accepts="floats")
+Erf = _plain("erf", "The error function.", _erf, accepts="floats")
+Sigmoid = _plain("sigmoid", "`1 / (1 + exp(-x))`.", lambda x: 1 / (1 + np.exp(-x)), accepts="floats")
+Floor = _plain("floor", "Rounds down.", np.floor, accepts="floats")
+Ceil = _plain("ceil", "Rounds up.", np.ceil, accepts="floats")
+Round = _plain("round", "Rounds to the nearest integer, and a half to the even one.", np.rint, accepts="floats")
+And = _plain("and", "Whether both are true.", np.logical_and, 2, "booleans")
+Or = _plain("or", "Whether either is true.", np.logical_or, 2, "booleans")
+Not = _plain("not", "Whether it is false.", np.logical_not, accepts="booleans")
 
 _PREDICATES = {
     "eq": np.equal,
@@ -116,6 +117,8 @@ _PREDICATES = {
 @register
 @dataclass(frozen=True)
 class Compare(Elementwise):
+    """Booleans, by the `predicate` `eq`, `ne`, `lt`, `le`, `gt` or `ge`."""
+
     name = "compare"
     arity = (2,)
     accepts = "anything"

@@ -45,6 +45,8 @@ def reshape_groups(before: Shape, after: Shape) -> Iterator[tuple[list[int], lis
 @register
 @dataclass(frozen=True)
 class Reshape(View):
+    """The same elements in row-major order, in another shape."""
+
     name = "reshape"
     shape: Shape
 
@@ -136,6 +138,8 @@ class Slice(View):
 @register
 @dataclass(frozen=True)
 class Broadcast(View):
+    """Repeats the operand to fill `shape`, by NumPy's rules."""
+
     name = "broadcast"
     shape: Shape
 
@@ -215,6 +219,8 @@ class Repeat(View):
 @register
 @dataclass(frozen=True)
 class Concat(View):
+    """Joins the operands along `axis`."""
+
     name = "concat"
     arity = range(1, 1 << 16)
     axis: int

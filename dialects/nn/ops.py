@@ -65,6 +65,8 @@ class TensorOp(PlainOp):
 
 
 class ConstantOp(TensorOp):
+    """A tensor that is written out, named by its digest, or made by a recipe from other constants."""
+
     name = "nn.constant"
 
     @classmethod

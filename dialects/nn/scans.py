@@ -47,6 +47,8 @@ class Scan(Operator):
 @register
 @dataclass(frozen=True)
 class Cumsum(Scan):
+    """The running sum along `axis`, each element's own value included."""
+
     name = "cumsum"
 
     def step(self, state: Any, *elements: Any) -> Any:

@@ -30,6 +30,8 @@ MATRIX, VECTOR = "matrix", "vector"
 
 
 class YieldOp(ViewOp):
+    """Ends a kernel, and names its result."""
+
     name = "tile.yield"
     traits = traits(IsTerminator())
 
@@ -39,6 +41,8 @@ class YieldOp(ViewOp):
 
 
 class KernelOp(PlainOp):
+    """`nn` ops at tile shapes, which run as one step on the `matrix` or the `vector` unit."""
+
     name = "tile.kernel"
     traits = traits(IsolatedFromAbove())
     scratch = Clause(NumberAttr)

@@ -97,7 +97,7 @@ def is_given(view: View) -> bool:
 
 
 class LoadOp(ViewOp):
-    """`%t = tile.load %x[0:8, 0:64] : !tile.tile<8x64xf32>`"""
+    """`%t = tile.load %x[0:8, 0:64] : ...` brings a box of a tensor in DRAM onto the chip."""
 
     name = "tile.load"
     result_class = TileType
@@ -121,7 +121,7 @@ class GatherOp(ViewOp):
 
 
 class StoreOp(ViewOp):
-    """`tile.store %t -> %y[0:8, 0:64]`"""
+    """`tile.store %t -> %y[0:8, 0:64]` writes a flat tile into a `tile.output`."""
 
     name = "tile.store"
 
@@ -131,7 +131,7 @@ class StoreOp(ViewOp):
 
 
 class ApplyOp(ViewOp, SymbolUser):
-    """`%y = tile.apply @kernel %a[0:8, 0:32], %b : ...`
+    """`%y = tile.apply @kernel %a[0:8, 0:32], %b : ...` runs a kernel on views of tiles.
 
     With `overwrites N`, the result takes the memory of operand N, which nothing else may read.
     """

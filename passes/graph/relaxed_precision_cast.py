@@ -39,11 +39,13 @@ class RelaxedPrecisionCast(ModulePass):
 
     name = "relaxed-precision-cast"
     mode: Literal["native", "keep", "relaxed"] = "native"
+    """As `--precision` of `npu compile`."""
     max_error: float = 0.01
     """The error on the sample that `relaxed` stays within, and above which `native` warns."""
     max_recompute: float = 0.25
+    """As for `min-cut-spill`, whose plans `relaxed` compares."""
     effort: int = 1
-    """With `max_recompute`, the options of `min-cut-spill`, whose plans `relaxed` compares."""
+    """As for `min-cut-spill`, whose plans `relaxed` compares."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if not self.max_error >= 0:

@@ -36,6 +36,7 @@ class SelectVariant(ModulePass):
     name = "select-variant"
 
     effort: int = 1
+    """0, 1 and 2 search the schedules of 1, 2 and 8 variants of each graph in full."""
     rivals: int = 3
     """How many runners-up to keep."""
     times: str = ""

@@ -41,7 +41,9 @@ class MinCutSpill(ModulePass):
     max_recompute: float = 0.25
     """The most repeated work, as a fraction of the model's MACs."""
     effort: int = 1
+    """0 tiles each op alone, 1 tries groups of ops, and 2 longer groups and more sizes of tile."""
     objective: Literal["bytes", "latency"] = "bytes"
+    """What to minimise: DRAM traffic, or modelled time."""
     share: float = 1.0
     """The part of the budget that tiles are sized for. The rest is left for prefetching."""
 

@@ -30,7 +30,13 @@ def blocks(page, *languages):
 
 def test_references_are_current():
     for path, text in runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]().items():
-        assert path.read_text() == text, "run `uv run python docs/generate.py`"
+        assert path.read_text(encoding="utf-8") == text, "run `uv run python docs/generate.py`"
+
+
+def test_every_op_and_option_is_explained():
+    reference = ROOT / "docs" / "reference"
+    options = (reference / "passes.md").read_text().partition("## Options")[2]
+    assert re.findall(r"^.*\|  \|$", (reference / "ops.md").read_text() + options, re.MULTILINE) == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

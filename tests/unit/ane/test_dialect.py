@@ -7,11 +7,9 @@ import onnx
 import pytest
 
 from npu.compiler import load
-from npu.dialects.ane.manual import register_tables
 from npu.dialects.ane.registers import BLOCKS, FIELDS, HEADER
 from npu.dialects.ane.task import FULL, SHORT, Task, decode, encode
 from npu.tools import cli, opt
-from support.needs import ROOT
 from support.onnx_graphs import Net
 
 
@@ -28,10 +26,6 @@ def test_any_words_survive_decoding(packets):
     words[starts] = template[starts]
     words[(FIELDS["TDE"].address - HEADER) // 4] |= FIELDS["TDE"].mask
     assert encode(decode(words.tobytes())) == words.tobytes()
-
-
-def test_the_manual_has_the_current_registers():
-    assert (ROOT / "docs" / "ane.md").read_text(encoding="utf-8").endswith(register_tables())
 
 
 def test_the_reported_pipeline_reproduces_the_program(tmp_path):
