@@ -10,6 +10,10 @@ _UNITS = {"": 1, "k": KIB, "m": MIB, "g": GIB}
 _SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,20})?)\s*(?:([kmg])i?)?b?", re.IGNORECASE | re.ASCII)
 
 
+def round_up(number: int, unit: int) -> int:
+    return -(-number // unit) * unit
+
+
 def parse_size(text: str | int) -> int:
     """The bytes in `2MiB`, `2M`, `2 MB`, `512k`, `1.5MiB` or `2097152`. A fraction of a byte is dropped."""
     match = _SIZE.fullmatch(str(text).strip())

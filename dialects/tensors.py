@@ -116,6 +116,24 @@ def spec_of(tensor: Attribute) -> Spec:
     return spec
 
 
+def padded(shape: Shape, rank: int) -> Shape:
+    """A shape as broadcasting sees it at a higher rank."""
+    return (1,) * (rank - len(shape)) + shape
+
+
+def without_units(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size > 1)
+
+
+def with_entry(numbers: Shape, axis: int, number: int) -> Shape:
+    return (*numbers[:axis], number, *numbers[axis + 1 :])
+
+
+def strides_of(shape: Shape, itemsize: int = 1) -> Shape:
+    """Of a row-major array: in elements, or in bytes if `itemsize` is given."""
+    return tuple([itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape))])
+
+
 @lru_cache(maxsize=1 << 12)
 def whole(shape: Shape) -> Box:
     return tuple([(0, size) for size in shape])

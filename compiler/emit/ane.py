@@ -9,9 +9,10 @@ from xdsl.dialects.builtin import ModuleOp
 from npu.dialects import facts
 from npu.dialects.ane import ProgramOp
 from npu.dialects.ane.container import HEADER, KERNEL_ALIGNMENT, PAYLOAD_OFFSETS, SURFACE_WORDS
-from npu.dialects.ane.image import BARS, FIRST_SURFACE_BAR, PAGE_BYTES, SCRATCH_BAR, TASK_BAR, Image, assemble, round_up
+from npu.dialects.ane.image import BARS, FIRST_SURFACE_BAR, PAGE_BYTES, SCRATCH_BAR, TASK_BAR, Image, assemble
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
+from npu.dialects.sizes import round_up
 
 CONTAINER_FILE, TASKS_FILE, KERNELS_FILE = "model.ane", "tasks.tds", "kernels.bin"
 _BAR_FIELDS = ("RBase0", "RBase1", "WBase", "KBase0")

@@ -19,10 +19,6 @@ PAGE_BYTES = 0x4000
 TASK_ALIGNMENT = 0x100
 
 
-def round_up(number: int, unit: int) -> int:
-    return -(-number // unit) * unit
-
-
 class Surface(NamedTuple):
     """An fp16 input or output. Batch items follow each other without gaps, and strides are in bytes."""
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from npu.dialects.nki.instruction import Instruction
 from npu.dialects.nki.tiles import HBM, PSUM, SBUF, Tile, banks_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import DType, Shape
+from npu.dialects.tensors import DType, Shape, strides_of
 
 
 class Index(NamedTuple):
@@ -67,7 +67,7 @@ class Buffer(NamedTuple):
 
     @property
     def strides(self) -> Shape:
-        return tuple(prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+        return strides_of(self.shape)
 
 
 class View(NamedTuple):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from xdsl.parser import AttrParser
 
+from npu.dialects.sizes import round_up
 from npu.dialects.syntax import format_ints, parse_ints, require
 from npu.dialects.tensors import Box, Shape, Spec
 
@@ -90,7 +91,7 @@ class Tile(NamedTuple):
     @property
     def footprint(self) -> int:
         """The on-chip bytes that the tile takes."""
-        return -(-self.nbytes // CROUTON_BYTES) * CROUTON_BYTES
+        return round_up(self.nbytes, CROUTON_BYTES)
 
     def starts_crouton(self, box: Box) -> bool:
         """Whether `box` begins at the corner of a crouton, so that its own croutons are some of this tile's."""

@@ -5,8 +5,9 @@ The time is a roofline: the longer of the arithmetic and the DMA, where kernel D
 
 from typing import NamedTuple
 
-from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES, round_up
+from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES
 from npu.dialects.ane.task import Task
+from npu.dialects.sizes import round_up
 from npu.dialects.target import NeuralEngine
 
 _REDUCTION = 5

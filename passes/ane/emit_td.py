@@ -10,12 +10,13 @@ from xdsl.passes import ModulePass
 from npu.dialects import facts, nn
 from npu.dialects.ane import ProgramOp, TaskAttr, TaskOp
 from npu.dialects.ane.container import PAYLOAD_OFFSETS
-from npu.dialects.ane.image import DRAM_ALIGNMENT, PAGE_BYTES, TASK_ALIGNMENT, assemble, round_up
+from npu.dialects.ane.image import DRAM_ALIGNMENT, PAGE_BYTES, TASK_ALIGNMENT, assemble
 from npu.dialects.ane.ops import TASK_CONSTANTS
 from npu.dialects.ane.registers import CORES, FIELDS, WORD_BYTES
 from npu.dialects.ane.task import Task
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError, place_of
+from npu.dialects.sizes import round_up
 from npu.passes.ane import evidence
 from npu.passes.ane.cost import cost_of
 from npu.passes.ane.lowering.chain import MAX_TASKS

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from npu.dialects.ane.image import DRAM_ALIGNMENT, round_up
+from npu.dialects.ane.image import DRAM_ALIGNMENT
 from npu.dialects.ane.task import Task
+from npu.dialects.sizes import round_up
 from npu.dialects.tensors import Array
 
 _RUN = 8

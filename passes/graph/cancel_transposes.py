@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from npu.dialects import nn
 from npu.dialects.ir import functions
 from npu.dialects.nn.simplify.matching import producer, reshaped, shape_of
-from npu.dialects.tensors import Shape, spec_of
+from npu.dialects.tensors import Shape, padded, spec_of
 from npu.passes.graph.rewrite import remove_dead_ops
 
 _ANY_ORDER = (nn.Elementwise, nn.Gelu, nn.Pad, nn.Slice, nn.Concat, nn.Repeat, nn.Reduce, nn.Normalization)
@@ -86,8 +86,7 @@ def _put_channels_first(region: list[nn.ComputeOp]) -> None:
         shape = shape_of(value)
         if not shape:
             return value
-        padded = (1,) * (rank - len(shape)) + shape
-        return _untransposed(value, rank) or build(_to_first(rank), reshaped(build, value, padded))
+        return _untransposed(value, rank) or build(_to_first(rank), reshaped(build, value, padded(shape, rank)))
 
     for op in region:
         build = nn.Builder.before(op)

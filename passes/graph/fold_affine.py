@@ -14,8 +14,8 @@ from npu.dialects import nn
 from npu.dialects.ir import functions
 from npu.dialects.nn.movement import reshape_groups
 from npu.dialects.nn.operator import broadcast_shapes
-from npu.dialects.nn.simplify.matching import padded, producer, shape_of
-from npu.dialects.tensors import Shape
+from npu.dialects.nn.simplify.matching import producer, shape_of
+from npu.dialects.tensors import Shape, padded
 from npu.passes.graph.affine import Step, cast, combine, is_moderate, may_replace, reshape, scaling, shifting
 from npu.passes.graph.cse_checksum import merge_equal_ops
 from npu.passes.graph.rewrite import rewrite

@@ -16,8 +16,8 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import nn
 from npu.dialects.ir import functions
-from npu.dialects.nn.simplify.matching import float_format, match, padded, producer, scalar, shape_of
-from npu.dialects.tensors import Shape, is_float, spec_of, wide
+from npu.dialects.nn.simplify.matching import float_format, match, producer, scalar, shape_of
+from npu.dialects.tensors import Shape, is_float, padded, spec_of, wide
 from npu.passes.graph.algebra import Factor, polynomial_in, product_of, same
 from npu.passes.graph.rewrite import rewrite
 

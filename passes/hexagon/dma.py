@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from npu.dialects.hexagon import Descriptor, Loop
 from npu.dialects.target import Dma
-from npu.dialects.tensors import Box, Shape, Spec, extents
+from npu.dialects.tensors import Box, Shape, Spec, extents, strides_of
 
 End: TypeAlias = Literal["source", "target"]
 Runs: TypeAlias = Sequence[tuple[int, int]]
@@ -15,7 +15,7 @@ Runs: TypeAlias = Sequence[tuple[int, int]]
 
 def copy_of(source: Spec, source_box: Box, target: Spec, target_box: Box) -> Descriptor:
     """A copy between equal boxes of two row-major arrays, with no regard yet for any limit."""
-    reads, writes = _strides(source), _strides(target)
+    reads, writes = strides_of(source.shape, source.dtype.itemsize), strides_of(target.shape, target.dtype.itemsize)
     loops = map(Loop, extents(source_box), reads, writes)
     return _merged(_offset(source_box, reads), _offset(target_box, writes), source.dtype.itemsize, list(loops))
 
@@ -23,7 +23,7 @@ def copy_of(source: Spec, source_box: Box, target: Spec, target_box: Box) -> Des
 def gather_of(table: Spec, box: Box, axis: int, indices: int) -> Descriptor:
     """A copy of `indices` slices of a table along `axis` into a dense array."""
     shape = (*extents(box[:axis]), indices, *extents(box[axis + 1 :]))
-    reads, writes = _strides(table), _strides(Spec(shape, table.dtype))
+    reads, writes = strides_of(table.shape, table.dtype.itemsize), strides_of(shape, table.dtype.itemsize)
     loops = list(map(Loop, shape, reads, writes))
     loops[axis] = Loop(indices, 0, writes[axis], picks=True)
     return _merged(_offset(box, reads), 0, table.dtype.itemsize, loops)
@@ -40,14 +40,6 @@ def plan(copy: Descriptor, source: Runs, target: Runs, limits: Dma) -> tuple[Des
     if len(pieces) > 1:
         pieces = _rolled(_rolled(pieces))  # once for each of the two outer axes of a box of croutons
     return tuple([legal for piece in pieces for legal in _within(piece, limits)])
-
-
-def _strides(spec: Spec) -> Shape:
-    strides, stride = [], spec.dtype.itemsize
-    for size in reversed(spec.shape):
-        strides.append(stride)
-        stride *= size
-    return tuple(reversed(strides))
 
 
 def _offset(box: Box, strides: Shape) -> int:

@@ -13,7 +13,7 @@ from npu.dialects.ir import OpError, input_names, output_names
 from npu.dialects.nki.program import Buffer, Kernel, Stage
 from npu.dialects.nki.tiles import HBM
 from npu.dialects.nugraph import GraphOp
-from npu.dialects.tensors import F64, I32, Spec, is_integer, spec_of
+from npu.dialects.tensors import F64, I32, Spec, is_integer, spec_of, without_units
 from npu.passes.nki.windows import Window
 from npu.passes.superopt.storage import dense_base, is_addressing
 
@@ -64,7 +64,7 @@ class Memory:
 
     def _reshaped(self, window: Window, value: SSAValue) -> Window:
         shape = spec_of(value.type).shape
-        same = [walk.size for walk in window.walks] == [size for size in shape if size > 1]
+        same = tuple(walk.size for walk in window.walks) == without_units(shape)
         return window if same else Window.whole(window.name, shape, window.dtype)
 
     def window(self, value: SSAValue) -> Window:

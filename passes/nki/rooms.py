@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from npu.dialects import nki
 from npu.dialects.nki.program import View
 from npu.dialects.nki.tiles import SBUF
+from npu.dialects.sizes import round_up
 from npu.dialects.tensors import F32, DType
 from npu.passes.nki.nests import Axis, Value
 from npu.passes.nki.scopes import ZERO, Range, Scope, Slot
@@ -53,7 +54,7 @@ class Rooms(Transfers):
     def _shape(self, value: Value, rows: Range, columns: int) -> tuple[int, int]:
         """A transposed value is a row of squares."""
         if isinstance(value.operator, nki.NcTranspose):
-            return TILE, -(-columns // TILE) * TILE
+            return TILE, round_up(columns, TILE)
         return min(rows.most, TILE), columns
 
     def fresh(self, value: Value, scope: Scope, dtype: DType | None = None) -> View:

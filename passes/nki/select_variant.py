@@ -18,6 +18,7 @@ from npu.dialects.nki.instruction import QUEUES
 from npu.dialects.nki.program import Kernel
 from npu.dialects.nki.syntax import kernel_id
 from npu.dialects.nugraph import GraphOp
+from npu.dialects.sizes import round_up
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.nki.assembly import Memory
@@ -67,7 +68,7 @@ class SelectVariant(ModulePass):
 
     def _columns(self, chip: TrainiumChip) -> int | None:
         """Blocks start at whole tiles."""
-        return self.columns and -(-self.columns // chip.partitions) * chip.partitions
+        return self.columns and round_up(self.columns, chip.partitions)
 
     def _measured(self, function: FuncOp, known: Sequence[str]) -> dict[str, float]:
         try:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from npu.dialects.nki.program import Buffer, Index, Span, View, number
 from npu.dialects.nki.tiles import HBM
-from npu.dialects.tensors import DType, Shape
+from npu.dialects.tensors import DType, Shape, without_units
 from npu.passes.nki.nests import Axes, Axis
 
 
@@ -28,7 +28,7 @@ class Window(NamedTuple):
 
     @staticmethod
     def whole(name: str, shape: Shape, dtype: DType) -> "Window":
-        shape = tuple(size for size in shape if size > 1)
+        shape = without_units(shape)
         return Window(name, shape, dtype, (0,) * len(shape), tuple(Walk(*pair) for pair in enumerate(shape)))
 
     def _by_position(self, shape: Shape) -> dict[int, Walk]:

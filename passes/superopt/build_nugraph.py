@@ -13,9 +13,9 @@ from xdsl.utils.exceptions import VerifyException
 from npu.dialects import facts, nn
 from npu.dialects.ir import OpError, functions, node_name
 from npu.dialects.nugraph import GraphOp
-from npu.dialects.tensors import BF16, F16, F32, DType, Spec, spec_of, tensor_type
+from npu.dialects.tensors import BF16, F16, F32, DType, Spec, padded, spec_of, tensor_type
 from npu.passes.superopt.graph import Node, Variant, build_block, number, source, walk
-from npu.passes.superopt.primitives import Primitives, padded, rearranged
+from npu.passes.superopt.primitives import Primitives, rearranged
 from npu.passes.superopt.storage import is_addressing, is_relabelling, prepare
 
 _MOST_PRODUCTS = 3

@@ -14,14 +14,6 @@ _SMALLEST_ROOT = 2.0**-87
 _MOST_POWER = 8
 
 
-def padded(shape: Shape, rank: int) -> Shape:
-    return (1,) * (rank - len(shape)) + shape
-
-
-def without_units(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size > 1)
-
-
 def rearranged(x: Node, shape: Shape) -> Node:
     """A reshape that only moves axes of size 1, as the transpose that it is."""
     units, others = ([axis for axis, size in enumerate(x.shape) if (size == 1) == unit] for unit in (True, False))

@@ -5,8 +5,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from npu.dialects import nn
 from npu.dialects.ir import OpError
-from npu.dialects.tensors import F32, spec_of
-from npu.passes.superopt.primitives import without_units
+from npu.dialects.tensors import F32, padded, spec_of, without_units
 
 _EXACT_IN_F32 = 1 << 24
 
@@ -55,7 +54,7 @@ def prepare(block: Block) -> None:
 
 def _broadcast(op: nn.ComputeOp) -> SSAValue:
     build, (x,) = nn.Builder.before(op), op.operand_specs
-    kept = (1,) * (op.spec.rank - x.rank) + x.shape
+    kept = padded(x.shape, op.spec.rank)
     grown = [size if size != old else 1 for size, old in zip(op.spec.shape, kept, strict=True)]
     return build(nn.Mul(), op.operands[0], build.constant(np.ones(grown, x.dtype)))
 

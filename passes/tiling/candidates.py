@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from npu.dialects.sizes import round_up
 from npu.dialects.tensors import Shape
 from npu.dialects.tile import CROUTON_BYTES, Tile
 from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
@@ -65,17 +66,13 @@ class Figures(NamedTuple):
     """Whether the same tile serves throughout the innermost loop."""
 
 
-def _round_up(value: int, step: int) -> int:
-    return -(-value // step) * step
-
-
 def _tile_sizes(extent: int, unit: int, breadth: Breadth) -> Iterator[int]:
     count, previous = 2, extent
     while previous > unit and count <= breadth.tiles:
         size = -(-extent // count)
         # Where the result is flat, sizes still suit the croutons of whatever comes before it.
         likely = CROUTON_DEPTH if size > 2 * CROUTON_DEPTH else CROUTON_HEIGHT if size > CROUTON_HEIGHT else 1
-        size = _round_up(size, unit if unit >= CROUTON_HEIGHT else lcm(unit, likely))
+        size = round_up(size, unit if unit >= CROUTON_HEIGHT else lcm(unit, likely))
         if size < previous:
             yield (previous := size)
         count = max(count + 1, min(round(count * breadth.growth), breadth.tiles))

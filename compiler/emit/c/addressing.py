@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from npu.compiler.emit.c.indices import Index, strides_of
-from npu.dialects.tensors import Box, Shape, Spec, extents
+from npu.compiler.emit.c.indices import Index
+from npu.dialects.tensors import Box, Shape, Spec, extents, strides_of
 from npu.dialects.tile import CROUTON_BYTES, Tile
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from math import gcd, prod
 from typing import NamedTuple
 
-from npu.dialects.tensors import Shape
+from npu.dialects.tensors import strides_of
 
 
 class Variable(NamedTuple):
@@ -167,7 +167,3 @@ def unflatten(position: Index, shape: Sequence[int]) -> tuple[Index, ...]:
         Index() if size == 1 else _digit(position, stride, size if size * stride < prod(shape) else None)
         for size, stride in zip(shape, strides, strict=True)
     )
-
-
-def strides_of(shape: Shape) -> Shape:
-    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 from npu.dialects import hexagon, nn, tile, vtcm
 from npu.dialects.ir import OpError, input_names, output_names
 from npu.dialects.nn.data import raw_bytes
+from npu.dialects.sizes import round_up
 from npu.dialects.target import Chip
 from npu.dialects.tensors import Spec, spec_of
 from npu.passes.solvers.first_fit import best_first_fit
@@ -42,7 +43,7 @@ class Port(NamedTuple):
 
 
 def _padded(nbytes: int) -> int:
-    return -(-nbytes // VECTOR_BYTES) * VECTOR_BYTES
+    return round_up(nbytes, VECTOR_BYTES)
 
 
 def _ports(prefix: str, names: list[str], values: list[SSAValue]) -> list[Port]:
@@ -86,7 +87,7 @@ class Memory:
         runs = op.runs()
         if runs[-1][1] - runs[0][0] != sum(stop - start for start, stop in runs):
             raise OpError(op, "C needs each buffer in one piece, but this is a box of croutons; place it at an offset")
-        start = (op.core or 0) * -(-chip.capacity_bytes // tile.CROUTON_BYTES) * tile.CROUTON_BYTES + runs[0][0]
+        start = (op.core or 0) * round_up(chip.capacity_bytes, tile.CROUTON_BYTES) + runs[0][0]
         self.addresses[op.result] = Address("vtcm", start)
         self.vtcm_bytes = max(self.vtcm_bytes, start + op.tile.footprint)
 

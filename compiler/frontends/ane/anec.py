@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from npu.compiler.frontends.ane.binary import section, unpack
 from npu.dialects.ane.container import HEADER, KERNEL_ALIGNMENT, PAYLOAD_OFFSETS, SURFACE_WORDS
-from npu.dialects.ane.image import BARS, FIRST_SURFACE_BAR, PAGE_BYTES, SCRATCH_BAR, Image, Surface, round_up
+from npu.dialects.ane.image import BARS, FIRST_SURFACE_BAR, PAGE_BYTES, SCRATCH_BAR, Image, Surface
 from npu.dialects.ane.registers import WORD_BYTES
 from npu.dialects.ane.task import HEADER_WORDS, decode, first_task_bytes
 from npu.dialects.errors import NpuError
+from npu.dialects.sizes import round_up
 
 
 def read_anec(data: bytes) -> Image:

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator
 from math import prod
 
-from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT, round_up
+from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT
 from npu.dialects.ane.registers import FIELDS, NAMED
 from npu.dialects.ane.task import Task
+from npu.dialects.sizes import round_up
 
 CORES_TASK, ONE_SOURCE, TWO_SOURCES, REDUCTION = 0, 2, 3, 5
 BROADCAST_W, BROADCAST_H, BROADCAST_C = 0x10, 0x20, 0x80

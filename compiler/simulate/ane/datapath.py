@@ -9,9 +9,10 @@ from npu.compiler.simulate.ane import checks
 from npu.compiler.simulate.ane.engines import run_cores, run_planar
 from npu.compiler.simulate.ane.kernels import Kernel, read_kernel
 from npu.compiler.simulate.ane.memory import Dram, Memory
-from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES, L2_ALIGNMENT, L2_BYTES, SCRATCH_BAR, round_up
+from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES, L2_ALIGNMENT, L2_BYTES, SCRATCH_BAR
 from npu.dialects.ane.task import Task
 from npu.dialects.errors import NpuError
+from npu.dialects.sizes import round_up
 from npu.dialects.tensors import Array, Shape
 
 COUNTERS = ("ddr_read_bytes", "ddr_write_bytes", "spill_bytes", "fill_bytes")

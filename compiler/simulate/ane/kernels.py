@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from npu.compiler.simulate.ane.tables import TABLE_BYTES
-from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES, round_up
+from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES
 from npu.dialects.ane.task import Task
 from npu.dialects.errors import NpuError
+from npu.dialects.sizes import round_up
 from npu.dialects.tensors import F16, Array
 
 Fetch = Callable[[int, int], bytes]

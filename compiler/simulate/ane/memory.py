@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from npu.dialects.ane.image import ELEMENT_BYTES, PAGE_BYTES, round_up
+from npu.dialects.ane.image import ELEMENT_BYTES, PAGE_BYTES
 from npu.dialects.errors import NpuError
+from npu.dialects.sizes import round_up
 from npu.dialects.tensors import F16, Array, Shape
 
 _FIRST_ADDRESS = PAGE_BYTES

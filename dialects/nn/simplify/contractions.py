@@ -7,9 +7,9 @@ from xdsl.ir import SSAValue
 
 from npu.dialects import nn
 from npu.dialects.nn.operator import broadcast_shapes
-from npu.dialects.nn.simplify.matching import match, padded, producer, reshaped, shape_of, uniform
+from npu.dialects.nn.simplify.matching import match, producer, reshaped, shape_of, uniform
 from npu.dialects.nn.simplify.rules import simplifies
-from npu.dialects.tensors import Shape
+from npu.dialects.tensors import Shape, padded
 
 _MAX_FLATTENED_OPS = 8
 

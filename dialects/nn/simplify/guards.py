@@ -8,9 +8,9 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from npu.dialects import nn
-from npu.dialects.nn.simplify.matching import match, moderate_limit, padded, producer, read, scalar
+from npu.dialects.nn.simplify.matching import match, moderate_limit, producer, read, scalar
 from npu.dialects.nn.simplify.rules import simplifies
-from npu.dialects.tensors import F64, Array
+from npu.dialects.tensors import F64, Array, padded
 
 _MAX_DEPTH = 4
 

@@ -27,11 +27,6 @@ def shape_of(value: SSAValue) -> Shape:
     return spec_of(value.type).shape
 
 
-def padded(shape: Shape, rank: int) -> Shape:
-    """A shape as broadcasting sees it at a higher rank."""
-    return (1,) * (rank - len(shape)) + shape
-
-
 def producer(value: SSAValue, *classes: type) -> ComputeOp | None:
     """The op that defines a value, if its operator is of one of the classes."""
     op = value.owner

@@ -8,7 +8,7 @@ from npu.dialects import nn
 from npu.dialects.ane.image import ELEMENT_BYTES
 from npu.dialects.ane.registers import CORES
 from npu.dialects.nn.windows import Window
-from npu.dialects.tensors import Array, Shape
+from npu.dialects.tensors import Array, Shape, with_entry
 from npu.passes.ane.lowering import movement
 from npu.passes.ane.lowering.chain import Chain, to_f16
 from npu.passes.ane.lowering.frames import along, frame, looped, merged, run_of
@@ -16,7 +16,7 @@ from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.planar import combine
 from npu.passes.ane.lowering.steps import CHANNELS, MAX_CHANNELS, MAX_EXTENT, Engine, Filters, Frame, Step
 from npu.passes.ane.lowering.tiling import can_tile
-from npu.passes.ane.lowering.views import LINE, View, allocate, with_entry
+from npu.passes.ane.lowering.views import LINE, View, allocate
 
 MAX_KERNEL = (29, 13)
 _ATTESTED_KERNEL = 3

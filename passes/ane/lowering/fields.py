@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npu.dialects.ane.image import ELEMENT_BYTES, KERNEL_BAR, L2_ALIGNMENT, L2_BYTES, SCRATCH_BAR, round_up
+from npu.dialects.ane.image import ELEMENT_BYTES, KERNEL_BAR, L2_ALIGNMENT, L2_BYTES, SCRATCH_BAR
 from npu.dialects.ane.registers import CORES
 from npu.dialects.ane.task import FULL, SHORT, Task, Value
+from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering.memory import Placement, in_l2, root
 from npu.passes.ane.lowering.steps import BANK_ROUND_BYTES, Engine, Frame, Step
 from npu.passes.ane.lowering.tiling import GRANULE

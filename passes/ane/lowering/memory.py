@@ -7,8 +7,9 @@ then need windows in L2, which changes the problem; the planner is asked again u
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT, round_up
+from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT
 from npu.dialects.errors import NpuError
+from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering.steps import Frame, Step
 from npu.passes.ane.lowering.tiling import GRANULE, window_bytes
 from npu.passes.ane.lowering.views import Buffer, Role, pitch

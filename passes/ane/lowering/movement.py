@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from npu.dialects.nn.movement import reshape_groups
-from npu.dialects.tensors import Array, Shape
+from npu.dialects.tensors import Array, Shape, padded, with_entry
 from npu.passes.ane.lowering.chain import Chain
-from npu.passes.ane.lowering.views import LINE, View, allocate, widest, with_entry
+from npu.passes.ane.lowering.views import LINE, View, allocate, widest
 
 Operand = View | Array
 """A constant gets its layout from the op that uses it."""
@@ -96,12 +96,12 @@ def repeat_all(chain: Chain, x: View, factors: Sequence[int]) -> View:
 
 
 def with_rank(x: Operand, rank: int) -> Operand:
-    shape = (1,) * (rank - len(x.shape)) + x.shape
+    shape = padded(x.shape, rank)
     return with_axes(x, shape) if isinstance(x, View) else x.reshape(shape)
 
 
 def broadcast(chain: Chain, x: View, shape: Shape) -> View:
-    x = with_axes(x, (1,) * (len(shape) - len(x.shape)) + x.shape)
+    x = with_axes(x, padded(x.shape, len(shape)))
     return repeat_all(chain, x, [size // old for size, old in zip(shape, x.shape, strict=True)])
 
 

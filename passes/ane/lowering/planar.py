@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from npu.dialects.nn.windows import Window
+from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering import movement
 from npu.passes.ane.lowering.chain import Chain, to_f16
 from npu.passes.ane.lowering.frames import along, frame, looped, merged, run_of
@@ -99,7 +100,7 @@ def _fold_once(chain: Chain, how: Combiner, x: View, axes: Sequence[int], scale:
     if can_tile(steps[0], chain.chip.capacity_bytes) or x.shape[axis] <= LINE:
         chain.add(steps)
         return result
-    middle = -(-x.shape[axis] // (2 * LINE)) * LINE
+    middle = round_up(x.shape[axis], 2 * LINE) // 2
     first, second = (x.sliced(axis, half) for half in (range(middle), range(middle, x.shape[axis])))
     return combine(chain, how, fold(chain, how, first, axes, scale), fold(chain, how, second, axes, scale))
 

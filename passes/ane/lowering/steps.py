@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr
 
-from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT, round_up
+from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT
 from npu.dialects.nn import Constant
+from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering.views import Buffer
 
 MAX_EXTENT, MAX_CHANNELS = 16384, 65536

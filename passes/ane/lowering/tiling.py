@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from npu.dialects.ane.image import DRAM_ALIGNMENT, round_up
+from npu.dialects.ane.image import DRAM_ALIGNMENT
 from npu.dialects.errors import NpuError
+from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering.steps import CHANNELS, HEIGHT, MAX_CHANNELS, MAX_EXTENT, WIDTH, Engine, Step
 from npu.passes.ane.lowering.views import LINE
 

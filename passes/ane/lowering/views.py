@@ -11,9 +11,10 @@ from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
-from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES, round_up
+from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES
 from npu.dialects.nn.movement import reshape_groups
-from npu.dialects.tensors import Shape
+from npu.dialects.sizes import round_up
+from npu.dialects.tensors import Shape, with_entry
 
 LINE = DRAM_ALIGNMENT // ELEMENT_BYTES
 """A lane can be cut only at multiples of this many elements."""
@@ -93,10 +94,6 @@ class View(NamedTuple):
         if any(stride % DRAM_ALIGNMENT and stride != ELEMENT_BYTES for stride in strides):
             return None
         return self._replace(shape=shape, strides=tuple(strides))
-
-
-def with_entry(numbers: Shape, axis: int, number: int) -> Shape:
-    return (*numbers[:axis], number, *numbers[axis + 1 :])
 
 
 def allocate(

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from xdsl.ir import Block, SSAValue
 
 from npu.dialects import nn
-from npu.dialects.nn.simplify.matching import broadcast, padded, producer, reshaped, scalar, shape_of
-from npu.dialects.tensors import Shape
+from npu.dialects.nn.simplify.matching import broadcast, producer, reshaped, scalar, shape_of
+from npu.dialects.tensors import Shape, padded
 
 _MOST_STEPS = 8
 """Between a product and the softmax."""

@@ -12,8 +12,8 @@ import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from npu.dialects import nn
-from npu.dialects.nn.simplify.matching import padded, shape_of
-from npu.dialects.tensors import Array
+from npu.dialects.nn.simplify.matching import shape_of
+from npu.dialects.tensors import Array, padded
 from npu.passes.graph.patterns.picking import NotExpertsError, Picker
 from npu.passes.graph.patterns.routing import Choice, Gates, choice_behind, gates_in
 

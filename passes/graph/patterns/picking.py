@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from npu.dialects import nn
 from npu.dialects.nn.simplify.matching import reshaped, shape_of
 from npu.dialects.nn.space import Access
-from npu.dialects.tensors import Shape, spec_of
+from npu.dialects.tensors import Shape, spec_of, with_entry
 from npu.passes.graph.patterns.routing import Choice
 
 _DEEPEST_EXPERT = 64
@@ -109,7 +109,7 @@ class Picker:
         return self._built[value, axis]
 
     def _narrowed(self, shape: Shape, axis: int) -> Shape:
-        return (*shape[:axis], shape[axis] // self.experts * self.count, *shape[axis + 1 :])
+        return with_entry(shape, axis, shape[axis] // self.experts * self.count)
 
     def _gathered(self, value: SSAValue, axis: int) -> SSAValue:
         shape = shape_of(value)

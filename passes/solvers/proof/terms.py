@@ -88,7 +88,7 @@ def scan(index: str, step: Term) -> Term:
     return Term("scan", (step,), index, (index,))
 
 
-ZERO, ONE, MINUS_ONE = number(0), number(1), number(-1)
+ZERO, MINUS_ONE = number(0), number(-1)
 
 
 def _primitive(op: str) -> Callable[..., Term]:
