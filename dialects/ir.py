@@ -103,6 +103,12 @@ def functions(module: ModuleOp) -> list[FuncOp]:
     return found
 
 
+def terminator(block: Block) -> Operation:
+    """The last op of a block that has been verified."""
+    assert block.last_op is not None
+    return block.last_op
+
+
 def entry(module: ModuleOp) -> FuncOp:
     """The function that is the model: the only one, or else the one named `main`."""
     found = functions(module)
@@ -115,12 +121,11 @@ def entry(module: ModuleOp) -> FuncOp:
 
 def new_module(block: Block, inputs: Sequence[str], outputs: Sequence[str]) -> ModuleOp:
     """A module whose entry function is `block`, which ends in `func.return`."""
-    assert block.last_op is not None
 
     def ports(names: Sequence[str]) -> ArrayAttr[DictionaryAttr] | None:
         return ArrayAttr(DictionaryAttr({PORT_NAME: StringAttr(name)}) for name in names) if names else None
 
-    signature = block.arg_types, block.last_op.operand_types
+    signature = block.arg_types, terminator(block).operand_types
     return ModuleOp([FuncOp("main", signature, Region(block), arg_attrs=ports(inputs), res_attrs=ports(outputs))])
 
 

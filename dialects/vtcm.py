@@ -18,6 +18,7 @@ from npu.dialects.syntax import require
 from npu.dialects.tile import CROUTON_BYTES, Clause, NumberAttr, NumbersAttr, Tile, TiledType, ViewOp, tile_of
 from npu.dialects.tile.kernel import KernelOp, verify_call
 from npu.dialects.tile.ops import verify_gather, verify_load, verify_same, verify_store
+from npu.dialects.tile.views import View
 from npu.dialects.verify import SymbolUser
 
 
@@ -62,6 +63,10 @@ class AllocOp(ViewOp):
         (c0, c1, c2), (e0, e1, e2), (_, d1, d2) = self.corner, self.extent, self.space
         starts = [(i * d1 + j) * d2 + c2 for i in range(c0, c0 + e0) for j in range(c1, c1 + e1)]
         return [(start * CROUTON_BYTES, (start + e2) * CROUTON_BYTES) for start in starts]
+
+    def crouton_runs(self) -> list[tuple[int, int]]:
+        """The same ranges as numbers of croutons, with any that is only partly covered."""
+        return [(lo // CROUTON_BYTES, -(-hi // CROUTON_BYTES)) for lo, hi in self.runs()]
 
     def verify_views(self) -> None:
         self.expect([])
@@ -190,6 +195,12 @@ class SendOp(ViewOp):
     def verify_views(self) -> None:
         self.expect([BufferType], [BufferType])
         verify_image(self)
+
+
+def ends_of(op: ViewOp) -> tuple[View, View]:
+    """What a transfer moves, and where to."""
+    views = op.views
+    return views[0], View.of(op.result) if isinstance(op, SpillOp) else views[-1]
 
 
 def dialect() -> Dialect:

@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation
 
 from npu.compiler.simulate.dma import run_descriptor, run_gather
 from npu.compiler.simulate.dram import blaming
-from npu.compiler.simulate.machine import Machine, ends_of
+from npu.compiler.simulate.machine import Machine
 from npu.dialects import hexagon, vtcm
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import place_of
@@ -72,7 +72,7 @@ class HexagonMachine(Machine):
     def transfer(self, op: ViewOp) -> int:
         if not isinstance(op, hexagon.DmaOp):
             return super().transfer(op)
-        source, target = (self.regions[view.value] for view in ends_of(op))
+        source, target = (self.regions[view.value] for view in vtcm.ends_of(op))
         if not isinstance(op, hexagon.GatherOp):
             return sum(run_descriptor(descriptor, source, target) for descriptor in op.descriptors)
         table, axis = source.tile.spec, op.axis or 0
@@ -82,7 +82,7 @@ class HexagonMachine(Machine):
 
     def _touches(self, op: hexagon.AsyncOp) -> list[_Touch]:
         views = op.views + ([View.of(op.result)] if isinstance(op, hexagon.SpillOp) else [])
-        first_target, touches = len(op.operands) - (op.writes or 0), []
+        first_target, touches = op.first_target, []
         for index, view in enumerate(views):
             owner, writes = view.value.owner, index >= first_target
             if not isinstance(owner, vtcm.AllocOp):

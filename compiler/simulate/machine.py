@@ -86,7 +86,7 @@ class Machine:
 
     def transfer(self, op: ViewOp) -> int:
         """Carry out a step that is no kernel, and say how many bytes it moved."""
-        source, target = ends_of(op)
+        source, target = vtcm.ends_of(op)
         if isinstance(op, vtcm.SpillOp | vtcm.FillOp | vtcm.MoveOp | vtcm.SendOp):
             self.regions[target.value].copy_from(self.regions[source.value])
             return self.regions[target.value].tile.nbytes
@@ -129,9 +129,3 @@ class Machine:
             return
         if not self._fills_left[slot]:
             self._slot_bytes -= tile.tile_of(slot).nbytes
-
-
-def ends_of(op: ViewOp) -> tuple[View, View]:
-    """What a transfer moves, and where to."""
-    views = op.views
-    return views[0], View.of(op.result) if isinstance(op, vtcm.SpillOp) else views[-1]

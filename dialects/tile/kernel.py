@@ -19,7 +19,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from npu.dialects.ir import PlainOp, traits
+from npu.dialects.ir import PlainOp, terminator, traits
 from npu.dialects.nn.ops import ComputeOp, TensorOp
 from npu.dialects.syntax import parse_int, require
 from npu.dialects.tensors import Spec, spec_of
@@ -75,8 +75,7 @@ class KernelOp(PlainOp):
 
     @property
     def result_spec(self) -> Spec:
-        assert self.body.last_op is not None
-        return spec_of(self.body.last_op.operands[0].type)
+        return spec_of(terminator(self.body).operands[0].type)
 
     def verify_(self) -> None:
         self.verify_shape(operands=(0,), results=0, properties=("sym_name", "engine", "scratch"), regions=1)

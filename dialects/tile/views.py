@@ -103,12 +103,17 @@ class ViewOp(PlainOp):
         return list(map(View, operands, self.required("boxes", BoxesAttr).data)) if operands else []
 
     @property
+    def first_target(self) -> int:
+        """The position of the first operand that is written."""
+        return len(self.operands) - (self.writes or 0)
+
+    @property
     def sources(self) -> list[View]:
-        return self.views[: len(self.operands) - (self.writes or 0)]
+        return self.views[: self.first_target]
 
     @property
     def targets(self) -> list[View]:
-        return self.views[len(self.operands) - (self.writes or 0) :]
+        return self.views[self.first_target :]
 
     @property
     def result(self) -> OpResult:
@@ -168,7 +173,7 @@ class ViewOp(PlainOp):
 
     def print(self, printer: Printer) -> None:
         text = f" @{self.kernel} " if self.names_kernel else " " if self.operands else ""
-        first_target = len(self.operands) - (self.writes or 0)
+        first_target = self.first_target
         for index, view in enumerate(self.views):
             printer.print_string(text + (" -> " if index == first_target else ", " if index else ""))
             printer.print_ssa_value(view.value)

@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from npu.dialects import facts, nn
 from npu.dialects.ane import ProgramOp
 from npu.dialects.ane.image import ELEMENT_BYTES, KERNEL_BAR
-from npu.dialects.ir import input_names, output_names
+from npu.dialects.ir import input_names, output_names, terminator
 from npu.dialects.tensors import DTYPE_NAMES, F16, is_float, spec_of
 from npu.passes.ane.cost import cost_of
 from npu.passes.ane.lowering.host import Division
@@ -78,7 +78,6 @@ def _host_steps(
     for name, argument in zip(input_names(function), function.args, strict=True):
         if argument in inputs:
             yield name, "input conversion"
-    assert function.body.block.last_op is not None
-    for name, value in zip(output_names(function), function.body.block.last_op.operands, strict=True):
+    for name, value in zip(output_names(function), terminator(function.body.block).operands, strict=True):
         if value in outputs or value.owner in division.after:
             yield name, "output conversion"

@@ -15,7 +15,7 @@ from npu.dialects import facts, nn
 from npu.dialects.ane import ProgramOp, TaskOp
 from npu.dialects.ane.image import BARS, FIRST_SURFACE_BAR, KERNEL_BAR, Surface
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, functions
+from npu.dialects.ir import OpError, functions, terminator
 from npu.dialects.nn.data import raw_bytes
 from npu.dialects.nn.sample import drop_sample
 from npu.dialects.target import NeuralEngine, target_of
@@ -74,8 +74,7 @@ class ConvertNnToAne(ModulePass):
         encoder = Encoder(placement, addresses, chip.kernel_memory_bytes)
         tasks = [TaskOp.of(encoder.task(i, x), _constants(x), x.location) for i, x in enumerate(chain.steps)]
         record_accounts(module, function, division, [*inputs], [*outputs], placement)
-        anchor = division.after[0] if division.after else function.body.block.last_op
-        assert anchor is not None
+        anchor = division.after[0] if division.after else terminator(function.body.block)
         _gather_at_end(function, division)
         program = ProgramOp.of(
             [
@@ -105,8 +104,7 @@ def _decomposed(op: nn.ComputeOp, builder: nn.Builder) -> SSAValue | None:
 
 def _results(function: FuncOp, division: Division) -> list[SSAValue]:
     """What the engine gives back. If it has nothing to compute, it at least copies the float outputs."""
-    last, engine = function.body.block.last_op, set(division.engine)
-    assert last is not None
+    last, engine = terminator(function.body.block), set(division.engine)
     results = [x for op in (last, *division.after) for x in op.operands if x.owner in engine]
     results = results or [x for x in last.operands if is_float(spec_of(x.type).dtype) and not is_constant(x)]
     if not results:
@@ -151,9 +149,8 @@ def _constants(step: Step) -> dict[str, nn.Constant]:
 
 def _gather_at_end(function: FuncOp, division: Division) -> None:
     block = function.body.block
-    assert block.last_op is not None
     for op in division.after:
-        block.insert_op_before(block.detach_op(op), block.last_op)
+        block.insert_op_before(block.detach_op(op), terminator(block))
 
 
 def _converted(builder: nn.Builder, value: SSAValue, dtype: np.dtype) -> SSAValue:

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import hexagon, nn, vtcm
 from npu.dialects.hexagon import Descriptor, DescriptorsAttr, Queue
-from npu.dialects.ir import OpError, functions
+from npu.dialects.ir import OpError, functions, terminator
 from npu.dialects.target import Chip, Dma, chip_of
 from npu.dialects.tensors import Box, Spec, extents, whole
 from npu.dialects.tile import CROUTON_BYTES, MATRIX, BoxesAttr, KernelOp, OutputOp, View, ViewOp, kernels, tile_of
@@ -72,8 +72,8 @@ class _Lowering:
         weights = dict.fromkeys(load.operands[0].owner for load in packed)
         for step in steps:
             self._replace(step, packed.get(step) if isinstance(step, vtcm.LoadOp) else None)
-        assert self.block.last_op is not None
-        self.block.insert_ops_before(list(map(hexagon.WaitOp.on, self.scoreboard.outstanding())), self.block.last_op)
+        last_waits = list(map(hexagon.WaitOp.on, self.scoreboard.outstanding()))
+        self.block.insert_ops_before(last_waits, terminator(self.block))
         for weight in weights:
             if isinstance(weight, nn.ConstantOp) and weight.result.first_use is None:
                 self.block.erase_op(weight)
@@ -90,8 +90,8 @@ class _Lowering:
                 f"of {chip.capacity_bytes} bytes; place it again for this target",
             )
         croutons = 0
-        for lo, hi in runs:
-            croutons |= (1 << -(-hi // CROUTON_BYTES)) - (1 << lo // CROUTON_BYTES)
+        for lo, hi in alloc.crouton_runs():
+            croutons |= (1 << hi) - (1 << lo)
         return _Place(core, runs, croutons << core * chip.capacity_bytes // CROUTON_BYTES)
 
     def _replace(self, step: ViewOp, packed: View | None) -> None:
@@ -116,7 +116,7 @@ class _Lowering:
         self.block.erase_op(step)
 
     def _access(self, op: hexagon.AsyncOp, places: list[_Place | None]) -> Access:
-        first_target = len(places) - (op.writes or 0)
+        first_target = op.first_target
         reads = writes = 0
         for index, place in enumerate(places):
             if place and index < first_target:
@@ -129,12 +129,11 @@ class _Lowering:
         return Access(op.result, reads, writes, _changing(op.sources), _changing(op.targets) + slot)
 
     def _descriptors(self, op: hexagon.DmaOp, places: list[_Place | None]) -> DescriptorsAttr:
-        views = op.views
-        source, target = views[0], View.of(op.result) if isinstance(op, hexagon.SpillOp) else views[-1]
+        source, target = vtcm.ends_of(op)
         ends = places[0], None if isinstance(op, hexagon.SpillOp) else places[-1]
         source_runs, target_runs = (tuple(end.runs) if end and len(end.runs) > 1 else () for end in ends)
         if isinstance(op, hexagon.GatherOp):
-            copy = dma.gather_of(contents(source.value.type), source.box, op.axis or 0, views[1].spec.size)
+            copy = dma.gather_of(contents(source.value.type), source.box, op.axis or 0, op.views[1].spec.size)
         elif isinstance(op, hexagon.LoadOp):
             copy = _load(contents(source.value.type), source.box)
         elif isinstance(op, hexagon.StoreOp):

@@ -64,7 +64,7 @@ class BufferProgram:
     def accesses(self, op: ViewOp) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The buffers that a step reads, and those that it writes."""
         operands, index = tuple(op.operands), self.index
-        first_target = len(operands) - (op.writes or 0)
+        first_target = op.first_target
         reads = [index[value] for value in operands[:first_target] if value in index]
         return tuple(reads), tuple([index[value] for value in operands[first_target:] if value in index])
 

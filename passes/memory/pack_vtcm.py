@@ -9,7 +9,6 @@ from typing import NamedTuple
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from npu.dialects import vtcm
@@ -19,6 +18,7 @@ from npu.dialects.target import chip_of
 from npu.dialects.tile import CROUTON_BYTES, Tile, ViewOp
 from npu.passes.memory.buffer_program import allocs_of, steps_of
 from npu.passes.solvers.box_packing import Cuboid, Triple, pack_boxes
+from npu.passes.solvers.lifetimes import lifetimes
 from npu.passes.solvers.packing import Block, Outcome
 from npu.passes.solvers.pinned_packing import pack_around
 
@@ -29,10 +29,6 @@ class _Life(NamedTuple):
     alloc: vtcm.AllocOp
     lower: int
     upper: int
-
-    def placed_runs(self) -> list[tuple[int, int]]:
-        """The ranges of croutons that the buffer has been given already."""
-        return [(start // CROUTON_BYTES, -(-end // CROUTON_BYTES)) for start, end in self.alloc.runs()]
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ class PackVtcm(ModulePass):
         blocks = [Block(lower, upper, alloc.tile.footprint // CROUTON_BYTES) for alloc, lower, upper in free]
         pinned = {}
         for life in lives:
-            for start, end in life.placed_runs():
+            for start, end in life.alloc.crouton_runs():
                 if end > room:
                     raise OpError(life.alloc, f"the buffer ends at byte {end * CROUTON_BYTES}, beyond {capacity}")
                 pinned[len(blocks)] = start
@@ -86,7 +82,7 @@ class PackVtcm(ModulePass):
     def _give_boxes(self, lives: list[_Life]) -> Outcome:
         """Buffers that are placed already keep the planes up to the highest they touch; the others go above."""
         planes, rows, columns = self.space
-        top = max((end for life in lives for _, end in life.placed_runs()), default=0)
+        top = max((end for life in lives for _, end in life.alloc.crouton_runs()), default=0)
         reserved = -(-top // (rows * columns))
         if reserved >= planes:
             return Outcome.NOT_FOUND
@@ -110,21 +106,16 @@ class PackVtcm(ModulePass):
 
 
 def _lives_by_core(function: FuncOp, steps: list[ViewOp]) -> dict[int, list[_Life]]:
-    lower: dict[SSAValue, int] = {}
-    upper: dict[SSAValue, int] = {}
+    spans = lifetimes(step.operands for step in steps)
     for time, step in enumerate(steps):
-        for value in step.operands:
-            lower.setdefault(value, time)
-            upper[value] = time + 1
         # The source of a move may lie under its target.
-        if isinstance(step, vtcm.MoveOp) and lower[step.operands[0]] < time:
-            upper[step.operands[0]] = time
+        if isinstance(step, vtcm.MoveOp):
+            lower, upper = spans[source := step.operands[0]]
+            if lower < time == upper - 1:
+                spans[source] = lower, time
     lives = defaultdict(list)
-    for position, alloc in enumerate(allocs_of(function)):
-        unused = len(steps) + position  # a moment of its own
-        lives[alloc.core or 0].append(
-            _Life(alloc, lower.get(alloc.result, unused), upper.get(alloc.result, unused + 1))
-        )
+    for unused, alloc in enumerate(allocs_of(function), len(steps)):  # A buffer that no step names lives apart.
+        lives[alloc.core or 0].append(_Life(alloc, *spans.get(alloc.result, (unused, unused + 1))))
     return lives
 
 

@@ -16,6 +16,7 @@ from npu.dialects.target import chip_of
 from npu.dialects.tile import CROUTON_BYTES, ViewOp
 from npu.passes.memory.buffer_program import allocs_of, steps_of
 from npu.passes.solvers.hoisting import Tenancy, Transfer, hoist
+from npu.passes.solvers.lifetimes import lifetimes
 
 _WRITES_OVERTAKEN = 1
 """Stores and spills share the queue and hold memory until they are done, so few may be made to wait."""
@@ -88,24 +89,17 @@ def _amid_move(moments: list[ViewOp], moment: int) -> bool:
 
 
 def _homes(function: FuncOp, moments: list[ViewOp]) -> dict[vtcm.AllocOp, list[Tenancy]]:
-    lower: dict[SSAValue, int] = {}
-    upper: dict[SSAValue, int] = {}
-    for moment, op in enumerate(moments):
-        values = list(op.operands)
-        if type(op) is vtcm.MoveOp:
-            values = [values[_amid_move(moments, moment)]]
-        for value in values:
-            lower.setdefault(value, moment)
-            upper[value] = moment + 1
+    spans = lifetimes(
+        [op.operands[_amid_move(moments, moment)]] if type(op) is vtcm.MoveOp else op.operands
+        for moment, op in enumerate(moments)
+    )
     homes = {}
     for alloc in allocs_of(function):
-        if (buffer := alloc.result) in lower:
-            if not (runs := alloc.runs()):
-                raise OpError(
-                    alloc, "the buffer has no address, so no hole is known; run milp-place or pack-vtcm first"
-                )
-            spans = [(lo // CROUTON_BYTES, -(-hi // CROUTON_BYTES)) for lo, hi in runs]
-            homes[alloc] = [Tenancy(lower[buffer], upper[buffer], lo, hi - lo) for lo, hi in spans]
+        if alloc.result not in spans:
+            continue
+        if not (runs := alloc.crouton_runs()):
+            raise OpError(alloc, "the buffer has no address, so no hole is known; run milp-place or pack-vtcm first")
+        homes[alloc] = [Tenancy(*spans[alloc.result], lo, hi - lo) for lo, hi in runs]
     return homes
 
 

@@ -8,7 +8,7 @@ from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
 from npu.dialects import facts, tile
-from npu.dialects.ir import functions
+from npu.dialects.ir import functions, terminator
 from npu.dialects.target import chip_of
 from npu.passes.analysis.aliases import homes, housed
 from npu.passes.solvers.orders import priority_bfs
@@ -70,10 +70,8 @@ class _Schedule:
         # The tiler chose its order for traffic, which a lower peak does not always mean less of.
         if found_peak >= given_peak or (found_peak > self.capacity and _moves_more(found, given)):
             return given_peak
-        terminator = self.block.last_op
-        assert terminator is not None
         for at in order:
-            self.block.insert_op_before(self.block.detach_op(self.ops[at]), terminator)
+            self.block.insert_op_before(self.block.detach_op(self.ops[at]), terminator(self.block))
         return found_peak
 
 

@@ -9,7 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from npu.dialects import nn
-from npu.dialects.ir import OpError, input_names, output_names
+from npu.dialects.ir import OpError, input_names, output_names, terminator
 from npu.dialects.nki.program import Buffer, Kernel, Stage
 from npu.dialects.nki.tiles import HBM
 from npu.dialects.nugraph import GraphOp
@@ -26,8 +26,7 @@ class Memory:
 
     def __init__(self, function: FuncOp) -> None:
         block = function.body.block
-        assert block.last_op is not None
-        self.function, self.returned = function, list(block.last_op.operands)
+        self.function, self.returned = function, list(terminator(block).operands)
         self.buffers: dict[str, Buffer] = {}
         self.operands: dict[str, SSAValue] = {}
         self._windows: dict[SSAValue, Window] = {}
@@ -41,7 +40,7 @@ class Memory:
         for value, name in zip(self.returned, output_names(function), strict=True):
             base = dense_base(value)
             if base in self._windows or not (isinstance(base.owner, GraphOp) or _is_concat(base)):
-                raise OpError(block.last_op, f"'{name}' is not computed by a nuGraph; run build-nugraph first")
+                raise OpError(terminator(block), f"'{name}' is not computed by a nuGraph; run build-nugraph first")
             self._windows[base] = self.allocate(name, spec_of(value.type))
         self.results = tuple(self._windows[dense_base(value)].name for value in self.returned)
         self._windows |= {base: self._reshaped(self._windows[base], base) for base in map(dense_base, self.returned)}

@@ -4,10 +4,22 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import TypeVar
 
+Thing = TypeVar("Thing")
 Shape = TypeVar("Shape", int, tuple[int, int, int])
 
 Item = tuple[int, int, Shape]
 """Something to place, as (lower, upper, shape). It is live from `lower` up to but not including `upper`."""
+
+
+def lifetimes(steps: Iterable[Iterable[Thing]]) -> dict[Thing, tuple[int, int]]:
+    """For each thing that the steps name, the first step that does, and the one after the last."""
+    lower: dict[Thing, int] = {}
+    upper: dict[Thing, int] = {}
+    for time, things in enumerate(steps):
+        for thing in things:
+            lower.setdefault(thing, time)
+            upper[thing] = time + 1
+    return {thing: (time, upper[thing]) for thing, time in lower.items()}
 
 
 def compress(items: Sequence[Item[Shape]]) -> list[Item[Shape]]:

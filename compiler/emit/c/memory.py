@@ -7,7 +7,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from npu.dialects import hexagon, nn, tile, vtcm
-from npu.dialects.ir import OpError, input_names, output_names
+from npu.dialects.ir import OpError, input_names, output_names, terminator
 from npu.dialects.nn.data import raw_bytes
 from npu.dialects.sizes import round_up
 from npu.dialects.target import Chip
@@ -54,9 +54,8 @@ def _ports(prefix: str, names: list[str], values: list[SSAValue]) -> list[Port]:
 class Memory:
     def __init__(self, function: FuncOp, chip: Chip) -> None:
         block = function.body.block
-        assert block.last_op is not None
         self.inputs = _ports("input", input_names(function), list(block.args))
-        self.outputs = _ports("output", output_names(function), list(block.last_op.operands))
+        self.outputs = _ports("output", output_names(function), list(terminator(block).operands))
         self.addresses = {port.value: port.address for port in self.inputs}
         for port in self.outputs:
             if isinstance(port.value.owner, tile.OutputOp):

@@ -4,7 +4,7 @@ A task can read and write DRAM itself, so a buffer that the planner would spill 
 then need windows in L2, which changes the problem; the planner is asked again until it spills nothing.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT
@@ -15,6 +15,7 @@ from npu.passes.ane.lowering.tiling import GRANULE, window_bytes
 from npu.passes.ane.lowering.views import Buffer, Role, pitch
 from npu.passes.solvers import plan as planning
 from npu.passes.solvers.addresses import assign_addresses
+from npu.passes.solvers.lifetimes import lifetimes
 from npu.passes.solvers.packing import Block, pack
 from npu.passes.solvers.planner import place
 
@@ -81,7 +82,7 @@ def _give_addresses(plan: planning.Plan, effort: int) -> list[int]:
     return [move.buffer for move in plan.moves]
 
 
-def _windows(step: Step, kept: dict[Buffer, None] | dict[Buffer, int]) -> int:
+def _windows(step: Step, kept: Container[Buffer]) -> int:
     return window_bytes(step, [root(x) not in kept for x in step.sources], root(step.result) not in kept)
 
 
@@ -115,13 +116,8 @@ def _problem(steps: Sequence[Step], buffers: Sequence[Buffer], capacity: int) ->
 
 
 def _pack_scratch(steps: Sequence[Step], buffers: Sequence[Buffer]) -> dict[Buffer, int]:
-    first: dict[Buffer, int] = {}
-    last: dict[Buffer, int] = {}
-    for index, step in enumerate(steps):
-        for frame in filter(None, (step.result, step.kernel, *step.sources)):
-            first.setdefault(root(frame), index)
-            last[root(frame)] = index
-    offsets = pack([Block(first[x], last[x] + 1, x.nbytes) for x in buffers], _MAX_SCRATCH_BYTES, budget=0).offsets
+    spans = lifetimes(map(root, filter(None, (step.result, step.kernel, *step.sources))) for step in steps)
+    offsets = pack([Block(*spans[x], x.nbytes) for x in buffers], _MAX_SCRATCH_BYTES, budget=0).offsets
     if offsets is None:
         raise NpuError("the intermediate values need more than 2 GiB of scratch; compile for smaller inputs")
     return dict(zip(buffers, offsets, strict=True))

@@ -4,6 +4,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from npu.dialects import nn
+from npu.dialects.ir import terminator
 from npu.dialects.nn.caches import mark_cache
 from npu.dialects.nn.simplify.matching import producer
 from npu.passes.graph.patterns.attention import Attention
@@ -11,10 +12,8 @@ from npu.passes.graph.patterns.attention import Attention
 
 def mark_caches(function: FuncOp, sites: list[Attention]) -> int:
     attended = {x for site in sites for product in (site.scores, site.mix) for x in _sources(product.operands[1])}
-    terminator = function.body.block.last_op
-    assert terminator is not None
     count = 0
-    for index, result in enumerate(terminator.operands):
+    for index, result in enumerate(terminator(function.body.block).operands):
         joined = producer(result, nn.Concat) if result in attended else None
         if joined and isinstance(past := joined.operands[0], BlockArgument) and past.has_one_use():
             mark_cache(function, index, past.index)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from npu.dialects import hexagon
+from npu.dialects import hexagon, vtcm
 from npu.dialects.hexagon import Descriptor
 from npu.dialects.target import Dma
 from npu.dialects.tile import TiledType, View, tile_of
@@ -15,7 +15,7 @@ from npu.passes.hexagon.checks.program import Program, Step, fault
 def check_descriptors(program: Program) -> None:
     for step in program.steps:
         if isinstance(op := step.op, hexagon.DmaOp):
-            source, target = step.sources[0], step.targets[0] if step.targets else View.of(op.result)
+            source, target = vtcm.ends_of(op)
             if isinstance(op, hexagon.GatherOp):
                 _check_picks(step, op.descriptors)
                 axis = op.axis or 0  # an index adds its own row, so the descriptors must stay in row 0

@@ -69,7 +69,7 @@ class Program:
                 continue
             if not (isinstance(op, ViewOp) and op.name.startswith(prefix)):
                 raise fault(op, f"is not a {prefix[:-1]} step; lower the whole function before verifying it")
-            views, split = op.views, len(op.operands) - (op.writes or 0)
+            views, split = op.views, op.first_target
             sources, targets = views[:split], views[split:]
             self.steps.append(Step(op, sources, targets, self._touch(op, sources), self._touch(op, targets)))
 
