@@ -1,6 +1,6 @@
 """What the ops of every dialect here share, and the shape of a module: one entry function with named ports."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
 from xdsl.dialects.builtin import (
@@ -25,6 +25,8 @@ from npu.dialects.syntax import require
 AttributeT = TypeVar("AttributeT", bound=Attribute)
 PORT_NAME = "nn.name"
 """The attribute of an argument or result that holds the model's own name for it."""
+
+_MOST_LISTED = 10
 
 
 def traits(*members: OpTrait) -> OpTraits:
@@ -84,6 +86,14 @@ def place_at(location: Attribute | None) -> str | None:
 
 def place_of(op: Operation) -> str:
     return place_at(op.location) or f"'{op.name}'"
+
+
+def listed(faults: Iterable[tuple[Operation, str]]) -> str:
+    """The middle of a message about several ops: a line for each distinct fault, up to a limit."""
+    lines = list(dict.fromkeys(f"{place_of(op)}: {fault}" for op, fault in faults))
+    if len(lines) > _MOST_LISTED:
+        lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED} more"]
+    return "".join(f"\n  {line}" for line in lines) + "\n"
 
 
 class OpError(NpuError):

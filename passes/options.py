@@ -125,3 +125,9 @@ def format_options(instance: object) -> str:
         for key, value, default in given
         if value is not None and not value == default == ()
     )
+
+
+def check_effort(name: str, effort: int) -> None:
+    """The option that `-O` sets, which several passes take."""
+    if effort not in (0, 1, 2):
+        raise NpuError(f"{name}: effort must be 0, 1 or 2, not {effort}")

@@ -1,6 +1,6 @@
 """Every pass by name. A pass is imported only when asked for, so start-up does not grow with this table."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
 from xdsl.passes import ModulePass
 
@@ -47,6 +47,5 @@ PASSES = {
 
 
 def load_pass(name: str) -> type[ModulePass]:
-    module, _, class_name = PASSES[name].partition(":")
-    found: type[ModulePass] = getattr(import_module(module), class_name)
+    found: type[ModulePass] = resolve_name(PASSES[name])
     return found

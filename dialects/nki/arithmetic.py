@@ -1,6 +1,5 @@
 """The elementwise instructions of the Vector and Scalar engines."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -20,6 +19,7 @@ from npu.dialects.nki.instruction import (
     tile_at,
 )
 from npu.dialects.nki.tiles import PSUM, SBUF, Tile
+from npu.dialects.nn.composites import GELU_CUBIC, GELU_ERF_GAIN, GELU_TANH_GAIN
 from npu.dialects.nn.operator import register
 from npu.dialects.syntax import require
 from npu.dialects.target.trainium import TrainiumChip
@@ -32,8 +32,6 @@ ALU: dict[str, np.ufunc] = {
     "maximum": np.maximum,
     "minimum": np.minimum,
 }
-_ROOT_HALF = math.sqrt(0.5)
-_TANH_GAIN, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "copy": lambda x: x,
     "square": lambda x: x * x,
@@ -49,8 +47,8 @@ ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "erf": nn.Erf.body,
     "sigmoid": nn.Sigmoid.body,
     "silu": lambda x: x * nn.Sigmoid.body(x),
-    "gelu": lambda x: x * 0.5 * (1 + nn.Erf.body(x * _ROOT_HALF)),
-    "gelu_apprx_tanh": lambda x: x * 0.5 * (1 + np.tanh(_TANH_GAIN * (x + _TANH_CUBIC * x * x * x))),
+    "gelu": lambda x: x * 0.5 * (1 + nn.Erf.body(x * GELU_ERF_GAIN)),
+    "gelu_apprx_tanh": lambda x: x * 0.5 * (1 + np.tanh(GELU_TANH_GAIN * (x + GELU_CUBIC * x * x * x))),
 }
 DOMAINS = {
     "sqrt": (2.0**-116, 2.0**118),

@@ -6,10 +6,11 @@ from typing import Self
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from npu.dialects.nn.data import Constant, constant_of
+from npu.dialects.nn.data import Constant, constant_of, derive
+from npu.dialects.nn.elementwise import Cast
 from npu.dialects.nn.operator import Operator
-from npu.dialects.nn.ops import ComputeOp, ConstantOp, TensorOp
-from npu.dialects.tensors import Array, Spec, spec_of
+from npu.dialects.nn.ops import ComputeOp, ConstantOp, TensorOp, constant_value
+from npu.dialects.tensors import Array, DType, Spec, spec_of
 
 
 @dataclass
@@ -38,6 +39,15 @@ class Builder:
 
     def constant(self, value: Array | Constant) -> SSAValue:
         return self.insert(ConstantOp.of(value if isinstance(value, Constant) else constant_of(value), self.location))
+
+    def cast(self, value: SSAValue, dtype: DType) -> SSAValue:
+        """The value itself, if it has that type already."""
+        return value if self.spec(value).dtype == dtype else self(Cast(dtype), value)
+
+    def folded(self, operator: Operator, value: SSAValue) -> SSAValue:
+        """An operator applied to a value, which gives a constant if the value is one."""
+        constant = constant_value(value)
+        return self(operator, value) if constant is None else self.constant(derive(operator, constant))
 
     def spec(self, value: SSAValue) -> Spec:
         return spec_of(value.type)

@@ -20,6 +20,9 @@ from npu.dialects.tensors import Array, DType, Shape, Spec, is_float, wide
 
 V = TypeVar("V")
 
+GELU_ERF_GAIN, GELU_TANH_GAIN, GELU_CUBIC = math.sqrt(0.5), math.sqrt(2 / math.pi), 0.044715
+"""GELU's curve is `erf(ERF_GAIN * x)`, or approximately `tanh(TANH_GAIN * (x + CUBIC * x^3))`."""
+
 
 class Emitter(Protocol[V]):
     """Applies operators to values of some kind: arrays, SSA values, or the nodes of a plain graph."""
@@ -170,8 +173,8 @@ class Gelu(Composite):
         w = _Wide(emit, *operands)
         x = w.x()
         if self.approximate:
-            cubic = emit(Mul(), emit(Mul(), emit(Mul(), x, x), x), w.scalar(0.044715))
-            curve = emit(Tanh(), emit(Mul(), emit(Add(), x, cubic), w.scalar(math.sqrt(2 / math.pi))))
+            cubic = emit(Mul(), emit(Mul(), emit(Mul(), x, x), x), w.scalar(GELU_CUBIC))
+            curve = emit(Tanh(), emit(Mul(), emit(Add(), x, cubic), w.scalar(GELU_TANH_GAIN)))
         else:
-            curve = emit(Erf(), emit(Mul(), x, w.scalar(math.sqrt(0.5))))
+            curve = emit(Erf(), emit(Mul(), x, w.scalar(GELU_ERF_GAIN)))
         return w.result(emit(Mul(), emit(Mul(), x, w.scalar(0.5)), emit(Add(), curve, w.scalar(1))))

@@ -14,7 +14,6 @@ from xdsl.passes import ModulePass
 from npu.dialects import facts, nn
 from npu.dialects.ane import ProgramOp, TaskOp
 from npu.dialects.ane.image import BARS, FIRST_SURFACE_BAR, KERNEL_BAR, Surface
-from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError, functions, terminator
 from npu.dialects.nn.data import raw_bytes
 from npu.dialects.nn.sample import drop_sample
@@ -32,7 +31,7 @@ from npu.passes.ane.lowering.steps import Step
 from npu.passes.ane.lowering.views import Buffer, View, pitch
 from npu.passes.graph.precision.flow import is_constant
 from npu.passes.graph.rewrite import remove_dead_ops, rewrite
-from npu.passes.solvers.planner import EFFORTS
+from npu.passes.options import check_effort
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,7 @@ class ConvertNnToAne(ModulePass):
     """For the planner: 0 uses heuristics only, and 2 searches longest."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if self.effort not in EFFORTS:
-            raise NpuError(f"effort must be 0, 1 or 2, not {self.effort}")
+        check_effort(self.name, self.effort)
         for function in functions(op):
             chip = target_of(op, NeuralEngine)
             if programs := [each for each in function.body.ops if isinstance(each, ProgramOp)]:
@@ -76,11 +74,9 @@ class ConvertNnToAne(ModulePass):
         record_accounts(module, function, division, [*inputs], [*outputs], placement)
         anchor = division.after[0] if division.after else terminator(function.body.block)
         _gather_at_end(function, division)
+        host = nn.Builder.before(anchor)
         program = ProgramOp.of(
-            [
-                (_converted(nn.Builder.before(anchor), value, F16), _surface(view, bars))
-                for value, view in inputs.items()
-            ],
+            [(host.cast(value, F16), _surface(view, bars)) for value, view in inputs.items()],
             [(Spec(view.shape, F16), _surface(view, bars)) for view in outputs.values()],
             tasks,
             placement.scratch_bytes,
@@ -88,7 +84,7 @@ class ConvertNnToAne(ModulePass):
         )
         function.body.block.insert_op_before(program, anchor)
         for value, result in zip(outputs, program.results, strict=True):
-            converted = _converted(nn.Builder.before(anchor), result, spec_of(value.type).dtype)
+            converted = host.cast(result, spec_of(value.type).dtype)
             value.replace_uses_with_if(
                 converted, lambda use: use.operation in division.after or not use.operation.results
             )
@@ -151,7 +147,3 @@ def _gather_at_end(function: FuncOp, division: Division) -> None:
     block = function.body.block
     for op in division.after:
         block.insert_op_before(block.detach_op(op), terminator(block))
-
-
-def _converted(builder: nn.Builder, value: SSAValue, dtype: np.dtype) -> SSAValue:
-    return value if spec_of(value.type).dtype == dtype else builder(nn.Cast(dtype), value)

@@ -15,7 +15,7 @@ from xdsl.passes import ModulePass
 from npu.dialects import facts, nn
 from npu.dialects.ir import functions
 from npu.dialects.nn.reductions import Aggregate
-from npu.dialects.tensors import F32, Array, DType, is_float, is_integer, spec_of
+from npu.dialects.tensors import F32, Array, is_float, is_integer, spec_of
 from npu.passes.graph.rewrite import rewrite
 
 _LEVELS = 256
@@ -61,14 +61,14 @@ class _Rewriter:
             self.build = nn.Builder.before(op)
             if isinstance(op, nn.ComputeOp) and self._starts_or_continues(op) and (real := self._lower(op)):
                 if is_float(op.spec.dtype):
-                    op.result.replace_all_uses_with(self._cast(self._times(*real), op.spec.dtype))
+                    op.result.replace_all_uses_with(self.build.cast(self._times(*real), op.spec.dtype))
                 else:
                     self.reals[op.result] = real
                 continue
             for index, operand in enumerate(op.operands):
                 if operand in self.reals:
                     rounded = self.build(nn.Round(), self._times(*self.reals[operand]))
-                    op.operands[index] = self._cast(rounded, spec_of(operand.type).dtype)
+                    op.operands[index] = self.build.cast(rounded, spec_of(operand.type).dtype)
         has_weights = any(isinstance(nn.operator_of(op), nn.Dequantize) for op in self.block.ops)
         if self.reals or has_weights:
             rewrite(self.block, _folded)
@@ -138,14 +138,11 @@ class _Rewriter:
 
     def _at(self, value: SSAValue, scale: float) -> SSAValue:
         """The floats that stand for a tensor at this scale."""
-        real = self.reals.get(value) or _Real(self._cast(value, F32), 1.0)
+        real = self.reals.get(value) or _Real(self.build.cast(value, F32), 1.0)
         return self._times(real.value, real.scale / scale)
 
     def _times(self, value: SSAValue, factor: float) -> SSAValue:
         return value if factor == 1 else self._apply(nn.Mul(), value, np.array(factor, F32))
-
-    def _cast(self, value: SSAValue, dtype: DType) -> SSAValue:
-        return value if spec_of(value.type).dtype == dtype else self.build(nn.Cast(dtype), value)
 
     def _apply(self, operator: nn.Operator, value: SSAValue, number: Array) -> SSAValue:
         return self.build(operator, value, self.build.constant(number))

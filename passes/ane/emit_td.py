@@ -15,7 +15,7 @@ from npu.dialects.ane.ops import TASK_CONSTANTS
 from npu.dialects.ane.registers import CORES, FIELDS, WORD_BYTES
 from npu.dialects.ane.task import Task
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, place_of
+from npu.dialects.ir import OpError, listed
 from npu.dialects.sizes import round_up
 from npu.passes.ane import evidence
 from npu.passes.ane.cost import cost_of
@@ -27,7 +27,6 @@ from npu.passes.ane.packing import pack
 _BYTES_PER_CYCLE = 34128
 # ...and the planar engine combines about this many rows of two sources.
 _ROWS_PER_CYCLE = 113
-_MOST_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -91,13 +90,8 @@ def _refuse_guesses(ops: list[TaskOp]) -> None:
     guessed = [op for op in ops if evidence.GUESSES in op.attributes]
     if guessed:
         reasons = [(op, why) for op in guessed for why in facts.decode(op.attributes[evidence.GUESSES])]
-        lines = list(dict.fromkeys(f"\n  {place_of(op)}: {why}" for op, why in reasons))
-        more = f"\n  and {len(lines) - _MOST_LISTED} more" if len(lines) > _MOST_LISTED else ""
-        raise OpError(
-            guessed[0],
-            f"{len(guessed)} of {len(ops)} tasks rest on a guess:{''.join(lines[:_MOST_LISTED])}{more}"
-            "\nchange these nodes, or leave out --attested-only",
-        )
+        cause = f"{len(guessed)} of {len(ops)} tasks rest on a guess"
+        raise OpError(guessed[0], f"{cause}:{listed(reasons)}change these nodes, or leave out --attested-only")
 
 
 class _Kernels:

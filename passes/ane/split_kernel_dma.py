@@ -88,5 +88,4 @@ def _split(op: nn.ComputeOp, builder: nn.Builder, chip: NeuralEngine) -> SSAValu
 def _part(builder: nn.Builder, value: SSAValue, axis: int, start: int, size: int) -> SSAValue:
     shape = builder.spec(value).shape
     cut = nn.Slice(with_entry((0,) * len(shape), axis, start), with_entry(shape, axis, size))
-    constant = nn.constant_value(value)
-    return builder(cut, value) if constant is None else builder.constant(nn.derive(cut, constant))
+    return builder.folded(cut, value)

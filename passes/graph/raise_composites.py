@@ -16,6 +16,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import nn
 from npu.dialects.ir import functions
+from npu.dialects.nn.composites import GELU_CUBIC, GELU_ERF_GAIN, GELU_TANH_GAIN
 from npu.dialects.nn.simplify.matching import float_format, match, producer, scalar, shape_of
 from npu.dialects.tensors import Shape, is_float, padded, spec_of, wide
 from npu.passes.graph.algebra import Factor, polynomial_in, product_of, same
@@ -25,8 +26,8 @@ _EXACT = 1e-6
 """The relative error of a constant that was only rounded to fp32. It tells 1/n from 1/(n - 1)."""
 _TYPED_OUT = 2e-5
 """The relative error of a constant that was typed with five digits, such as 1.4142."""
-_ERF_ARGUMENT = (0, math.sqrt(0.5))
-_TANH_ARGUMENT = (0, math.sqrt(2 / math.pi), 0, 0.044715 * math.sqrt(2 / math.pi))
+_ERF_ARGUMENT = (0, GELU_ERF_GAIN)
+_TANH_ARGUMENT = (0, GELU_TANH_GAIN, 0, GELU_CUBIC * GELU_TANH_GAIN)
 
 
 @dataclass(frozen=True)

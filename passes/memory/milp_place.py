@@ -13,10 +13,11 @@ from npu.dialects.ir import OpError, entry
 from npu.dialects.target import chip_of
 from npu.dialects.tile import kernels
 from npu.passes.memory.buffer_program import BufferProgram
+from npu.passes.options import check_effort
 from npu.passes.solvers.exact_placement import ExactModel, ExactModelError
 from npu.passes.solvers.highs import Model
 from npu.passes.solvers.plan import DEFAULT_BALANCE, Plan, Problem, StepTooLargeError
-from npu.passes.solvers.planner import EFFORTS, place
+from npu.passes.solvers.planner import place
 from npu.passes.solvers.residency import Timeline
 from npu.passes.solvers.residency_milp import residency_model
 
@@ -59,8 +60,7 @@ class MilpPlace(ModulePass):
         facts.record(op, "placement", _summary(plan))
 
     def _check_options(self) -> None:
-        if self.effort not in EFFORTS:
-            raise NpuError(f"{self.name}: effort must be one of {', '.join(map(str, EFFORTS))}, not {self.effort}")
+        check_effort(self.name, self.effort)
         if not 0 <= self.balance < float("inf"):
             raise NpuError(f"{self.name}: balance must be a share of 0 or more, such as 0.1, not {self.balance}")
         if self.exact and not self.addresses:

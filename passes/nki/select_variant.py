@@ -23,6 +23,7 @@ from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.nki.assembly import Memory
 from npu.passes.nki.ranking import Plan, Ranker, least_work
+from npu.passes.options import check_effort
 
 _SEARCHED_BY_EFFORT = (1, 2, 8)
 """How many variants of a graph get a full search of their schedules."""
@@ -47,8 +48,11 @@ class SelectVariant(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip, function = target_of(op, TrainiumChip), entry(op)
-        if self.effort not in range(len(_SEARCHED_BY_EFFORT)) or self.rivals < 0 or (self.columns or 1) < 1:
-            raise NpuError("select-variant takes an effort of 0, 1 or 2, and no negative counts")
+        check_effort(self.name, self.effort)
+        if self.rivals < 0:
+            raise NpuError(f"{self.name}: rivals must be at least 0, not {self.rivals}")
+        if self.columns is not None and self.columns < 1:
+            raise NpuError(f"{self.name}: columns must be at least 1, not {self.columns}")
         graphs = [graph for graph in function.body.block.ops if isinstance(graph, GraphOp)]
         memory = Memory(function)
         ranker = Ranker(chip, memory, _SEARCHED_BY_EFFORT[self.effort], self._columns(chip))

@@ -12,7 +12,6 @@ from npu.passes.solvers.residency_milp import choose_residency
 
 # Up to this many assignments of jobs to cores, all are considered.
 ASSIGNMENTS_BY_EFFORT = {0: 1, 1: 512, 2: 8192}
-EFFORTS = tuple(ASSIGNMENTS_BY_EFFORT)
 # Beyond that they are searched at random, and pricing one walks all the steps. This is the total of steps walked.
 ANNEALING_STEPS_BY_EFFORT = {0: 0, 1: 30_000, 2: 500_000}
 # At first, annealing accepts a rise in cost of this many average buffers.

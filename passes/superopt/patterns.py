@@ -1,14 +1,14 @@
 """Parts of a graph made independent of their sizes and constants, so that what is learnt about one serves all."""
 
-import math
 from collections.abc import Hashable, Sequence
 from itertools import count
 from typing import NamedTuple
 
 from npu.dialects import nn
+from npu.dialects.nn.composites import GELU_CUBIC, GELU_ERF_GAIN, GELU_TANH_GAIN
 from npu.passes.superopt.graph import Node, apply, number, source, substitute, walk
 
-_LITERALS = [number(x) for x in (0, 1, 0.5, math.sqrt(0.5), math.sqrt(2 / math.pi), 0.044715)]
+_LITERALS = [number(x) for x in (0, 1, 0.5, GELU_ERF_GAIN, GELU_TANH_GAIN, GELU_CUBIC)]
 """The numbers that identities and the definitions of functions depend on. Of any other, only the sign matters."""
 
 

@@ -15,6 +15,7 @@ from npu.dialects.target import BLOCK_BYTES, Chip, chip_of
 from npu.dialects.tensors import F32, is_float
 from npu.passes.analysis.rates import GIGA, dram_seconds, matrix_rate, vector_rate
 from npu.passes.analysis.work import VECTOR_BYTES
+from npu.passes.options import check_effort
 from npu.passes.tiling.annotations import annotate
 from npu.passes.tiling.graph import read_graph, write_graph
 from npu.passes.tiling.offers import Cost
@@ -23,8 +24,7 @@ from npu.passes.tiling.planner import plan_graph
 
 
 def check_planning_options(pass_name: str, effort: int, max_recompute: float) -> None:
-    if effort not in (0, 1, 2):
-        raise NpuError(f"{pass_name}: effort must be 0, 1 or 2, not {effort}")
+    check_effort(pass_name, effort)
     if not max_recompute >= 0:
         raise NpuError(f"{pass_name}: max-recompute must be at least 0, not {max_recompute}")
 

@@ -11,7 +11,7 @@ from npu.passes.solvers import residency_milp
 from npu.passes.solvers.cores import Partitioning
 from npu.passes.solvers.exact_placement import ExactModel, ExactModelError
 from npu.passes.solvers.plan import Buffer, Problem, Spill, Step, StepTooLargeError, Traffic
-from npu.passes.solvers.planner import EFFORTS, place
+from npu.passes.solvers.planner import place
 from npu.passes.solvers.residency import Timeline, heuristic_cost, peak
 from npu.passes.solvers.residency_milp import residency_model
 from support.placement import GRANULE, brute_force, loads, random_problem, replay
@@ -63,7 +63,7 @@ def test_long_programs_replay(cores, effort):
 
 def test_more_effort_costs_less_and_proves_more():
     problem = random_problem(1, 120, largest=16, reach=20)
-    quick, default, long = (place(problem, effort, addresses=False) for effort in EFFORTS)
+    quick, default, long = (place(problem, effort, addresses=False) for effort in range(3))
     assert quick.objective == heuristic_cost(problem)
     assert quick.bound < default.bound <= long.bound <= long.objective <= default.objective < quick.objective
 
@@ -93,7 +93,7 @@ def test_highs_reads_the_mps_back(cores, exact, tmp_path):
     assert round(solver.getObjectiveValue()) == plan.objective > 0
 
 
-@pytest.mark.parametrize("effort", EFFORTS)
+@pytest.mark.parametrize("effort", range(3))
 class TestByHand:
     def test_a_version_is_stored_once(self, effort):
         problem = program({"a": 1, "x": 2, "y": 2}, ">a >x a> >y a>", room=2)

@@ -6,12 +6,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from npu.dialects import nn
-from npu.dialects.ir import OpError, place_of
+from npu.dialects.ir import OpError, listed
 from npu.dialects.tensors import is_integer, spec_of
 from npu.passes.ane.lowering.rules import is_supported
 from npu.passes.graph.precision.flow import is_constant, variables
-
-_MOST_LISTED = 10
 
 
 class Division(NamedTuple):
@@ -49,11 +47,9 @@ def divide(function: FuncOp) -> Division:
 def _refuse_unsupported(ops: list[nn.ComputeOp]) -> None:
     faults = [(op, fault) for op in ops if (fault := _fault(op))]
     if faults:
-        lines = list(dict.fromkeys(f"\n  {place_of(op)}: {fault}" for op, fault in faults))
-        more = f"\n  and {len(lines) - _MOST_LISTED} more" if len(lines) > _MOST_LISTED else ""
         raise OpError(
             faults[0][0],
-            f"the Neural Engine cannot run all of this model:{''.join(lines[:_MOST_LISTED])}{more}\n"
+            f"the Neural Engine cannot run all of this model:{listed(faults)}"
             "nothing falls back to the CPU; take these nodes out of the model, or compile for another target",
         )
 

@@ -114,8 +114,7 @@ class Picker:
     def _gathered(self, value: SSAValue, axis: int) -> SSAValue:
         shape = shape_of(value)
         split = nn.Reshape((*shape[:axis], self.experts, shape[axis] // self.experts, *shape[axis + 1 :]))
-        constant = nn.constant_value(value)
-        table = self.build.constant(nn.derive(split, constant)) if constant else self.build(split, value)
+        table = self.build.folded(split, value)
         return self.build(nn.Reshape(self._narrowed(shape, axis)), self.build(nn.Gather(axis), table, self.slots))
 
     def _through(self, op: nn.ComputeOp, axis: int, depth: int) -> SSAValue | None:

@@ -17,7 +17,7 @@
 // EXACT:     vtcm.fill
 // ADDRESSES: SI BOUND
 // BARE:      %a = vtcm.alloc : !vtcm.buffer<1024xf32>
-// EFFORT:    error: milp-place: effort must be one of 0, 1, 2, not 3
+// EFFORT:    error: milp-place: effort must be 0, 1 or 2, not 3
 // FILE:      x.mps: error: cannot write the MPS file: No such file or directory
 func.func @main(%x: tensor<1024xf32>) -> tensor<1024xf32> {
   %y = tile.output : tensor<1024xf32>
