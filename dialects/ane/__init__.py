@@ -2,7 +2,8 @@
 
 from xdsl.ir import Dialect
 
-from npu.dialects.ane.ops import ProgramOp, SurfacesAttr, TaskAttr, TaskOp
+from npu.dialects.ane.attributes import SurfacesAttr, TaskAttr
+from npu.dialects.ane.ops import ProgramOp, TaskOp
 
 __all__ = ["ProgramOp", "TaskAttr", "TaskOp", "dialect"]
 

@@ -4,10 +4,11 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import TypeAlias
 
 from npu.dialects.ane.registers import BLOCKS, FIELDS, HEADER, WORD_BYTES, Field
-from npu.dialects.errors import NpuError, suggest
+from npu.dialects.errors import NpuError
 
 Value: TypeAlias = int | tuple[int, ...]
 Packets: TypeAlias = tuple[tuple[int, int], ...]
@@ -101,8 +102,8 @@ def _check(name: str, value: Value) -> None:
 
 def _nearest(name: str) -> str:
     spellings = {known.lower(): known for known in FIELDS}
-    hint = suggest(name, spellings).removeprefix("did you mean '").removesuffix("'?")
-    return f"did you mean '{spellings[hint]}'?" if hint in spellings else "docs/reference/registers.md lists the fields"
+    nearest = get_close_matches(name.lower(), sorted(spellings), n=1)
+    return f"did you mean '{spellings[nearest[0]]}'?" if nearest else "docs/reference/registers.md lists the fields"
 
 
 def check_packets(packets: Packets) -> None:

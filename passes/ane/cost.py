@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES
 from npu.dialects.ane.task import Task
+from npu.dialects.ane.values import (
+    REDUCTION,
+    REPEATS_C,
+    REPEATS_H,
+    REPEATS_W,
+)
 from npu.dialects.sizes import round_up
 from npu.dialects.target import NeuralEngine
-
-_REDUCTION = 5
 
 
 class Transfer(NamedTuple):
@@ -47,9 +51,10 @@ def cost_of(task: Task) -> Cost:
         return task["NumGroups"] * channels * height * round_up(width * ELEMENT_BYTES, DRAM_ALIGNMENT)
 
     source, result = (task["Cin"], task["Hin"], task["Win"]), (task["Cout"], task["Hout"], task["Wout"])
-    second = [1 if task["Broadcast"] & bit else size for bit, size in zip((0x80, 0x20, 0x10), source, strict=True)]
+    repeats = (REPEATS_C, REPEATS_H, REPEATS_W)
+    second = [1 if task["Broadcast"] & bit else size for bit, size in zip(repeats, source, strict=True)]
     elements = task["NumGroups"] * result[0] * result[1] * result[2]
-    if task["TaskType"] == _REDUCTION:
+    if task["TaskType"] == REDUCTION:
         result = (task["Cout"], 1, 1)
     reads = [Transfer(task["RBase0"], lines(*source))] * task["SrcEn"]
     reads += [Transfer(task["RBase1"], lines(*second))] * task["Src2Dma"]

@@ -14,6 +14,9 @@ from npu.dialects.ane.image import DRAM_ALIGNMENT, PAGE_BYTES, TASK_ALIGNMENT, a
 from npu.dialects.ane.ops import TASK_CONSTANTS
 from npu.dialects.ane.registers import CORES, FIELDS, WORD_BYTES
 from npu.dialects.ane.task import Task
+from npu.dialects.ane.values import (
+    TABLE,
+)
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError, listed
 from npu.dialects.sizes import round_up
@@ -145,11 +148,11 @@ def _check_constants(op: TaskOp) -> None:
     needed = {
         "weights": None if task["OpMode"] else filters,
         "bias": (outputs,) if task["BiasMode"] and not task["OpMode"] else None,
-        "table": (TABLE_WORDS,) if task["NonlinearMode"] == 2 else None,
+        "table": (TABLE_WORDS,) if task["NonlinearMode"] == TABLE else None,
     }
     for name, shape in needed.items():
         constant = op.constant(name)
-        if shape != (constant and constant.spec.shape) or task["ActiveNE"] > 4:
+        if shape != (constant and constant.spec.shape) or 1 << task["ActiveNE"] > CORES:
             wanted = f"{name} of shape {list(shape)}" if shape else f"no {name}"
             raise OpError(op, f"the task's fields call for {wanted}, and at most {CORES} cores")
 

@@ -7,18 +7,26 @@ from collections.abc import Iterator
 
 from npu.dialects.ane.registers import CORES
 from npu.dialects.ane.task import Task
+from npu.dialects.ane.values import (
+    ONE_F16,
+    ONE_F32,
+    ONE_SOURCE,
+    REPEATS_C,
+    REPEATS_H,
+    REPEATS_W,
+    SECOND_NEGATED,
+)
 
 EVIDENCE, GUESSES = "ane.evidence", "ane.guesses"
 """The attributes of a task that hold its label, and the reasons if it is a guess."""
 ATTESTED, GUESS = "attested mode", "guess"
 
-_ONE, _ONE_F32 = 0x3C00, 0x3F800000
 _SEEN_SPARSE_LANES = (4, 8)
 
 
 def guesses(task: Task, has_knotless_table: bool) -> list[str]:
     found = list(_on_planar_engine(task) if task["TaskType"] else _on_cores(task))
-    return found + ["a table of two straight lines, split at zero"] * has_knotless_table
+    return [*found, "a table of two straight lines, split at zero"] if has_knotless_table else found
 
 
 def _on_cores(task: Task) -> Iterator[str]:
@@ -30,7 +38,7 @@ def _on_cores(task: Task) -> Iterator[str]:
         yield "padding of more than 1"
     if task["Cout"] > CORES and task["Cout"] % CORES:
         yield "more than 16 output channels that are no multiple of 16"
-    if task["BiasMode"] and task["PostScale"] != _ONE:
+    if task["BiasMode"] and task["PostScale"] != ONE_F16:
         yield "whether PostScale multiplies the bias"
     if task["SparseFmt"]:
         lanes = 1 << task["OCGSize"]
@@ -41,12 +49,12 @@ def _on_cores(task: Task) -> Iterator[str]:
 
 
 def _on_planar_engine(task: Task) -> Iterator[str]:
-    stages = (task["Scale"] != _ONE, task["Bias"], task["TaskType"] != 2)
-    if sum(map(bool, stages)) > 1 or (task["FinalScale"] != _ONE_F32 and (task["ReluEn"] or task["Bias"])):
+    stages = (task["Scale"] != ONE_F16, task["Bias"], task["TaskType"] != ONE_SOURCE)
+    if sum(map(bool, stages)) > 1 or (task["FinalScale"] != ONE_F32 and (task["ReluEn"] or task["Bias"])):
         yield "the order of the planar engine's stages"
-    if task["SecSrc"] == 3:
+    if task["SecSrc"] == SECOND_NEGATED:
         yield "which source a subtraction negates"
-    if task["Broadcast"] not in (0, 0x30, 0x80):
+    if task["Broadcast"] not in (0, REPEATS_H | REPEATS_W, REPEATS_C):
         yield "a source that repeats other than along C, or along both H and W"
     if task["Broadcast"] and task["Src2Dma"]:
         yield "a repeating source that comes from DRAM"

@@ -6,17 +6,26 @@ from math import prod
 from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT
 from npu.dialects.ane.registers import FIELDS, NAMED
 from npu.dialects.ane.task import Task
+from npu.dialects.ane.values import (
+    CORES_TASK,
+    FP16,
+    MAX_CHANNELS,
+    MAX_EXTENT,
+    ONE_F16,
+    ONE_SOURCE,
+    REDUCTION,
+    REPEATS_C,
+    REPEATS_H,
+    REPEATS_W,
+    TABLE,
+    TWO_SOURCES,
+)
 from npu.dialects.sizes import round_up
 
-CORES_TASK, ONE_SOURCE, TWO_SOURCES, REDUCTION = 0, 2, 3, 5
-BROADCAST_W, BROADCAST_H, BROADCAST_C = 0x10, 0x20, 0x80
-
-_ONE_F16 = 0x3C00
-_MAX_EXTENT, _MAX_CHANNELS = 16384, 65536
 _MAX_ELEMENTS = 1 << 29
 _KNOWN: dict[str, Collection[int]] = {
-    **dict.fromkeys(("Win", "Hin", "Wout", "Hout"), range(1, _MAX_EXTENT + 1)),
-    **dict.fromkeys(("Cin", "Cout", "NumGroups", "UnicastCin"), range(1, _MAX_CHANNELS + 1)),
+    **dict.fromkeys(("Win", "Hin", "Wout", "Hout"), range(1, MAX_EXTENT + 1)),
+    **dict.fromkeys(("Cin", "Cout", "NumGroups", "UnicastCin"), range(1, MAX_CHANNELS + 1)),
     **dict.fromkeys(("Sx", "Sy"), (1, 2)),
     **dict.fromkeys(("SrcFmtMode", "DstFmtMode", "ZeroPadLast", "ZeroPadFirst", "PaddingMode"), (0, 1)),
     **dict.fromkeys(("SrcDependencyMode", "Src2DependencyMode", "TaskNID", "SourceDMAFmt", "ResultDMAFmt"), (0, 1)),
@@ -27,14 +36,14 @@ _KNOWN: dict[str, Collection[int]] = {
     "OCGSize": range(6),
     "ActiveNE": range(5),
     "TaskType": (CORES_TASK, ONE_SOURCE, TWO_SOURCES, REDUCTION),
-    "Broadcast": [w | h | c for w in (0, BROADCAST_W) for h in (0, BROADCAST_H) for c in (0, BROADCAST_C)],
+    "Broadcast": [w | h | c for w in (0, REPEATS_W) for h in (0, REPEATS_H) for c in (0, REPEATS_C)],
     "CoeffMode": (0, 0x40, 0x60),
     "Src2Fmt": (0, 0x2030),
     "SrcExtra": (0, 0x100),
     "SourceType": (0, 1, 2),
     "PlanarOp": range(5),
     "SecSrc": (0, 2, 3),
-    "PreScale": (0, _ONE_F16),
+    "PreScale": (0, ONE_F16),
     "PalettizedBits": (0, 8),
     "OpMode": (0, 4),
     "BinaryPoint": (0, 0x1C),
@@ -79,7 +88,7 @@ def _hangs(task: Task) -> Iterator[str]:
         yield "PatchW or PatchH is set in a task for the cores"
     if task["OpMode"] and task["Cin"] != task["Cout"]:
         yield f"Cout = {task['Cout']} differs from Cin = {task['Cin']} in bypass"
-    if task["NonlinearMode"] == 2 and not (task["KBE0"] and any(task.each("CoeffEn"))):
+    if task["NonlinearMode"] == TABLE and not (task["KBE0"] and any(task.each("CoeffEn"))):
         yield "NonlinearMode = 2 has no kernel data to take its table from"
 
 
@@ -115,7 +124,7 @@ def _contradictions(task: Task) -> Iterator[str]:
 
 
 def _convolution_contradictions(task: Task) -> Iterator[str]:
-    if task["KernelFmt"] != 2:
+    if task["KernelFmt"] != FP16:
         yield f"KernelFmt = {task['KernelFmt']} is not fp16"
     if task["UnicastEn"] and task["Cin"] != task["Cout"] * task["UnicastCin"]:
         yield "Cin is not Cout times UnicastCin"

@@ -11,6 +11,14 @@ from npu.compiler.simulate.ane.kernels import Kernel, read_kernel
 from npu.compiler.simulate.ane.memory import Dram, Memory
 from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES, L2_ALIGNMENT, L2_BYTES, SCRATCH_BAR
 from npu.dialects.ane.task import Task
+from npu.dialects.ane.values import (
+    CORES_TASK,
+    REPEATS_C,
+    REPEATS_H,
+    REPEATS_W,
+    TABLE,
+    TWO_SOURCES,
+)
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import round_up
 from npu.dialects.tensors import Array, Shape
@@ -39,7 +47,7 @@ class Datapath:
         self._bars = bars
         sources = self._fetch(task)
         with np.errstate(all="ignore"):
-            if task["TaskType"] == checks.CORES_TASK:
+            if task["TaskType"] == CORES_TASK:
                 result, stuck = run_cores(task, sources[0], self._kernel(task))
             else:
                 result, stuck = run_planar(task, sources[0], sources[1] if sources[1:] else None), False
@@ -50,8 +58,8 @@ class Datapath:
     def _fetch(self, task: Task) -> list[Array]:
         shape = (task["NumGroups"], task["Cin"], task["Hin"], task["Win"])
         sides = [("Src", "Source", task["SrcEn"], shape)]
-        if task["TaskType"] == checks.TWO_SOURCES:
-            flags = (0, checks.BROADCAST_C, checks.BROADCAST_H, checks.BROADCAST_W)
+        if task["TaskType"] == TWO_SOURCES:
+            flags = (0, REPEATS_C, REPEATS_H, REPEATS_W)
             groups, *others = (1 if task["Broadcast"] & flag else size for flag, size in zip(flags, shape, strict=True))
             sides.append(("Src2", "Source2", task["Src2Dma"], (groups, others[0], others[1], others[2])))
         # What streams through L2 destroys what lay there, before any of it is read.
@@ -75,7 +83,7 @@ class Datapath:
         return memory.read(offset + task[f"{side}Base"], shape, _dram_strides(task, side))
 
     def _kernel(self, task: Task) -> Kernel | None:
-        if task["OpMode"] and task["NonlinearMode"] != 2:
+        if task["OpMode"] and task["NonlinearMode"] != TABLE:
             return None
         memory, offset = self._behind_bar(task, "Coeff")
         self._count(task, "Coeff", int(np.dot(task.each("CoeffEn"), task.each("CoeffBfrSize"))))
@@ -106,7 +114,7 @@ class Datapath:
 
 def _row_bytes(task: Task, side: str) -> int:
     """Groups pass through L2 one after another."""
-    channels = 1 if side == "Source2" and task["Broadcast"] & checks.BROADCAST_C else task["Cin"]
+    channels = 1 if side == "Source2" and task["Broadcast"] & REPEATS_C else task["Cin"]
     return channels * task[f"{side}ChannelStride"]
 
 

@@ -4,15 +4,19 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from npu.compiler.simulate.ane.accumulator import sum_products
-from npu.compiler.simulate.ane.checks import REDUCTION
 from npu.compiler.simulate.ane.kernels import Kernel
 from npu.compiler.simulate.ane.tables import look_up
 from npu.dialects.ane.task import Task
+from npu.dialects.ane.values import (
+    CONVOLUTION,
+    REDUCTION,
+    RELU,
+    SECOND_NEGATED,
+)
 from npu.dialects.tensors import F16, F32, Array
 
 _PATCH_ELEMENTS = 1 << 20
 """How much of a convolution's patch matrix to build at a time."""
-_NEGATED = 3
 _COMBINERS = (np.add, np.multiply, np.maximum, np.minimum, lambda a, b: np.square(a + b))
 
 
@@ -35,11 +39,11 @@ def _rounded(x: Array) -> Array:
 def run_cores(task: Task, source: Array, kernel: Kernel | None) -> tuple[Array, bool]:
     """The result, and whether a sum was infinite, which an activation can hide."""
     sums = _operand(source)
-    if task["OpMode"] == 0:
+    if task["OpMode"] == CONVOLUTION:
         assert kernel is not None
         sums = _convolve(task, sums, kernel)
     result = _rounded(sums * _half(task["PostScale"]))
-    if task["NonlinearMode"] == 1:
+    if task["NonlinearMode"] == RELU:
         result[np.signbit(result)] = 0
     for table, channels in kernel.tables if kernel else ():
         result[:, channels] = look_up(table, result[:, channels])
@@ -67,7 +71,7 @@ def _convolve(task: Task, source: Array, kernel: Kernel) -> Array:
 def run_planar(task: Task, first: Array, second: Array | None) -> Array:
     x = _operand(first) * _half(task["Scale"]) + _half(task["Bias"])
     if second is not None:
-        x = _COMBINERS[task["PlanarOp"]](x, -_operand(second) if task["SecSrc"] == _NEGATED else _operand(second))
+        x = _COMBINERS[task["PlanarOp"]](x, -_operand(second) if task["SecSrc"] == SECOND_NEGATED else _operand(second))
     if task["TaskType"] == REDUCTION:
         x = x.max((2, 3), keepdims=True) if task["Reduce"] else x.sum((2, 3), np.float64, keepdims=True)
     result = _rounded(x * np.uint32(task["FinalScale"]).view(F32))

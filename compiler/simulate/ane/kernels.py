@@ -9,6 +9,10 @@ import numpy as np
 from npu.compiler.simulate.ane.tables import TABLE_BYTES
 from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES
 from npu.dialects.ane.task import Task
+from npu.dialects.ane.values import (
+    CONVOLUTION,
+    TABLE,
+)
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import round_up
 from npu.dialects.tensors import F16, Array
@@ -54,7 +58,7 @@ class _Block:
 
 
 def read_kernel(task: Task, fetch: Fetch) -> Kernel:
-    groups, outputs, bypass = task["NumGroups"], task["Cout"], task["OpMode"] != 0
+    groups, outputs, bypass = task["NumGroups"], task["Cout"], task["OpMode"] != CONVOLUTION
     shape = (task["UnicastCin"] if task["UnicastEn"] else task["Cin"], task["Kh"], task["Kw"])
     if not bypass and groups * outputs * prod(shape) > _RUN * sum(task.each("CoeffBfrSize")):
         raise NpuError(f"CoeffBfrSize is too small for {groups * outputs} filters of {prod(shape)} weights")
@@ -65,7 +69,7 @@ def read_kernel(task: Task, fetch: Fetch) -> Kernel:
         if not chunks:
             continue
         block = _Block(task, core, fetch)
-        if task["NonlinearMode"] == 2:
+        if task["NonlinearMode"] == TABLE:
             tables.setdefault(block.take(TABLE_BYTES), []).extend(channel for chunk in chunks for channel in chunk)
         for group in range(0 if bypass else groups):
             for chunk in chunks:

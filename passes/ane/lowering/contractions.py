@@ -7,6 +7,7 @@ import numpy as np
 from npu.dialects import nn
 from npu.dialects.ane.image import ELEMENT_BYTES
 from npu.dialects.ane.registers import CORES
+from npu.dialects.ane.values import MAX_CHANNELS, MAX_EXTENT
 from npu.dialects.nn.windows import Window
 from npu.dialects.tensors import Array, Shape, with_entry
 from npu.passes.ane.lowering import movement
@@ -14,7 +15,7 @@ from npu.passes.ane.lowering.chain import Chain, to_f16
 from npu.passes.ane.lowering.frames import along, frame, looped, merged, run_of
 from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.planar import combine
-from npu.passes.ane.lowering.steps import CHANNELS, MAX_CHANNELS, MAX_EXTENT, Engine, Filters, Frame, Step
+from npu.passes.ane.lowering.steps import CHANNELS, Engine, Filters, Frame, Step
 from npu.passes.ane.lowering.tiling import can_tile
 from npu.passes.ane.lowering.views import LINE, View, allocate
 

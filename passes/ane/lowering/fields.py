@@ -8,6 +8,25 @@ import numpy as np
 from npu.dialects.ane.image import ELEMENT_BYTES, KERNEL_BAR, L2_ALIGNMENT, L2_BYTES, SCRATCH_BAR
 from npu.dialects.ane.registers import CORES
 from npu.dialects.ane.task import FULL, SHORT, Task, Value
+from npu.dialects.ane.values import (
+    BY_DMA,
+    BYPASS,
+    DENSE,
+    FP16,
+    NO_ACTIVATION,
+    ONE_F16,
+    ONE_SOURCE,
+    REDUCTION,
+    RELU,
+    REPEATS_C,
+    REPEATS_H,
+    REPEATS_W,
+    SECOND_NEGATED,
+    SECOND_PLAIN,
+    SPARSE,
+    TABLE,
+    TWO_SOURCES,
+)
 from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering.memory import Placement, in_l2, root
 from npu.passes.ane.lowering.steps import BANK_ROUND_BYTES, Engine, Frame, Step
@@ -22,7 +41,6 @@ _PIXELS_PER_PASS = 128
 """Apple fits a chunk of weights into kernel memory only for more output pixels than this, which need it again."""
 _TALL_UNIT_INPUTS, _TALL_UNIT_WIDTH = 64, 32
 """Apple insists on work units of several rows for a spatial kernel with at least so many inputs, at most so wide."""
-_FP16, _FED_BY_DMA = 2, 2
 
 
 class Address(NamedTuple):
@@ -65,17 +83,17 @@ class Encoder:
     def _cores(self, step: Step) -> Fields:
         channels, height, width = step.extents
         active, activation = _log2_up(min(CORES, channels // step.groups)), step.activation
-        fields: Fields = {"ActiveNE": active, "ENE": active + 1, "TaskNID": 1, "KernelFmt": _FP16, "BinaryPoint": 0x1C}
-        fields |= {"PostScale": _half(activation.scale), "NonlinearMode": 2 if activation.table else activation.relu}
-        fields |= {"TransposeOut": step.transposes}
+        fields: Fields = {"ActiveNE": active, "ENE": active + 1, "TaskNID": 1, "KernelFmt": FP16, "BinaryPoint": 0x1C}
+        fields |= {"PostScale": _half(activation.scale), "TransposeOut": step.transposes}
+        fields["NonlinearMode"] = TABLE if activation.table else RELU if activation.relu else NO_ACTIVATION
         fields["ShMax"] = max(0, min(7 - _log2_up(max(width, 16)), _log2_up(height)))
         if step.filters or activation.table:
-            fields |= {"KBase0": KERNEL_BAR, "KBE0": 1, "CoeffMode": 0x40}
+            fields |= {"KBase0": KERNEL_BAR, "KBE0": 1, "CoeffMode": DENSE}
         if step.filters:
             return fields | self._filters(step, fields["ShMax"])
         if step.kernel:
             return fields | self._tensor_kernel(step.kernel)
-        return fields | {"OpMode": 4, "KernelMode": 1, "UnicastEn": 1}
+        return fields | {"OpMode": BYPASS, "KernelMode": 1, "UnicastEn": 1}
 
     def _filters(self, step: Step, work_shift: Value) -> Fields:
         assert step.filters is not None
@@ -89,7 +107,7 @@ class Encoder:
         fields |= {"NumGroups": step.groups, "UnicastEn": filters.is_depthwise, "BiasMode": filters.bias is not None}
         fields["OCGSize"] = max(lanes, 1).bit_length() - 1
         if filters.stride > 1:
-            fields |= {"SparseFmt": 1, "CoeffMode": 0x60}
+            fields |= {"SparseFmt": 1, "CoeffMode": SPARSE}
         if is_small:
             return fields | {"SmallSourceMode": 1, "ShPref": 4, "ShMin": 4, "ShMax": 4}
         if step.kernel_size[1] > 1 and filters.weights.spec.shape[1] >= _TALL_UNIT_INPUTS and width <= _TALL_UNIT_WIDTH:
@@ -99,7 +117,7 @@ class Encoder:
     def _tensor_kernel(self, kernel: Frame) -> Fields:
         bar, offset = self._address(kernel)
         idle = CORES - kernel.channels
-        fields: Fields = {"RuntimeKernel": 1, "KBase0": bar, "KBE0": 1, "CoeffMode": 0x40}
+        fields: Fields = {"RuntimeKernel": 1, "KBase0": bar, "KBE0": 1, "CoeffMode": DENSE}
         fields["CoeffEn"] = (1,) * kernel.channels + (0,) * idle
         fields["CoeffBaseAddr"] = (*(offset + core * kernel.plane for core in range(kernel.channels)), *(0,) * idle)
         fields["CoeffBfrSize"] = (pitch(kernel.width),) * kernel.channels + (pitch(1),) * idle
@@ -123,7 +141,7 @@ class Encoder:
             fields |= {f"RBase{bar}": self._address(frame).bar, f"RBE{bar}": 1}
             free += window.nbytes
         if "RBE0" in fields:
-            fields |= {"SrcEn": 1, "SourceType": _FED_BY_DMA, "SourceAliasConvSrc": 1}
+            fields |= {"SrcEn": 1, "SourceType": BY_DMA, "SourceAliasConvSrc": 1}
         else:
             fields |= {"SrcLoc": 0, "SrcDependencyMode": 1}
         if "RBE1" in fields:
@@ -144,7 +162,7 @@ class Encoder:
             )
             return self._resident("Result", frame, step.groups) | unused
         fields: Fields = {"WBase": self._address(frame).bar, "WBE": 1, "DstEn": 1, "DstL2BfrMode": 1}
-        fields |= {"ResultType": _FED_BY_DMA, "ResultL2BfrMode": 1, "ResultBase": window}
+        fields |= {"ResultType": BY_DMA, "ResultL2BfrMode": 1, "ResultBase": window}
         if root(frame).role is Role.INTERMEDIATE:
             fields["DstCacheHint"] = 15
         return fields | self._in_dram("Dst", frame, step.groups)
@@ -175,19 +193,20 @@ def _strides(side: str, channel_name: str, base: int, channel: int, row: int, de
 def _planar(step: Step) -> Fields:
     planar, (_, height, width) = step.planar, step.extents
     patch = min(max(_log2_up(width), 4), 9)
-    fields: Fields = {"PatchW": patch, "PatchH": min(_log2_up(height), max(0, 8 - patch)), "PreScale": _half(1)}
+    fields: Fields = {"PatchW": patch, "PatchH": min(_log2_up(height), max(0, 8 - patch)), "PreScale": ONE_F16}
     fields |= {"Scale": _half(planar.scale), "Bias": _half(planar.bias), "ReluEn": step.activation.relu}
     fields["FinalScale"] = int(np.float32(planar.final).view(np.uint32))
     if step.engine is Engine.REDUCTION:
-        return fields | {"TaskType": 5} | ({"Reduce": 2, "PaddingMode": 1} if planar.combine == "max" else {})
+        return fields | {"TaskType": REDUCTION} | ({"Reduce": 2, "PaddingMode": 1} if planar.combine == "max" else {})
     if step.second is None:
-        return fields | {"TaskType": 2}
-    fields |= {"TaskType": 3, "In2Fmt": _FP16, "PlanarOp": _PLANAR_OPS[planar.combine]}
-    return fields | {"SecSrc": 3 if planar.combine == "sub" else 2, "Broadcast": _broadcast(step.source, step.second)}
+        return fields | {"TaskType": ONE_SOURCE}
+    fields |= {"TaskType": TWO_SOURCES, "In2Fmt": FP16, "PlanarOp": _PLANAR_OPS[planar.combine]}
+    fields["SecSrc"] = SECOND_NEGATED if planar.combine == "sub" else SECOND_PLAIN
+    return fields | {"Broadcast": _broadcast(step.source, step.second)}
 
 
 def _broadcast(first: Frame, second: Frame) -> int:
     along_c, along_h, along_w = (a != b for a, b in zip(first.extents, second.extents, strict=True))
     if (along_h or along_w) and second.height == second.width == 1:
         along_h = along_w = True  # the form that Apple uses, which is the same where an extent is 1
-    return 0x80 * along_c | 0x20 * along_h | 0x10 * along_w
+    return REPEATS_C * along_c | REPEATS_H * along_h | REPEATS_W * along_w

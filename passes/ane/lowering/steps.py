@@ -11,7 +11,6 @@ from npu.dialects.nn import Constant
 from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering.views import Buffer
 
-MAX_EXTENT, MAX_CHANNELS = 16384, 65536
 CHANNELS, HEIGHT, WIDTH = range(3)
 Combiner = Literal["add", "mul", "max", "min", "sub"]
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from npu.dialects.ane.image import DRAM_ALIGNMENT
+from npu.dialects.ane.values import MAX_CHANNELS, MAX_EXTENT
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import round_up
-from npu.passes.ane.lowering.steps import CHANNELS, HEIGHT, MAX_CHANNELS, MAX_EXTENT, WIDTH, Engine, Step
+from npu.passes.ane.lowering.steps import CHANNELS, HEIGHT, WIDTH, Engine, Step
 from npu.passes.ane.lowering.views import LINE
 
 GRANULE = DRAM_ALIGNMENT
