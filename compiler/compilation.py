@@ -115,4 +115,5 @@ def _options(chip: Target, given: Mapping[str, object]) -> Pipeline:
     for name in chosen:
         if name not in known:
             raise NpuError(f"{name.replace('_', '-')} does not apply to {chip.name}; leave it out")
-    return pipeline(**chosen)
+    configured: Pipeline = pipeline(**chosen)
+    return configured

@@ -146,4 +146,4 @@ def _step(name: str, /, **options: object) -> ModulePass:
     return load_pass(name)(**options)
 
 
-PIPELINES: dict[str, type[Pipeline]] = {cls.name: cls for cls in (HexagonPipeline, AnePipeline, NkiPipeline)}
+PIPELINES: dict[str, type] = {cls.name: cls for cls in (HexagonPipeline, AnePipeline, NkiPipeline)}

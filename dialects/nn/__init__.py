@@ -40,7 +40,7 @@ from npu.dialects.nn.elementwise import (
     Sub,
     Tanh,
 )  # fmt: skip
-from npu.dialects.nn.interpreter import run_block
+from npu.dialects.nn.interpreter import run_block, run_op
 from npu.dialects.nn.movement import Broadcast, Concat, Gather, Im2col, Pad, Repeat, Reshape, Slice, Transpose
 from npu.dialects.nn.operator import OPERATORS, Kind, Operator, evaluate, infer, space_of
 from npu.dialects.nn.ops import ComputeOp, ConstantAttr, ConstantOp, OperatorAttr, constant_value, op_class, operator_of

@@ -1,39 +1,57 @@
 """Runs a block of `nn` ops with NumPy."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import place_of
+from npu.dialects.ir import place_of, terminator
 from npu.dialects.nn.operator import evaluate
 from npu.dialects.nn.ops import ComputeOp, ConstantOp
 from npu.dialects.tensors import Array
 
+Step: TypeAlias = Callable[[Operation, list[Array]], Sequence[Array]]
+"""Gives the results of an op from its operands."""
+
+
+def run_op(op: Operation, operands: list[Array]) -> Sequence[Array]:
+    if not isinstance(op, ComputeOp):
+        raise NpuError(f"'{op.name}' cannot run among nn ops")
+    return [evaluate(op.operator, *operands)]
+
 
 def run_block(
-    block: Block, arguments: Sequence[Array], observe: Callable[[ComputeOp, Array], None] | None = None
+    block: Block,
+    arguments: Sequence[Array],
+    observe: Callable[[ComputeOp, Array], None] | None = None,
+    *,
+    step: Step = run_op,
+    until: Operation | None = None,
 ) -> list[Array]:
-    """The operands of the block's terminator. Each array is dropped after its last use."""
-    *ops, terminator = block.ops
+    """The operands of the block's terminator, or of the op `until`. Each array is dropped after its last use.
+
+    A level that has ops of its own among `nn` ops gives a `step`, which leaves the others to `run_op`.
+    """
+    last = until or terminator(block)
     last_user = {operand: op for op in block.ops for operand in op.operands}
     arrays: dict[SSAValue, Array] = dict(zip(block.args, arguments, strict=True))
 
     def read(value: SSAValue) -> Array:
         return value.owner.value.array() if isinstance(value.owner, ConstantOp) else arrays[value]
 
-    for op in ops:
+    for op in block.ops:
+        if op is last:
+            break
         if isinstance(op, ConstantOp):
             continue
-        if not isinstance(op, ComputeOp):
-            raise NpuError(f"'{op.name}' cannot run among nn ops", place_of(op))
         try:
-            arrays[op.result] = evaluate(op.operator, *map(read, op.operands))
+            arrays.update(zip(op.results, step(op, list(map(read, op.operands))), strict=True))
         except NpuError as error:
             raise NpuError(error.message, error.place or place_of(op)) from None
-        if observe:
+        if observe and isinstance(op, ComputeOp):
             observe(op, arrays[op.result])
         for operand in op.operands:
             if last_user[operand] is op:
                 arrays.pop(operand, None)
-    return [read(value) for value in terminator.operands]
+    return [read(value) for value in last.operands]

@@ -3,32 +3,29 @@
 from collections.abc import Sequence
 
 import numpy as np
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 
 from npu.compiler.simulate.ane.driver import Driver
 from npu.dialects import nn
 from npu.dialects.ane import ProgramOp
-from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, place_of
+from npu.dialects.ir import place_of
 from npu.dialects.tensors import Array, spec_of
 
 
 def run_on_ane(block: Block, arguments: Sequence[Array]) -> tuple[list[Array], dict[str, int], list[str]]:
     """The outputs, the counters, and a note on each overflow."""
     driver = Driver()
-    arrays: dict[SSAValue, Array] = dict(zip(block.args, arguments, strict=True))
     notes: list[str] = []
-    *ops, terminator = block.ops
-    for op in ops:
-        operands = [arrays[operand] for operand in op.operands]
-        try:
-            results = (
-                _submit(driver, op, operands, notes) if isinstance(op, ProgramOp) else [_step(op, operands, notes)]
-            )
-        except NpuError as error:
-            raise NpuError(error.message, error.place or place_of(op)) from None
-        arrays.update(zip(op.results, results, strict=True))
-    return [arrays[value] for value in terminator.operands], driver.manager.datapath.counters, notes
+
+    def step(op: Operation, operands: list[Array]) -> Sequence[Array]:
+        if isinstance(op, ProgramOp):
+            return _submit(driver, op, operands, notes)
+        results = nn.run_op(op, operands)
+        if isinstance(nn.operator_of(op), nn.Cast) and (np.isinf(results[0]) & np.isfinite(operands[0])).any():
+            notes.append(f"a value of {place_of(op)} is too large for fp16, and became infinite")
+        return results
+
+    return nn.run_block(block, arguments, step=step), driver.manager.datapath.counters, notes
 
 
 def _submit(driver: Driver, op: ProgramOp, inputs: Sequence[Array], notes: list[str]) -> list[Array]:
@@ -41,14 +38,3 @@ def _submit(driver: Driver, op: ProgramOp, inputs: Sequence[Array], notes: list[
         )
         overflows.clear()
     return [array.reshape(spec_of(result.type).shape) for array, result in zip(outputs, op.results, strict=True)]
-
-
-def _step(op: Operation, operands: Sequence[Array], notes: list[str]) -> Array:
-    if isinstance(op, nn.ConstantOp):
-        return op.value.array()
-    if not isinstance(op, nn.ComputeOp):
-        raise OpError(op, f"'{op.name}' cannot run beside an ane.program")
-    result = nn.evaluate(op.operator, *operands)
-    if isinstance(op.operator, nn.Cast) and (np.isinf(result) & np.isfinite(operands[0])).any():
-        notes.append(f"a value of {place_of(op)} is too large for fp16, and became infinite")
-    return result
