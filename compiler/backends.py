@@ -1,6 +1,6 @@
 """What each family of chips brings to a compile. The parts are named as "module:function" and imported when used."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 
@@ -18,6 +18,8 @@ class Backend(NamedTuple):
     one may still give `latency_s` and `bound` among its figures."""
     check_folder: str | None = None
     """`(module, folder)`: raises if the files that the family added do not belong to the IR beside them."""
+    emitted_run: tuple[str, str] | None = None
+    """An op that the simulator takes only as emitted text or bytes, and `(module, inputs) -> Result` to run that."""
 
 
 BACKENDS = {
@@ -32,17 +34,18 @@ BACKENDS = {
         rows="npu.compiler.report.ane:rows",
         files="npu.compiler.emit.ane:files",
         check_folder="npu.compiler.emit.ane:check_folder",
+        emitted_run=("ane.program", "npu.compiler.run_ane:run"),
     ),
     "trainium": Backend(
         "nki-pipeline",
         "npu.compiler.report.trainium:figures",
         rows="npu.compiler.report.trainium:rows",
-        files="npu.compiler.emit.nki:nki_files",
+        files="npu.compiler.emit.nki:files",
         check_folder="npu.compiler.emit.nki:check_folder",
+        emitted_run=("nki.kernel", "npu.compiler.run_trainium:run"),
     ),
 }
 
 
 def part(reference: str) -> Any:
-    module, _, name = reference.partition(":")
-    return getattr(import_module(module), name)
+    return resolve_name(reference)

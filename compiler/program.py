@@ -26,8 +26,7 @@ if TYPE_CHECKING:
 
 PROGRAM_FILE, REPORT_FILE, PAGE_FILE, TRACE_FILE = "program.mlir", "report.json", "report.html", "trace.json"
 _RUNNERS = {"simulator": "npu.compiler.simulate:run", "qemu": "npu.compiler.qemu:run"}
-_EMITTING_RUNNERS = {"nki.kernel": "npu.compiler.trainium:run", "ane.program": "npu.compiler.ane:run"}
-"""For the ops whose simulators take only emitted text or bytes."""
+_EMITTING_RUNNERS = dict(backend.emitted_run for backend in BACKENDS.values() if backend.emitted_run)
 _LANGUAGES = {"c": "npu.compiler.emit.c:c_files"}
 Runner = Literal["simulator", "qemu"]
 

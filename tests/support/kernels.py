@@ -6,7 +6,7 @@ from pathlib import Path
 from npu.compiler import load
 from npu.compiler.emit.nki import kernel_op
 from npu.compiler.frontends.numpy import NumpyKernel
-from npu.compiler.superopt import decibels, random_inputs
+from npu.compiler.kernel_check import decibels, random_inputs
 from npu.dialects.ir import entry
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip

@@ -28,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with progress_bar() as progress:
         from npu.compiler.frontends.numpy import NumpyKernel
-        from npu.compiler.superopt import default_cache, superoptimize
+        from npu.compiler.kernel_cache import default_cache
+        from npu.compiler.superopt import superoptimize
 
         program = superoptimize(
             NumpyKernel.named(args.kernel, args.dtype),

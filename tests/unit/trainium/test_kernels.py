@@ -5,10 +5,10 @@ import pytest
 
 from npu.compiler import NpuError, compile
 from npu.compiler.emit.nki import nki_files
+from npu.compiler.kernel_check import LEAST_DECIBELS, decibels, random_inputs
 from npu.compiler.models import import_model
 from npu.compiler.program import Program
 from npu.compiler.simulate.nugraph import run_graphs
-from npu.compiler.superopt import LEAST_DECIBELS, decibels, random_inputs
 from npu.dialects.ir import entry
 from npu.passes.nki.tiling import Tiler
 from npu.passes.nki.transfers import Keep, Schedule

@@ -20,13 +20,13 @@ def run(module: ModuleOp, inputs: Mapping[str, Array]) -> Result:
     function = entry(module)
     arguments, notes = bind_inputs(function, inputs)
     text = source_of(module, function)
-    results, counters = run_source(text, target_of(module, TrainiumChip), kernel_arguments(module, arguments))
+    results, counters = run_source(text, target_of(module, TrainiumChip), _kernel_arguments(module, arguments))
     specs = map(spec_of, function.function_type.outputs)
     outputs = [array.reshape(spec.shape) for array, spec in zip(results, specs, strict=True)]
     return Result(dict(zip(output_names(function), outputs, strict=True)), counters, notes)
 
 
-def kernel_arguments(module: ModuleOp, inputs: Sequence[Array]) -> list[Array]:
+def _kernel_arguments(module: ModuleOp, inputs: Sequence[Array]) -> list[Array]:
     """The model's inputs and then its weights, as `kernel` takes them."""
     function = entry(module)
     call, given = kernel_op(function), dict[SSAValue, Array](zip(function.body.block.args, inputs, strict=True))
