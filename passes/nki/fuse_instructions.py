@@ -12,10 +12,11 @@ from npu.dialects import nki, nn
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.nki.loads import strain
 from npu.passes.nki.sketches import sequences
+from npu.passes.nki.strain import strain
 from npu.passes.superopt.claims import holds
-from npu.passes.superopt.graph import Node, Variant, rewrite_graphs, substitute, transform, walk
+from npu.passes.superopt.graph import Node, Variant, substitute, transform, walk
+from npu.passes.superopt.variants import rewrite_graphs
 
 _MOST_MEMBERS, _MOST_INPUTS = 3, 3
 _MOST_MEMBERS_OF_ONE_INPUT = 10

@@ -19,8 +19,9 @@ from npu.dialects.nugraph import Running
 from npu.dialects.tensors import F32
 from npu.passes.nki.nests import Axis, Value, running_sums
 from npu.passes.nki.rooms import Rooms
+from npu.passes.nki.schedules import Problem, Schedule
 from npu.passes.nki.scopes import ZERO, Range, Scope, Slot, part
-from npu.passes.nki.transfers import BANK, TILE, Problem, Schedule
+from npu.passes.nki.transfers import BANK, TILE
 
 _LOWEST = float(np.finfo(F32).min)
 """Where a running maximum starts, so that a block that is all masked out gives no NaN."""

@@ -14,12 +14,13 @@ from npu.dialects.nugraph import GraphOp, Spill
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, Spec, spec_of
 from npu.passes.nki.assembly import Memory
-from npu.passes.nki.loads import issued
 from npu.passes.nki.nests import bind, nests_of
+from npu.passes.nki.schedules import Problem
+from npu.passes.nki.strain import issued
 from npu.passes.nki.tiling import Candidate, Tiler, with_ports
-from npu.passes.nki.transfers import Problem
 from npu.passes.nki.windows import Window
-from npu.passes.superopt.graph import Node, Variant, read_variants, source, walk
+from npu.passes.superopt.graph import Node, Variant, source, walk
+from npu.passes.superopt.variants import read_variants
 
 _WORTHWHILE = 0.96
 """A further variant is timed only if its busiest queue takes less than this share of the best time so far."""

@@ -9,8 +9,9 @@ from npu.dialects.nki.tiles import SBUF
 from npu.dialects.sizes import round_up
 from npu.dialects.tensors import F32, DType
 from npu.passes.nki.nests import Axis, Value
+from npu.passes.nki.schedules import Problem, Schedule
 from npu.passes.nki.scopes import ZERO, Range, Scope, Slot
-from npu.passes.nki.transfers import TILE, Problem, Schedule, Transfers
+from npu.passes.nki.transfers import TILE, Transfers
 
 _COLUMN_DEPTH = 8
 """Columns take almost no room, and some live long, so their rings never hold a tile back."""

@@ -11,9 +11,10 @@ from npu.dialects.ir import OpError
 from npu.dialects.nugraph import GraphOp, Marker
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.nki.loads import strain
 from npu.passes.nki.sketches import sequences
-from npu.passes.superopt.graph import Node, Variant, apply, rewrite_graphs, transform, walk
+from npu.passes.nki.strain import strain
+from npu.passes.superopt.graph import Node, Variant, apply, transform, walk
+from npu.passes.superopt.variants import rewrite_graphs
 
 _LONGEST_SEQUENCE = 3
 

@@ -10,8 +10,9 @@ from npu.dialects.nki.program import Buffer, Stage, rename, views_of
 from npu.dialects.nki.tiles import HBM
 from npu.passes.nki.loops import Loops
 from npu.passes.nki.nests import Value
+from npu.passes.nki.schedules import Keep, Problem, Schedule
 from npu.passes.nki.timing import Usage, elapsed_ns, usage
-from npu.passes.nki.transfers import TILE, Keep, Problem, Schedule
+from npu.passes.nki.transfers import TILE
 
 _ROW_BLOCKS = (128, 256, 512, 1024, 2048)
 _COLUMN_BLOCKS = (128, 256, 512, 1024, 2048, 4096, 8192)

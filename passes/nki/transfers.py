@@ -1,64 +1,20 @@
 """The parts of a loop nest that move values: loads, stores, transposes and broadcasts along partitions."""
 
 from collections.abc import Mapping
-from enum import IntEnum
-from typing import NamedTuple
 
 from npu.dialects import nki
 from npu.dialects.nki.program import Buffer, Index, Span, View, number
 from npu.dialects.nki.tiles import PSUM, SBUF
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, DType, is_float
-from npu.passes.nki.nests import Axes, Axis, Nest, Output, Value
+from npu.passes.nki.nests import Axes, Axis, Output, Value
+from npu.passes.nki.schedules import Problem, Schedule
 from npu.passes.nki.scopes import ZERO, Allocator, Range, Scope, Slot, part
 from npu.passes.nki.windows import Window
-from npu.passes.superopt.graph import Node
 
 TILE = TrainiumChip.partitions
 BANK = TrainiumChip.max_moving
 _ONE = number(1)
-
-
-class Keep(IntEnum):
-    """Which values stay in SBUF when several sweeps need them. Each level includes those before it."""
-
-    COLUMNS = 0
-    TRANSPOSES = 1
-    PRODUCTS = 2
-    LOADS = 3
-    ALL = 4
-
-
-class Schedule(NamedTuple):
-    """The choices that turn a nest into loops. An axis is a strip of blocks, and a block is some tiles."""
-
-    blocks: tuple[int, ...]
-    """The positions in one block of the row axis, then of each column axis."""
-    keep: Keep = Keep.PRODUCTS
-    whole_rows: bool = True
-    """Whether a row that is broadcast along partitions is made once, or again for each block."""
-    load_depth: int = 2
-    work_depth: int = 2
-    held_depth: int = 2
-    """The length of the ring for what is held for a whole block of rows."""
-    psum_depth: int = 2
-    scalar_copies_products: bool = True
-    scalar_copies_transposes: bool = False
-    """Which engine empties PSUM."""
-
-
-class Problem(NamedTuple):
-    nest: Nest
-    reads: Mapping[Node, Window]
-    writes: Mapping[Node, list[Window]]
-    matrix: DType
-    chip: TrainiumChip
-
-    def windows(self) -> list[Window]:
-        return [*self.reads.values(), *(window for windows in self.writes.values() for window in windows)]
-
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(window.name for window in self.windows()))
 
 
 class Transfers:

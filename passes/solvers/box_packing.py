@@ -7,8 +7,8 @@ from functools import reduce
 from operator import or_
 
 from npu.passes.solvers.backtracking import Budget, Outcome, Search, Step
+from npu.passes.solvers.decomposition import Space, place
 from npu.passes.solvers.lifetimes import Item, duration, peak
-from npu.passes.solvers.placement import Space, place
 
 __all__ = ["DEFAULT_BUDGET", "BoxPacking", "Cuboid", "Outcome", "pack_boxes"]
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from npu.passes.solvers.address_search import MAX_CAPACITY, AddressSearch
 from npu.passes.solvers.backtracking import Budget, Outcome
+from npu.passes.solvers.decomposition import Space, place
 from npu.passes.solvers.first_fit import best_first_fit
 from npu.passes.solvers.lifetimes import Item, peak
-from npu.passes.solvers.placement import Space, place
 
 __all__ = ["DEFAULT_BUDGET", "Block", "Outcome", "Packing", "pack", "peak_live_bytes"]
 

@@ -14,9 +14,10 @@ from npu.dialects import facts, nn
 from npu.dialects.ir import OpError, functions, node_name
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.tensors import BF16, F16, F32, DType, Spec, padded, spec_of, tensor_type
-from npu.passes.superopt.graph import Node, Variant, build_block, number, source, walk
+from npu.passes.superopt.graph import Node, Variant, number, source, walk
 from npu.passes.superopt.primitives import Primitives, rearranged
 from npu.passes.superopt.storage import is_addressing, is_relabelling, prepare
+from npu.passes.superopt.variants import build_block
 
 _MOST_PRODUCTS = 3
 _MOST_NODES, _MOST_NODES_BEFORE_PRODUCT = 64, 24

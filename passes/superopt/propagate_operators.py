@@ -13,8 +13,9 @@ from npu.dialects import facts, nn
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.tensors import Shape
 from npu.passes.superopt.claims import Outcome, Verdict, judge
-from npu.passes.superopt.graph import Node, Variant, rewrite_graphs, walk
+from npu.passes.superopt.graph import Node, Variant, walk
 from npu.passes.superopt.moves import Move, moves_at
+from npu.passes.superopt.variants import rewrite_graphs
 
 _MATRIX_ADVANTAGE = 64
 """Roughly how many multiply-accumulates take the time of one elementwise operation."""

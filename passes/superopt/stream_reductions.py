@@ -7,8 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from npu.dialects.nugraph import Running
-from npu.passes.superopt.graph import Variant, apply, rewrite_graphs, users, walk
+from npu.passes.superopt.graph import Variant, apply, users, walk
 from npu.passes.superopt.streaming import dependent_sums, is_maximum, proved_rate
+from npu.passes.superopt.variants import rewrite_graphs
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from npu.passes.solvers import placement
+from npu.passes.solvers import decomposition
 from npu.passes.solvers.address_search import AddressSearch
 from npu.passes.solvers.backtracking import Budget
 from npu.passes.solvers.lifetimes import compress
@@ -143,5 +143,5 @@ def test_search_deeper_than_the_recursion_limit():
 
 
 def test_too_many_blocks_for_one_search_are_left_to_the_greedy_orders(monkeypatch):
-    monkeypatch.setattr(placement, "MAX_ITEMS", 20)
+    monkeypatch.setattr(decomposition, "MAX_ITEMS", 20)
     assert pack(full_memory(0, 80, 1024), 1024).outcome is Outcome.NOT_FOUND

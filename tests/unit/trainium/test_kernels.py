@@ -10,8 +10,8 @@ from npu.compiler.models import import_model
 from npu.compiler.program import Program
 from npu.compiler.simulate.nugraph import run_graphs
 from npu.dialects.ir import entry
+from npu.passes.nki.schedules import Keep, Schedule
 from npu.passes.nki.tiling import Tiler
-from npu.passes.nki.transfers import Keep, Schedule
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from support.kernels import EXAMPLES, RAGGED, agreement, example, shapes_of, written
 

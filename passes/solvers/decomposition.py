@@ -1,4 +1,4 @@
-"""The way from a large placement problem to small searches, for addresses and for boxes alike."""
+"""The way from a large packing problem to small searches, for addresses and for boxes alike."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
