@@ -33,8 +33,7 @@ def _kernel_arguments(module: ModuleOp, inputs: Sequence[Array]) -> list[Array]:
     arrays = []
     for operand, buffer in zip(call.operands, call.kernel.arguments, strict=True):
         array = given[operand] if (constant := nn.constant_value(operand)) is None else constant.array()
-        array = (
-            array if array.dtype == buffer.dtype else converted(buffer.name, array, Spec(buffer.shape, buffer.dtype))
-        )
+        if array.dtype != buffer.dtype:
+            array = converted(buffer.name, array, Spec(buffer.shape, buffer.dtype))
         arrays.append(array.reshape(buffer.shape))
     return arrays

@@ -56,9 +56,11 @@ def cost_of(task: Task) -> Cost:
     elements = task["NumGroups"] * result[0] * result[1] * result[2]
     if task["TaskType"] == REDUCTION:
         result = (task["Cout"], 1, 1)
-    reads = [Transfer(task["RBase0"], lines(*source))] * task["SrcEn"]
-    reads += [Transfer(task["RBase1"], lines(*second))] * task["Src2Dma"]
-    writes = [Transfer(task["WBase"], lines(*(result[::-1] if task["TransposeOut"] else result)))] * task["DstEn"]
+    if task["TransposeOut"]:
+        result = result[::-1]
+    reads = [Transfer(task["RBase0"], lines(*source))] if task["SrcEn"] else []
+    reads += [Transfer(task["RBase1"], lines(*second))] if task["Src2Dma"] else []
+    writes = [Transfer(task["WBase"], lines(*result))] if task["DstEn"] else []
     sizes = zip(task.each("CoeffEn"), task.each("CoeffBfrSize"), strict=True)
     kernels = [Transfer(task["KBase0"], size) for is_used, size in sizes if is_used]
     if task["TaskType"] or task["OpMode"]:

@@ -98,9 +98,10 @@ def _rescale(op: nn.ComputeOp, sampled: dict[SSAValue, float]) -> list[str]:
     else:
         return []
     shift = max(-_MAX_SHIFT, min(shift, _MAX_SHIFT + 1))
-    if shift:
-        _apply(op, index, 2.0**shift, sampled)
-    return [f"{place_of(op)} is computed at 2^{-shift} times its scale: {why}"] * bool(shift)
+    if not shift:
+        return []
+    _apply(op, index, 2.0**shift, sampled)
+    return [f"{place_of(op)} is computed at 2^{-shift} times its scale: {why}"]
 
 
 def _why_too_small(largest_weight: float | None, largest_sum: float | None) -> str:

@@ -47,7 +47,8 @@ class Memory:
 
     def allocate(self, wanted: str, spec: Spec) -> Window:
         stem = re.sub(r"\W", "_", wanted, flags=re.ASCII).lstrip("_0123456789") or "tensor"
-        stem += "_" * bool(keyword.iskeyword(stem) or _RESERVED.fullmatch(stem))
+        if keyword.iskeyword(stem) or _RESERVED.fullmatch(stem):
+            stem += "_"
         names = (f"{stem}{count}" if count > 1 else stem for count in range(1, len(self.buffers) + 2))
         name = next(name for name in names if name not in self.buffers)
         self.buffers[name] = Buffer(name, HBM, spec.shape or (1,), spec.dtype)
@@ -84,11 +85,9 @@ class Memory:
         window, shape = self.window(op.operands[0]), op.operand_specs[0].shape
         if isinstance(op.operator, nn.Transpose):
             return window.transposed(shape, op.operator.permutation)
-        return (
-            window.sliced(shape, op.operator.ranges())
-            if isinstance(op.operator, nn.Slice)
-            else self._reshaped(window, value)
-        )
+        if isinstance(op.operator, nn.Slice):
+            return window.sliced(shape, op.operator.ranges())
+        return self._reshaped(window, value)
 
     def kernel(self, stages: Sequence[Stage]) -> Kernel:
         used = {name for stage in stages for name in stage.sources}

@@ -8,11 +8,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from npu.dialects import nki, nn
+from npu.dialects import nki
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.nki.sketches import sequences
+from npu.passes.nki.sketches import is_arithmetic, sequences
 from npu.passes.nki.strain import strain
 from npu.passes.superopt.claims import holds
 from npu.passes.superopt.graph import Node, Variant, substitute, transform, walk
@@ -58,13 +58,8 @@ def _merge_into_load(node: Node, chip: TrainiumChip) -> Node:
     return node
 
 
-def _is_arithmetic(node: Node) -> bool:
-    operator = node.operator
-    return (
-        isinstance(operator, nki.Instruction)
-        and operator.kind is nn.Kind.MAP
-        and not isinstance(operator, nki.Transfer)
-    )
+def _can_merge(node: Node) -> bool:
+    return isinstance(node.operator, nki.Instruction) and is_arithmetic(node.operator)
 
 
 def _merge_arithmetic(variant: Variant, chip: TrainiumChip) -> Variant:
@@ -72,7 +67,7 @@ def _merge_arithmetic(variant: Variant, chip: TrainiumChip) -> Variant:
     for _ in range(_MOST_ROUNDS):
         before = variant
         for root in reversed(walk(variant.results)):
-            if (_is_arithmetic(root) or isinstance(root.operator, nki.RowFold)) and root in walk(variant.results):
+            if (_can_merge(root) or isinstance(root.operator, nki.RowFold)) and root in walk(variant.results):
                 best, least = variant, strain(variant.results, chip)
                 for new, steps in _replacements(root, chip):
                     if (score := strain(results := substitute(variant.results, {root: new}), chip)) < least:
@@ -85,14 +80,14 @@ def _merge_arithmetic(variant: Variant, chip: TrainiumChip) -> Variant:
 
 @lru_cache(maxsize=1 << 12)
 def _replacements(root: Node, chip: TrainiumChip) -> list[tuple[Node, tuple[str, ...]]]:
-    found = []
+    found: list[tuple[Node, tuple[str, ...]]] = []
     for inputs in dict.fromkeys((*_small_cuts(root), *_single_cuts(root))):
         members = [x.operator.name for x in walk([root], inputs) if x.operator and x not in inputs]
         for new in sequences(root, inputs, chip, 1):
             assert new.operator is not None
             name = getattr(new.operator, "op", "") if new.operator.name.startswith("activation") else ""
             step = f"{' + '.join(members)} = {new.operator.name}{f'({name})' if name else ''}"
-            found.append((new, (step,) * (len(members) > 1)))
+            found.append((new, (step,) if len(members) > 1 else ()))
     return found
 
 
@@ -107,15 +102,15 @@ def _small_cuts(root: Node) -> Iterator[tuple[Node, ...]]:
         if len(inputs) <= _MOST_INPUTS:
             yield inputs
         if len(group) < _MOST_MEMBERS:
-            groups += [(*group, x) for x in inputs if _is_arithmetic(x) and x.shape[-1] == width]
+            groups += [(*group, x) for x in inputs if _can_merge(x) and x.shape[-1] == width]
 
 
 def _single_cuts(root: Node) -> Iterator[tuple[Node, ...]]:
     """Each tensor that `root` is an elementwise function of, alone."""
     nearby = [root]
     for node in nearby:
-        if _is_arithmetic(node) and len(nearby) <= _MOST_MEMBERS_OF_ONE_INPUT:
+        if _can_merge(node) and len(nearby) <= _MOST_MEMBERS_OF_ONE_INPUT:
             nearby += [x for x in dict.fromkeys(node.operands) if not x.is_scalar and x not in nearby]
     for origin in nearby[1:]:
-        if all(x is origin or x.is_scalar or _is_arithmetic(x) for x in walk([root], [origin])):
+        if all(x is origin or x.is_scalar or _can_merge(x) for x in walk([root], [origin])):
             yield (origin,)

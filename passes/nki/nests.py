@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 from npu.dialects import nki, nn
 from npu.dialects.nugraph import Running, Spill
+from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.superopt.graph import Node, apply, walk
 from npu.passes.superopt.patterns import Ties
-
-_PARTITIONS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +192,7 @@ def _arrange(outputs: list[Output], values: list[Value]) -> Nest | None:
     products = [value for value in values if isinstance(value.operator, nki.NcMatmul)]
     moving = [value.inputs[1] for value in products]
     usable = [x for x in outer if all(x in v.inputs[0].axes and x not in v.inputs[1].axes for v in products)]
-    rows = max(reversed(usable), key=lambda axis: min(axis.extent, _PARTITIONS), default=None)
+    rows = max(reversed(usable), key=lambda axis: min(axis.extent, TrainiumChip.partitions), default=None)
     if any(value.tensor is None for value in moving) or any(x not in o.axes for o in outputs for x in outer):
         return None
     for value in values:

@@ -1,13 +1,14 @@
 """Ranks the variants of a nuGraph, each under its best schedules."""
 
 from collections.abc import Hashable, Sequence
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects import nki
 from npu.dialects.ir import OpError
+from npu.dialects.nki.instruction import SCALAR, TENSOR, VECTOR
 from npu.dialects.nki.program import Stage
 from npu.dialects.nki.tiles import check_capacity
 from npu.dialects.nugraph import GraphOp, Spill
@@ -67,9 +68,8 @@ class Ranker:
         fitting.sort(key=lambda option: sum(job.tiler.settled.estimate for job in option[1]))
         plans: list[Plan] = []
         for variant, jobs in fitting[: self.searched]:
-            if not plans or sum(job.tiler.settled.bound_ns for job in jobs) < _WORTHWHILE * min(
-                x.time_ns for x in plans
-            ):
+            bound_ns = sum(job.tiler.settled.bound_ns for job in jobs)
+            if bound_ns < _WORTHWHILE * min((plan.time_ns for plan in plans), default=inf):
                 best = tuple(job.tiler.best for job in jobs)
                 slowest = max(range(len(jobs)), key=lambda index: best[index].time_ns)
                 others = jobs[slowest].tiler.timed()
@@ -138,5 +138,5 @@ def least_work(graph: GraphOp, chip: TrainiumChip) -> Work:
     macs = min(sum(prod(node.space.extents) for node in nodes) for nodes in products)
     elements = min(sum(prod(node.space.extents) for node in issued(variant.results)) for variant in variants)
     cycles = macs / chip.partitions**2 * nki.NcMatmul.passes(graph.matrix)
-    lanes_per_ns = chip.partitions * (1 / chip.cycle_ns("vector") + 1 / chip.cycle_ns("scalar"))
-    return Work(macs, cycles * chip.cycle_ns("tensor"), elements / lanes_per_ns)
+    lanes_per_ns = chip.partitions * (1 / chip.cycle_ns(VECTOR) + 1 / chip.cycle_ns(SCALAR))
+    return Work(macs, cycles * chip.cycle_ns(TENSOR), elements / lanes_per_ns)

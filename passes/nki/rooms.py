@@ -60,9 +60,8 @@ class Rooms(Transfers):
 
     def fresh(self, value: Value, scope: Scope, dtype: DType | None = None) -> View:
         columns = scope.block(value.column)
-        depth = (
-            self.schedule.load_depth if value.tensor else self.schedule.work_depth if value.column else _COLUMN_DEPTH
-        )
+        computed_depth = self.schedule.work_depth if value.column else _COLUMN_DEPTH
+        depth = self.schedule.load_depth if value.tensor else computed_depth
         shape = self._shape(value, scope.range, columns.most)
         ring = self.allocator.ring(scope, self.stem(value), SBUF, depth, shape, dtype or self.dtype(value))
         return ring.view(scope.range.size, ZERO, columns.size)

@@ -56,7 +56,7 @@ class SelectVariant(ModulePass):
         graphs = [graph for graph in function.body.block.ops if isinstance(graph, GraphOp)]
         memory = Memory(function)
         ranker = Ranker(chip, memory, _SEARCHED_BY_EFFORT[self.effort], self._columns(chip))
-        count = 1 + self.rivals * (len(graphs) <= _MOST_GRAPHS_WITH_RIVALS)
+        count = 1 + self.rivals if len(graphs) <= _MOST_GRAPHS_WITH_RIVALS else 1
         ranked = [ranker.plans(graph, count) for graph in graphs]
         kernels: dict[Kernel, list[Plan]] = {}
         for rank in range(count):

@@ -15,7 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 from npu.dialects import nki, nn
 from npu.dialects.nki.instruction import COLUMN, CONSTANT, FILLED, FULL, Slot
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import F32, Array
+from npu.dialects.tensors import F32, Array, with_entry
 from npu.passes.superopt.claims import holds, sample
 from npu.passes.superopt.graph import Node, apply, evaluate, number, walk
 from npu.passes.superopt.patterns import generalize
@@ -35,11 +35,16 @@ def sequences(root: Node, inputs: Sequence[Node], chip: TrainiumChip, length: in
     return [pattern.instantiate(node) for node in found]
 
 
-def kinds_of(operand: Node, width: int) -> tuple[str, ...]:
+def _kinds_of(operand: Node, width: int) -> tuple[str, ...]:
     """The slots that an operand can fill in an instruction of this many columns."""
     if operand.is_scalar:
         return CONSTANT, FILLED
-    return (*[FULL] * (operand.shape[-1] == width), *[COLUMN] * (operand.shape[-1] == 1))
+    return tuple(kind for kind, columns in ((FULL, width), (COLUMN, 1)) if operand.shape[-1] == columns)
+
+
+def is_arithmetic(operator: nn.Operator | None) -> bool:
+    """Whether it computes element by element. A load is elementwise too, but only DMA can do it."""
+    return operator is not None and operator.kind is nn.Kind.MAP and not isinstance(operator, nki.Transfer)
 
 
 def is_legal(node: Node, chip: TrainiumChip) -> bool:
@@ -52,20 +57,15 @@ def is_legal(node: Node, chip: TrainiumChip) -> bool:
 
 def _fits(slot: Slot, operand: Node, width: int) -> bool:
     is_default = slot.default is not None and operand.value == slot.default
-    return is_default or any(kind in slot.kinds for kind in kinds_of(operand, width))
+    return is_default or any(kind in slot.kinds for kind in _kinds_of(operand, width))
 
 
 @cache
 def _search(goal: Node, chip: TrainiumChip, length: int, classes: tuple[type[nki.Instruction], ...]) -> list[Node]:
     forms = [form for cls in classes if cls.name in chip.instructions for form in cls.forms(chip)]
     with np.errstate(all="ignore"):
-        if (
-            goal.operator is not None
-            and goal.operator.kind is nn.Kind.MAP
-            and not isinstance(goal.operator, nki.Transfer)
-        ):
-            maps = [form for form in forms if form.kind is nn.Kind.MAP and not isinstance(form, nki.Transfer)]
-            return _Elementwise(goal, chip, maps).search(length)
+        if is_arithmetic(goal.operator):
+            return _Elementwise(goal, chip, [form for form in forms if is_arithmetic(form)]).search(length)
         return _proved(goal, _structured(goal, chip, forms))
 
 
@@ -179,12 +179,7 @@ class _Elementwise:
             if newest is not None and position is not None:
                 choices[position] = [term for term in newest if _fits(slots[position], term.like, width)]
             if all(choices):
-                grids = [
-                    np.stack([term.prints for term in terms]).reshape(
-                        *[1] * i, len(terms), *[1] * (len(slots) - i - 1), -1
-                    )
-                    for i, terms in enumerate(choices)
-                ]
+                grids = [_on_axis(terms, axis, len(slots)) for axis, terms in enumerate(choices)]
                 assert isinstance(form, nn.Elementwise)
                 yield choices, np.asarray(form.body(*grids))
 
@@ -205,6 +200,11 @@ class _Elementwise:
                         operands = [terms[pick] for terms, pick in zip(choices, picks, strict=True)]
                         grown.append(_Term(partial(_build, form, operands), like, prints[picks]))
         return grown
+
+
+def _on_axis(terms: Sequence[_Term], axis: int, axes: int) -> Array:
+    """Their fingerprints along one of several axes, so that broadcasting makes every combination."""
+    return np.stack([term.prints for term in terms]).reshape(*with_entry((1,) * axes, axis, len(terms)), -1)
 
 
 def _build(form: nki.Instruction, operands: Sequence[_Term]) -> Node:

@@ -30,7 +30,8 @@ _STARTS = ((128, 2048, Keep.LOADS), (512, 1024, Keep.PRODUCTS), (1024, 512, Keep
 """Rows, columns and what is kept: the first suits streaming, and the others suit matrix products."""
 _SIDE_WEIGHT = 0.03
 """How much the queues other than the busiest count in an estimate."""
-_WORTHWHILE = 0.99
+_WORTHWHILE, _PRICE_OF_FITTING = 0.99, 1.1
+"""A neighbour is taken if its figure is below this multiple of the current one; the second, if only it fits."""
 _CAREFUL_PATIENCE = 10
 _FINALISTS, _MOST_REFINEMENTS, _MOST_TIMED = 3, 3, 24
 _CLOSE_ENOUGH = 0.95
@@ -88,9 +89,8 @@ class Tiler:
     def candidate(self, schedule: Schedule) -> Candidate:
         if schedule not in self.tried:
             stage = _stage(self._loops(schedule))
-            self.tried[schedule] = Candidate(self.problem, schedule, stage)
-            if (twin := self._stages.setdefault(stage, self.tried[schedule])) is not self.tried[schedule]:
-                self.tried[schedule] = twin
+            # Schedules that give the same loops share one candidate.
+            self.tried[schedule] = self._stages.setdefault(stage, Candidate(self.problem, schedule, stage))
         return self.tried[schedule]
 
     def _loops(self, schedule: Schedule) -> Loops:
@@ -125,9 +125,8 @@ class Tiler:
 
     def _start(self, rows: int, columns: int, keep: Keep) -> Schedule:
         wanted = [rows, *[columns] * (len(self.sizes) - 1)]
-        return Schedule(
-            tuple(min(s, key=lambda size: abs(size - w)) for s, w in zip(self.sizes, wanted, strict=True)), keep
-        )
+        nearest = (min(sizes, key=lambda size: abs(size - w)) for sizes, w in zip(self.sizes, wanted, strict=True))
+        return Schedule(tuple(nearest), keep)
 
     @cached_property
     def _starts(self) -> list[Candidate]:
@@ -139,7 +138,8 @@ class Tiler:
         for start in self._starts[:2]:
             self._settle(start.schedule)
         if all(candidate.overflow for candidate in self.tried.values()):
-            self._settle(Schedule(self._start(TILE, TILE, Keep.COLUMNS).blocks, Keep.COLUMNS, False, 1, 1, 1, 1))
+            smallest = self._start(TILE, TILE, Keep.COLUMNS)
+            self._settle(smallest._replace(whole_rows=False, load_depth=1, work_depth=1, held_depth=1, psum_depth=1))
         return min(self.tried.values(), key=lambda candidate: (candidate.overflow, candidate.estimate))
 
     @cached_property
@@ -158,10 +158,7 @@ class Tiler:
             for neighbour in self._neighbours(schedule):
                 shrinks = neighbour.load_depth < schedule.load_depth or neighbour.psum_depth < schedule.psum_depth
                 other = self.candidate(neighbour) if current.overflow or not shrinks else current
-                fits_at_last = current.overflow and not other.overflow and other.estimate < current.estimate * 1.1
-                if (
-                    other.estimate < current.estimate * _WORTHWHILE or fits_at_last
-                ) and other.overflow <= current.overflow:
+                if _is_step_forward(current, other):
                     schedule = neighbour
                     break
             else:
@@ -190,6 +187,13 @@ class Tiler:
         """Those that the timing model has seen, fastest first."""
         seen = [x for x in dict.fromkeys(self.tried.values()) if "time_ns" in vars(x) and not x.overflow]
         return sorted(seen, key=lambda candidate: candidate.time_ns)
+
+
+def _is_step_forward(current: Candidate, other: Candidate) -> bool:
+    if other.overflow > current.overflow:
+        return False
+    fits_at_last = current.overflow and not other.overflow
+    return other.estimate < current.estimate * (_PRICE_OF_FITTING if fits_at_last else _WORTHWHILE)
 
 
 def _level(value: Value) -> Keep:

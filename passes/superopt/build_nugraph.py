@@ -1,7 +1,7 @@
 """`build-nugraph`: cut a function of `nn` ops into nuGraphs, where values would go to HBM anyway."""
 
 from dataclasses import dataclass, field
-from math import isfinite
+from math import copysign, isfinite, isnan
 from typing import Literal
 
 from xdsl.context import Context
@@ -81,6 +81,9 @@ class _Cutter:
                 if self._must_close(op):
                     self._close(op)
                 self._add(op)
+        self._erase_unused()
+
+    def _erase_unused(self) -> None:
         pending = list(self.block.ops)[:-1]
         while pending:
             if (op := pending.pop()).parent is not None and not any(result.uses for result in op.results):
@@ -94,11 +97,8 @@ class _Cutter:
         segment, size = self.segment, len(walk(self.segment.nodes.values()))
         if isinstance(op.operator, nn.MatMul):
             types = segment.matrix_types
-            if (
-                len(types) >= _MOST_PRODUCTS
-                or size > _MOST_NODES_BEFORE_PRODUCT
-                or set(types) - {self._matrix_type(op)}
-            ):
+            is_full = len(types) >= _MOST_PRODUCTS or size > _MOST_NODES_BEFORE_PRODUCT
+            if is_full or any(other != self._matrix_type(op) for other in types):
                 return True
         return size > _MOST_NODES or any(map(self._needs_hbm, op.operands))
 
@@ -120,25 +120,22 @@ class _Cutter:
             return self.segment.inputs.setdefault(value, source(len(self.segment.inputs), shape))
         assert isinstance(op, nn.ComputeOp)
         x = self._node(op.operands[0])
-        return (
-            Primitives(op.spec.rank)(op.operator, x) if isinstance(op.operator, nn.Transpose) else rearranged(x, shape)
-        )
+        if isinstance(op.operator, nn.Transpose):
+            return Primitives(op.spec.rank)(op.operator, x)
+        return rearranged(x, shape)
 
     def _operand(self, op: nn.ComputeOp, value: SSAValue) -> Node:
         """A constant that is the same throughout becomes a number, if the other operand gives the shape."""
         constant = nn.constant_value(value)
         splat = None if constant is None else constant.splat()
         shapes = [padded(spec_of(x.type).shape, self.rank) for x in op.operands if nn.constant_value(x) is None]
-        if (
-            splat is None
-            or not isinstance(op.operator, nn.Elementwise)
-            or padded(op.spec.shape, self.rank) not in shapes
-        ):
+        has_shape = isinstance(op.operator, nn.Elementwise) and padded(op.spec.shape, self.rank) in shapes
+        if splat is None or not has_shape:
             return self._node(value)
         amount = float(splat.astype(F32))
-        if amount != amount:
+        if isnan(amount):
             raise OpError(op, "a constant is NaN, which cannot be proved with; remove it")
-        return number(amount if isfinite(amount) else _LARGEST if amount > 0 else -_LARGEST)
+        return number(amount if isfinite(amount) else copysign(_LARGEST, amount))
 
     def _add(self, op: nn.ComputeOp) -> None:
         try:
@@ -165,7 +162,7 @@ class _Cutter:
             return
         body = Block(arg_types=[tensor_type(Spec(node.shape, F32)) for node in segment.inputs.values()])
         build_block(body, [Variant(tuple(segment.nodes[value] for value in results))])
-        specs, matrix = [spec_of(value.type) for value in results], [*segment.matrix_types, F32][0]
+        specs, matrix = [spec_of(value.type) for value in results], next(iter(segment.matrix_types), F32)
         graph = GraphOp.of(list(segment.inputs), specs, matrix, body, segment.ops[-1].location)
         self.block.insert_op_before(graph, anchor)
         for op in segment.waiting:

@@ -51,9 +51,8 @@ def judge(old: Node, new: Node, inputs: Sequence[Node] = ()) -> Verdict:
     extreme = {x: meant.value for x, meant in pattern.meanings.items() if meant.value and _is_extreme(meant.value)}
     if extreme and VERDICTS[key].outcome is Outcome.PROVED:
         with np.errstate(all="ignore"):
-            if reason := _float_hazard(
-                pattern.results[0], pattern.results[1], _stresses_with(extreme, list(pattern.meanings))
-            ):
+            before, after = pattern.results
+            if reason := _float_hazard(before, after, _stresses_with(extreme, list(pattern.meanings))):
                 return Verdict(Outcome.UNSAFE, reason)
     return VERDICTS[key]
 

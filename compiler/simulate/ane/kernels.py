@@ -46,12 +46,10 @@ class _Block:
         start, self.position = self.position, self.position + count
         if self.position > self.size:
             raise NpuError(f"core {self.core} needs {self.position} bytes or more, but its CoeffBfrSize is {self.size}")
+        if not count:
+            return b""
         odd = start % ELEMENT_BYTES
-        return (
-            self.fetch(self.base + start - odd, round_up(count + odd, ELEMENT_BYTES))[odd : odd + count]
-            if count
-            else b""
-        )
+        return self.fetch(self.base + start - odd, round_up(count + odd, ELEMENT_BYTES))[odd : odd + count]
 
     def halfwords(self, count: int) -> Array:
         return np.frombuffer(self.take(count * ELEMENT_BYTES), F16)

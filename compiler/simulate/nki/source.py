@@ -22,29 +22,11 @@ _MODULES = ("nki", "nisa", "nl")
 _TENSOR_MEMBERS = ("shape", "dtype", "reshape")
 _STATEMENTS = (ast.Module, ast.FunctionDef, ast.Assign, ast.AugAssign, ast.For, ast.If, ast.Expr, ast.Return, ast.Pass)
 _EXPRESSIONS = (ast.Call, ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.List)
-_ARITHMETIC = (
-    ast.BinOp,
-    ast.UnaryOp,
-    ast.Compare,
-    ast.Add,
-    ast.Sub,
-    ast.Mult,
-    ast.Div,
-    ast.FloorDiv,
-    ast.Mod,
-    ast.USub,
-)
+_OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare)
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.USub)
 _COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
-_ALLOWED = (
-    *_STATEMENTS,
-    *_EXPRESSIONS,
-    *_ARITHMETIC,
-    *_COMPARISONS,
-    ast.arguments,
-    ast.arg,
-    ast.keyword,
-    ast.expr_context,
-)
+_PARTS = (ast.arguments, ast.arg, ast.keyword, ast.expr_context)
+_ALLOWED = (*_STATEMENTS, *_EXPRESSIONS, *_OPERATIONS, *_ARITHMETIC, *_COMPARISONS, *_PARTS)
 _INTEGER_LIMIT = 1 << 31
 _FAULTS = (
     VerifyException,
@@ -107,9 +89,8 @@ def _fault(node: ast.AST) -> str | None:
     if isinstance(node, ast.Attribute):
         root = node.value.value if isinstance(node.value, ast.Attribute) else node.value
         of_module = isinstance(root, ast.Name) and root.id in _MODULES and not node.attr.startswith("_")
-        return (
-            None if isinstance(node.ctx, ast.Load) and (of_module or node.attr in _TENSOR_MEMBERS) else f".{node.attr}"
-        )
+        is_known = of_module or node.attr in _TENSOR_MEMBERS
+        return None if is_known and isinstance(node.ctx, ast.Load) else f".{node.attr}"
     if isinstance(node, ast.Name | ast.arg):
         name, binds = (node.arg, True) if isinstance(node, ast.arg) else (node.id, isinstance(node.ctx, ast.Store))
         return f"this use of {name}" if name.startswith("__") or (binds and name in _MODULES) else None

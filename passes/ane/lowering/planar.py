@@ -43,9 +43,8 @@ def combine(chain: Chain, how: Combiner, a: Operand, b: Operand) -> View:
     if (b.shape == shape, isinstance(b, View)) > (a.shape == shape, isinstance(a, View)):
         a, b = b, a
     if not isinstance(a, View):
-        a = chain.constant(
-            a, b.lane if isinstance(b, View) and b.lane is not None else widest(shape, range(len(shape)))
-        )
+        lane = b.lane if isinstance(b, View) else None
+        a = chain.constant(a, widest(shape, range(len(shape))) if lane is None else lane)
     a = movement.broadcast(chain, a, shape)
     if isinstance(b, View) and _leads(chain, b, a):
         a = chain.with_lane(a, b.lane)

@@ -29,6 +29,10 @@ class Engine(Enum):
     REDUCTION = auto()
 
 
+_STRIP_BYTES = {Engine.CONVOLUTION: 0x80, Engine.BYPASS: 0x100, Engine.PLANAR: 0x400, Engine.REDUCTION: 0x400}
+"""The most of a row that is in L2 at once, unless a kernel is wider than 1."""
+
+
 class Frame(NamedTuple):
     """A box of a buffer. Offset and strides are the bytes that they would be in DRAM."""
 
@@ -128,7 +132,7 @@ class Step:
         """As Apple lays it out: rows outermost, skewed across the banks, and wide rows in strips."""
         channel = round_up(frame.width * ELEMENT_BYTES, L2_ALIGNMENT)
         if self.kernel_size[1] == 1:
-            channel = min(channel, {Engine.CONVOLUTION: 0x80, Engine.BYPASS: 0x100}.get(self.engine, 0x400))
+            channel = min(channel, _STRIP_BYTES[self.engine])
         dense = frame.channels // self.groups * channel
         skew = 0
         if dense % (BANK_ROUND_BYTES // 2) == 0 and channel < _WIDE_ROW_BYTES and self.engine is not Engine.BYPASS:

@@ -13,7 +13,8 @@ from npu.dialects import nn
 from npu.dialects.tensors import F16, F64, Array
 from npu.passes.ane.lowering.steps import Activation
 
-_POSITIVE = np.arange(1, 0x7C00, dtype=np.uint16).view(F16).astype(F64)
+_INFINITY_BITS = 0x7C00
+_POSITIVE = np.arange(1, _INFINITY_BITS, dtype=np.uint16).view(F16).astype(F64)
 POINTS = np.concatenate([-_POSITIVE[::-1], [0.0], _POSITIVE])
 LEAST_NORMAL = 2.0**-14
 
