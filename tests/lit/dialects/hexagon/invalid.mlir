@@ -168,3 +168,59 @@ func.func @main() {
   %w = nn.constant hexagon.pack<boxes = [0, 8, 0, 8], layouts = [2, 0, 1, 0, 0, 1, 0]>(1.0 : tensor<8x8xf16>) : tensor<1x1024xf16>
   return
 }
+
+// -----
+
+func.func @main() {
+  %a = vtcm.alloc at 0 : !vtcm.buffer<8x64xf16>
+  // expected-error @+1 {{names @absent, which is not a kernel}}
+  %0 = hexagon.hvx @absent %a -> %a
+  return
+}
+
+// -----
+
+func.func @main() {
+  %a = vtcm.alloc at 0 : !vtcm.buffer<8x64xf16>
+  %b = vtcm.alloc at 2048 : !vtcm.buffer<4x64xf16>
+  // expected-error @+1 {{moves 8x64xf16 into 4x64xf16}}
+  %0 = hexagon.copy %a -> %b
+  return
+}
+
+// -----
+
+func.func @main() {
+  %a = vtcm.alloc at 0 : !vtcm.buffer<8x64xf16>
+  %b = vtcm.alloc at 2048 : !vtcm.buffer<4x64xf16>
+  // expected-error @+1 {{moves <8x64xf16> into <4x64xf16>}}
+  %0 = hexagon.send %a -> %b dma <0 -> 0, 512 bytes>
+  return
+}
+
+// -----
+
+func.func @main() {
+  %a = vtcm.alloc at 0 : !vtcm.buffer<8x64xf16>
+  // expected-error @+1 {{expected a vtcm.spilled}}
+  %0 = hexagon.fill %a -> %a dma <0 -> 0, 1024 bytes>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<8x64xf16>) {
+  %a = vtcm.alloc at 0 : !vtcm.buffer<8x64xf16>
+  // expected-error @+1 {{can store only into a tile.output}}
+  %0 = hexagon.store %a -> %x dma <0 -> 0, 1024 bytes>
+  return
+}
+
+// -----
+
+func.func @main() {
+  %a = vtcm.alloc at 0 : !vtcm.buffer<8x64xf16>
+  // expected-error @+1 {{must move 1024 bytes, but its descriptors move 512}}
+  %0 = hexagon.spill %a dma <0 -> 0, 512 bytes> : !vtcm.spilled<8x64xf16>
+  return
+}

@@ -61,3 +61,14 @@ func.func @main(%x: tensor<128x32xf32>) -> tensor<128x32xf32> {
   }
   func.return %y : tensor<128x32xf32>
 }
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) {
+  // expected-error @+1 {{cannot pass 8x6xf32 as x}}
+  %y = nki.kernel(%x) {
+    argument x : 128x32xf32
+    results [x]
+  }
+  return
+}

@@ -32,3 +32,27 @@ func.func @main(%x0: tensor<8x6xf32>) -> tensor<8x6xf32> {
   }
   func.return %y : tensor<8x6xf32>
 }
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) {
+  // expected-error @+1 {{must be inside nugraph.graph}}
+  nugraph.variant %x
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) {
+  // expected-error @+1 {{gives 8x6xf32, not 6x8xf32}}
+  %y = nugraph.spill %x : tensor<6x8xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) {
+  // expected-error @+1 {{'running' needs <rate = ...>}}
+  %y = nugraph.running %x : tensor<8x6xf32>
+  return
+}

@@ -12,6 +12,8 @@ func.func @main(%x: tensor<8x6xbf16>, %r: tensor<8x1xbf16>, %w: tensor<6x4xbf16>
     %product = nn.matmul %a, %b : tensor<8x4xf32>
     // CHECK: nugraph.spill %product : tensor<8x4xf32>
     %stored = nugraph.spill %product : tensor<8x4xf32>
+    // CHECK: nugraph.running %s <rate = -1.0> : tensor<8x1xf32>
+    %peak = nugraph.running %s <rate = -1.0> : tensor<8x1xf32>
     // CHECK: nki.tensor_scalar %stored, %s <op0 = multiply> : tensor<8x4xf32>
     %second = nki.tensor_scalar %stored, %s <op0 = multiply> : tensor<8x4xf32>
     // CHECK: nugraph.variant %second by ["mul past matmul"]

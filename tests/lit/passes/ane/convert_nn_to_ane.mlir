@@ -1,4 +1,7 @@
 // RUN: npu-opt %s --split-input-file --verify-diagnostics --set-target=name=m1 --convert-nn-to-ane | filecheck %s
+// RUN: not npu-opt %s --split-input-file --convert-nn-to-ane=effort=3 2>&1 | filecheck %s --check-prefix=EFFORT
+
+// EFFORT: error: convert-nn-to-ane: effort must be 0, 1 or 2, not 3
 
 // The host converts; the convolution takes its bias and ReLU along, and its result waits in L2 for the reduction.
 // CHECK: %[[X:.*]] = nn.cast %{{.*}} <to = f16>
@@ -31,4 +34,20 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   // expected-error @+1 {{its constant 1e+06 is beyond 65504}}
   %0 = nn.add %x, %c : tensor<2xf32>
   return %0 : tensor<2xf32>
+}
+
+// -----
+
+// expected-error @+1 {{the Neural Engine has nothing to do}}
+func.func @main(%x: tensor<4xi32>) -> tensor<4xi32> {
+  %y = nn.neg %x : tensor<4xi32>
+  func.return %y : tensor<4xi32>
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>, %z: tensor<8x6xf32>) -> tensor<8x6xf32> {
+  // expected-error @+1 {{needs an exponent to be constant}}
+  %y = nn.pow %x, %z : tensor<8x6xf32>
+  func.return %y : tensor<8x6xf32>
 }

@@ -1,5 +1,8 @@
 // RUN: npu-opt %s --split-input-file --verify-diagnostics --emit-td | filecheck %s
 // RUN: not npu-opt %s --split-input-file --emit-td=attested-only 2>&1 | filecheck %s --check-prefix=REFUSED
+// RUN: not npu-opt %s --split-input-file --emit-td=payload-offset=16 2>&1 | filecheck %s --check-prefix=OFFSET
+
+// OFFSET: error: payload-offset must be 2048 or 4096, not 16
 
 // Each of two cores gets a block of its own, and the first task points to the second.
 // CHECK: kernels(

@@ -1,5 +1,8 @@
 // RUN: npu-opt %s --pass-pipeline='set-target{name=sm8650 vtcm=16KiB},schedule-priority-bfs' | filecheck %s --check-prefixes=CHECK,SMALL
 // RUN: npu-opt %s --pass-pipeline='set-target{name=sm8650 vtcm=12KiB},schedule-priority-bfs' | filecheck %s --check-prefixes=CHECK,LARGE
+// RUN: not npu-opt %s --schedule-priority-bfs 2>&1 | filecheck %s --check-prefix=UNTARGETED
+
+// UNTARGETED: error: the module has no target; run set-target{name=sm8650} first
 
 // Breadth first, two wide tiles are live at once. Depth first, and the deeper branch first, only one is.
 // SMALL: npu.schedule = {peak_bytes = 14336 : i64, verdict = "SMALL"}

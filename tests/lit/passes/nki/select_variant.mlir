@@ -1,4 +1,11 @@
 // RUN: npu-opt %s --split-input-file --verify-diagnostics --pass-pipeline='set-target{name=trn2},build-nugraph,synthesize-isa,fuse-nodes,select-variant{columns=512 rivals=0},verify-kernel' | filecheck %s
+// RUN: not npu-opt %s --set-target=name=trn2 --select-variant=rivals=-1 2>&1 | filecheck %s --check-prefix=RIVALS
+// RUN: not npu-opt %s --set-target=name=trn2 --select-variant=columns=0 2>&1 | filecheck %s --check-prefix=COLUMNS
+// RUN: not npu-opt %s --set-target=name=trn2 --build-nugraph --synthesize-isa --fuse-nodes --select-variant=times=fast 2>&1 | filecheck %s --check-prefix=TIMES
+
+// RIVALS: error: select-variant: rivals must be at least 0, not -1
+// COLUMNS: error: select-variant: columns must be at least 1, not 0
+// TIMES: error: times must look like
 
 // The last block of columns is short, and the sum is carried from block to block.
 // CHECK: npu.candidates

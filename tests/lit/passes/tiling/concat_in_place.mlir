@@ -1,4 +1,7 @@
 // RUN: npu-opt %s --pass-pipeline='set-target{name=sm8650 vtcm=20KiB},concat-in-place' | filecheck %s
+// RUN: not npu-opt %s --concat-in-place 2>&1 | filecheck %s --check-prefix=UNTARGETED
+
+// UNTARGETED: error: the module has no target; run set-target{name=sm8650} first
 
 !flat = !tile.tile<32x32xf16>
 !crouton = !tile.tile<32x32xf16, crouton<rows = [0], cols = [1]>>

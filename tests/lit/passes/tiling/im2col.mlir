@@ -1,4 +1,7 @@
 // RUN: npu-opt %s --pass-pipeline='set-target{name=sm8650},im2col' | filecheck %s
+// RUN: not npu-opt %s --im2col 2>&1 | filecheck %s --check-prefix=UNTARGETED
+
+// UNTARGETED: error: the module has no target; run set-target{name=sm8650} first
 
 tile.kernel @strided(%x: tensor<1x3x17x17xf16>, %w: tensor<32x3x3x3xf16>, %b: tensor<32x1x1xf32>) on matrix {
   %0 = nn.conv %x, %w, %b <strides = [2, 2], dilations = [2, 2], pads = [2, 2, 0, 0]> : tensor<1x32x8x8xf16>

@@ -1,0 +1,33 @@
+// RUN: npu-opt %s --split-input-file --verify-diagnostics --set-target=name=trn2 --select-variant
+
+func.func @main(%x: tensor<8x6xf32>) -> tensor<8x6xf32> {
+  // expected-error @+1 {{'nn.exp' is outside any nuGraph; run build-nugraph first}}
+  %y = nn.exp %x : tensor<8x6xf32>
+  func.return %y : tensor<8x6xf32>
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) -> tensor<8x6xf32> {
+  // expected-error @+1 {{a variant is not made of loop nests; run synthesize-isa and fuse-nodes first}}
+  %y = nugraph.graph(%x) -> (tensor<8x6xf32>) matrix f32 {
+  ^bb0(%a: tensor<8x6xf32>):
+    %e = nn.exp %a : tensor<8x6xf32>
+    nugraph.variant %e
+  }
+  func.return %y : tensor<8x6xf32>
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) -> tensor<8x6xf32> {
+  // expected-error @+1 {{'output0' is not computed by a nuGraph}}
+  func.return %x : tensor<8x6xf32>
+}
+
+// -----
+
+// expected-error @+1 {{'input0' is float64, which Trainium lacks}}
+func.func @main(%x: tensor<8xf64>) -> tensor<8xf64> {
+  func.return %x : tensor<8xf64>
+}
