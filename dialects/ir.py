@@ -19,6 +19,7 @@ from xdsl.ir import Attribute, Block, Operation, OpTraits, Region
 from xdsl.traits import OpTrait
 from xdsl.utils.exceptions import VerifyException
 
+from npu.dialects import facts
 from npu.dialects.errors import NpuError
 from npu.dialects.syntax import require
 
@@ -136,7 +137,9 @@ def new_module(block: Block, inputs: Sequence[str], outputs: Sequence[str]) -> M
         return ArrayAttr(DictionaryAttr({PORT_NAME: StringAttr(name)}) for name in names) if names else None
 
     signature = block.arg_types, terminator(block).operand_types
-    return ModuleOp([FuncOp("main", signature, Region(block), arg_attrs=ports(inputs), res_attrs=ports(outputs))])
+    module = ModuleOp([FuncOp("main", signature, Region(block), arg_attrs=ports(inputs), res_attrs=ports(outputs))])
+    facts.record(module, "format_version", facts.FORMAT_VERSION)
+    return module
 
 
 def _port_names(attributes: ArrayAttr[DictionaryAttr] | None, count: int, prefix: str) -> list[str]:

@@ -117,6 +117,24 @@ def test_commands_run(page, tmp_path):
     shell(script_of(page), tmp_path)
 
 
+def examples_of(page):
+    """Blocks that start with an import are whole programs. The others are excerpts."""
+    return [text for text in blocks(page, "python") if text.startswith("from ")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples_of(page)], ids=lambda page: page.name)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    net = Net()
+    name = "input_ids" if "input_ids" in "".join(examples_of(page)) else "x"
+    model = net.model(net.op("Relu", net.input(name, (1, 128))))
+    model.graph.output[0].name = model.graph.node[-1].output[0] = "y"
+    onnx.save(model, tmp_path / "model.onnx")
+    monkeypatch.chdir(tmp_path)
+    tokens = {"keys": net.random(8, 5, 64), "values": net.random(8, 5, 64), "queries": net.random(8, 1, 64)}
+    for source in examples_of(page):
+        exec(source, {"__name__": "__main__", **net.sample, **tokens})
+
+
 def test_packing_transcript(tmp_path):
     (transcript,) = blocks(ROOT / "docs" / "packing.md", "console")
     table, command, output = re.fullmatch(r"\$ cat buffers.csv\n(.*)\$ (.*?)\n(.*)", transcript, re.DOTALL).groups()
