@@ -40,7 +40,7 @@ BACKENDS = {
         "nki-pipeline",
         "npu.compiler.report.trainium:figures",
         rows="npu.compiler.report.trainium:rows",
-        files="npu.compiler.emit.nki:files",
+        files="npu.compiler.emit.nki:nki_files",
         check_folder="npu.compiler.emit.nki:check_folder",
         emitted_run=("nki.kernel", "npu.compiler.run_trainium:run"),
     ),

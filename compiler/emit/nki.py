@@ -30,7 +30,7 @@ _LEGEND = (
 )
 
 
-def files(module: ModuleOp) -> dict[str, str | bytes]:
+def nki_files(module: ModuleOp) -> dict[str, str | bytes]:
     """The winner as `kernel.py`, the runners-up beside it, and any weights under the names of their arguments."""
     main = entry(module)
     names = {x: "kernel.py" if x is main else f"{x.sym_name.data}.py" for x in functions(module)}
