@@ -17,6 +17,8 @@ from npu.dialects.errors import NpuError
 from npu.dialects.tensors import Array
 
 _DEFAULTS = {"target": "sm8650", "precision": "keep"}
+_TOLERANCES = ("rtol", "atol")
+"""The standard's runner hands its own options to `prepare` too."""
 
 
 class Prepared(BackendRep):
@@ -76,7 +78,7 @@ class NpuBackend(Backend):
         """The keywords are those of `compile`, but the target is sm8650 and the precision "keep" unless given."""
         if not cls.supports_device(device):
             raise NpuError(f"cannot run on {device!r}: the simulator runs on 'CPU'; choose the chip with `target`")
-        return Prepared(model, _DEFAULTS | kwargs)
+        return Prepared(model, _DEFAULTS | {name: value for name, value in kwargs.items() if name not in _TOLERANCES})
 
     @classmethod
     def run_node(

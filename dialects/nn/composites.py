@@ -123,8 +123,13 @@ class Softmax(Normalization):
     """`exp(x) / sum(exp(x))` over `axes`, with the maximum taken off first."""
 
     name = "softmax"
+    stepwise: bool = False
+    """Whether each step is rounded to the operand's type, as ONNX defines it, and not only the result."""
 
     def decompose(self, emit: Emitter[V], *operands: V) -> V:
+        if self.stepwise:
+            powers = emit(Exp(), emit(Sub(), *operands, emit(Reduce("max", self.axes), *operands)))
+            return emit(Div(), powers, emit(Reduce("sum", self.axes), powers))
         w = _Wide(emit, *operands)
         peak = emit(Reduce("max", self.axes), w.x())
         total = emit(Reduce("sum", self.axes), emit(Exp(), emit(Sub(), w.x(), peak)))

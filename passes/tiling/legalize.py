@@ -28,7 +28,8 @@ def stream_attention(graph: Graph, capacity: int) -> Graph:
         if not isinstance(product.operator, nn.MatMul) or len(product.operands) != 2:
             return False
         weights, values = product.operands
-        if weights.operator != nn.Softmax((weights.spec.rank - 1,)) or len(users[weights]) > 1:
+        over_keys = isinstance(weights.operator, nn.Softmax) and weights.operator.axes == (weights.spec.rank - 1,)
+        if not over_keys or len(users[weights]) > 1:
             return False
         keys, depth = values.spec.shape[-2:]
         needed = 2 * keys * (depth + CROUTON_DEPTH) * values.spec.dtype.itemsize

@@ -38,7 +38,7 @@ def _multiplies_activations(op: nn.ComputeOp) -> bool:
 
 
 def _is_softmax(op: nn.ComputeOp) -> bool:
-    return op.operator == nn.Softmax((op.spec.rank - 1,))
+    return isinstance(op.operator, nn.Softmax) and op.operator.axes == (op.spec.rank - 1,)
 
 
 def _path(value: SSAValue, is_start: Callable[[nn.ComputeOp], bool], reach: int) -> list[nn.ComputeOp] | None:

@@ -10,10 +10,11 @@ from npu.compiler.frontends.onnx.ops.arithmetic import log1p
 from npu.compiler.frontends.onnx.table import converts
 from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, compare, select, widened
 from npu.dialects import nn
-from npu.dialects.tensors import Shape, wide
+from npu.dialects.tensors import F16, Shape, wide
 
 _SINGLE_AXIS_OPSET = 13
 """Before this, softmax and its kin work on all the axes from `axis` on."""
+_LONGEST_F16_ROW = 65504
 
 
 def _axes_from(x: Tensor, axis: int) -> Shape:
@@ -32,7 +33,10 @@ def _per_channel(x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
 
 @converts("Softmax")
 def softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
-    return apply(nn.Softmax(_softmax_axes(x, axis, opset)), x)
+    """In fp16 it rounds where the standard's definition does, unless a row is so long that its sum could overflow."""
+    axes = _softmax_axes(x, axis, opset)
+    stepwise = x.dtype == F16 and prod(x.shape[i] for i in axes) <= _LONGEST_F16_ROW
+    return apply(nn.Softmax(axes, stepwise), x)
 
 
 @converts("LogSoftmax")
