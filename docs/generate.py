@@ -95,11 +95,14 @@ def operators() -> Iterator[str]:
     def modes(converter: object) -> str:
         parameters = converter.signature.parameters.values()
         limited = [(x.name, get_args(x.annotation)) for x in parameters if get_origin(x.annotation) is Literal]
-        return "; ".join(f"`{name}`: {', '.join(map(str, values))}" for name, values in limited)
+        return "; ".join(f"`{name}`: {', '.join(filter(None, map(str, values)))}" for name, values in limited)
 
     yield f"# Operators that can be imported\n\n{NOTICE}\n\n## ONNX\n"
     yield "These have converters. [Importing ONNX](../onnx.md) says what else is accepted, and gives the limits.\n"
-    yield code(name for name in sorted(CONVERTERS) if not modes(CONVERTERS[name])) + "\n"
+    families: dict[str, list[str]] = {}
+    for name, converter in sorted(CONVERTERS.items()):
+        families.setdefault(converter.function.__module__.partition(".ops.")[2], []).append(name)
+    yield from table("Family | Operators", [(family, code(names)) for family, names in sorted(families.items())])
     limited = [(f"`{name}`", modes(each)) for name, each in sorted(CONVERTERS.items()) if modes(each)]
     yield from table("Operator | Accepted values", limited)
     yield "## Upstream MLIR\n\nBeside the ops that [Upstream MLIR](../upstream.md) names:\n"

@@ -12,6 +12,8 @@ from npu.passes.tiling.nodes import Node, Unit
 _MOST_MEMBERS = 32
 _LEAST_GATHERED_ROW = 32
 """Rows of fewer bytes are not worth a DMA descriptor each, unless their table is too large to load."""
+_MOST_BYTES_A_ROW = 1024
+"""Nor is a table loaded whole if it has more bytes than this for each row that is wanted."""
 
 
 @dataclass(eq=False)
@@ -60,7 +62,8 @@ def _unit_of(tensor: Tensor, chip: Chip) -> Unit:
     if isinstance(tensor.operator, nn.Gather):
         (table, indices), axis = tensor.operands, tensor.operator.axis
         rows, *row = table.spec.shape[axis:]
-        sparse = rows > indices.spec.size and prod(row) * table.spec.dtype.itemsize >= _LEAST_GATHERED_ROW
+        row_bytes, wanted = prod(row) * table.spec.dtype.itemsize, indices.spec.size
+        sparse = rows > wanted and (row_bytes >= _LEAST_GATHERED_ROW or rows * row_bytes > wanted * _MOST_BYTES_A_ROW)
         too_long = rows * table.spec.dtype.itemsize > chip.capacity_bytes // 4
         if table.in_dram and table is not indices and (sparse or too_long):
             return Unit.GATHER

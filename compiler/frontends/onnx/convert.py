@@ -20,7 +20,12 @@ Results: TypeAlias = dict[str, Tensor]
 
 OLDEST_OPSET = 7
 """Before this, broadcasting followed other rules than NumPy's."""
-_SIZED_BY_DATA = ("NonMaxSuppression", "Unique")
+_TAKE_FOUR_BITS = ("DequantizeLinear", "Cast", "GatherBlockQuantized")
+_RANDOM = "a program gives the same results every time; draw the random numbers outside, and make them an input"
+_REASONS = {
+    **dict.fromkeys(("NonMaxSuppression", "Unique"), SIZED_BY_DATA),
+    **dict.fromkeys(("Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"), _RANDOM),
+}
 # What Python itself raises in a converter when a node has, say, fewer ends than starts, or an input of the wrong rank.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
 
@@ -73,8 +78,8 @@ class _Scope:
         """None for an input that is left out, unless it is at the end."""
         listed = max((i + 1 for i, name in enumerate(node.inputs) if name), default=0)
         inputs = [self[name] if name else None for name in node.inputs[:listed]]
-        if node.op_type not in ("DequantizeLinear", "Cast") and any(x and x.has_four_bits for x in inputs):
-            raise NpuError("4-bit integers are supported only as the inputs of DequantizeLinear and Cast")
+        if node.op_type not in _TAKE_FOUR_BITS and any(x and x.has_four_bits for x in inputs):
+            raise NpuError(f"4-bit integers are supported only as the inputs of {', '.join(_TAKE_FOUR_BITS)}")
         return inputs
 
 
@@ -149,7 +154,7 @@ class _Conversion:
                 arrays = [x.array() if x else None for x in inputs]
                 if results := standard.evaluate(node, scope.opsets, arrays):
                     return _named(node, list(map(constant, results)))
-        raise NpuError(SIZED_BY_DATA if node.kind in _SIZED_BY_DATA else "this operator is not supported")
+        raise NpuError(_REASONS.get(node.kind, "this operator is not supported"))
 
     def call(self, function: Function, node: Node, scope: _Scope) -> Results:
         """The body is walked even if an argument is blocked, to find what else in it is unsupported."""

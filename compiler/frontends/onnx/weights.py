@@ -1,4 +1,7 @@
-"""Quantized weights of float products. They cross DRAM as they are stored, and become floats on the chip."""
+"""Quantized tables, and quantized weights of float products. They cross DRAM as stored, and become floats on chip."""
+
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -78,3 +81,23 @@ def unfolded(weight: Tensor) -> list[Tensor]:
 
     visit(weight)
     return [x for x, is_step in steps.items() if is_step]
+
+
+def table_rows(table: Tensor, indices: Tensor) -> Tensor | None:
+    """Rows of a dequantized constant, gathered as they are stored and dequantized afterwards. None for any other."""
+    steps, flat = set(unfolded(table)), views.reshape(indices, (indices.spec.size,))
+    if not steps or indices.empty:
+        return None
+
+    @cache
+    def rows(x: Tensor) -> Tensor:
+        if x in steps and x.operator is not None:
+            if isinstance(x.operator, nn.Reshape) and x.operands[0].shape[0] == x.shape[0]:
+                return views.reshape(rows(x.operands[0]), flat.shape + x.shape[1:])
+            if isinstance(x.operator, nn.Slice) and x.operands[0].shape[0] == x.shape[0]:
+                return apply(replace(x.operator, sizes=flat.shape + x.shape[1:]), rows(x.operands[0]))
+            if x.operator.kind is nn.Kind.MAP:
+                return apply(x.operator, *(rows(y) if y.rank == x.rank and y.shape[0] > 1 else y for y in x.operands))
+        return apply(nn.Gather(0), folded(x), flat)
+
+    return views.reshape(rows(table), indices.shape + table.shape[1:]) if table.shape[0] > 1 else None

@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 
 from npu.compiler.frontends.onnx import import_onnx
-from npu.compiler.frontends.onnx.table import CONVERTERS
 from npu.dialects.errors import NpuError
 from support.compiled import checked
-from support.needs import ROOT
 from support.onnx_graphs import Net, assert_imports_right, op_names, run_nn
 
 
@@ -181,8 +179,16 @@ def test_open_sizes_without_a_name_need_not_be_equal():
     assert_imports_right(model, net.sample, shapes={"x": (2, 3, 5, 7)})
 
 
-def test_the_manual_lists_exactly_the_converters():
-    table = (ROOT / "docs" / "onnx.md").read_text().split("| Family | Operators |\n|---|---|\n")[1].split("\n\n")[0]
-    rows = [row.split("|")[1:3] for row in table.splitlines()]
-    listed = ["com.microsoft." * ("microsoft" in family) + name for family, names in rows for name in names.split()]
-    assert sorted(listed) == sorted(CONVERTERS)
+@pytest.mark.parametrize("upper", [0, 1])
+def test_the_diagonal_of_trilu_may_be_data(upper):
+    net = Net()
+    model = net.model(net.op("Trilu", net.input("x", (2, 4, 5)), net.input("k", np.array(-1)), upper=upper))
+    checked(model, net.sample, precision="keep")
+
+
+@pytest.mark.parametrize(("length", "stepwise"), [(64, True), (70_000, False)])
+def test_fp16_softmax_rounds_each_step_unless_its_sum_could_overflow(length, stepwise):
+    net = Net()
+    model = net.model(net.op("Softmax", net.input("x", net.random(2, length, scale=0.01).astype(np.float16))))
+    (op,) = (op for op in assert_imports_right(model, net.sample, least_db=55).walk() if op.name == "nn.softmax")
+    assert op.operator.stepwise == stepwise

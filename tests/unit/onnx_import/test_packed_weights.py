@@ -6,9 +6,12 @@ import pytest
 
 from npu.compiler import NpuError, compile
 from npu.compiler.frontends.onnx import import_onnx
+from npu.dialects import nn
+from npu.dialects.ir import entry
+from support.compiled import checked
 from support.onnx_graphs import Net, assert_imports_right, reference, snr_db
 
-COLUMNS, BLOCK = 256, 32
+ROWS, COLUMNS, BLOCK = 4000, 256, 32
 
 
 def check(net, y, stored_bytes, vtcm="1MiB"):
@@ -63,6 +66,44 @@ def test_matmul_n_bits(bits, symmetric, depth, vtcm):
     operands = net.input("x", (1, 3, depth)), weight, scale, zero_points, "", net.random(COLUMNS)
     y = net.op("MatMulNBits", *operands, domain="com.microsoft", K=depth, N=COLUMNS, bits=bits, block_size=BLOCK)
     check(net, y, weight.nbytes + scale.nbytes + (0 if symmetric else scale.size), vtcm)
+
+
+def check_table(net, y, most_bytes_each):
+    """The floats of the table are neither stored nor loaded."""
+    model = net.model(y)
+    module = assert_imports_right(model, net.sample)
+    stored = [op.value.spec.nbytes for op in entry(module).body.ops if isinstance(op, nn.ConstantOp)]
+    assert max(stored) <= most_bytes_each * ROWS * COLUMNS
+    program = checked(model, net.sample, least_db=55)
+    assert program.report["ddr_read_bytes"] < ROWS * COLUMNS / 100
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale_shape", "attributes"),
+    [
+        (np.uint8, (), {}),
+        (np.int8, (ROWS,), {"axis": 0}),
+        (np.int8, (COLUMNS,), {"axis": 1}),
+        (np.int8, (ROWS, 6), {"axis": 1, "block_size": 48}),
+        (ml_dtypes.int4, (ROWS, COLUMNS // BLOCK), {"axis": 1, "block_size": BLOCK}),
+    ],
+)
+def test_a_quantized_table(dtype, scale_shape, attributes):
+    net = Net(opset=21)
+    parameters = scales(net, *scale_shape), codes(net, scale_shape, dtype)
+    table = net.op("DequantizeLinear", codes(net, (ROWS, COLUMNS), dtype), *parameters, **attributes)
+    check_table(net, net.op("Gather", table, net.input("ids", net.rng.integers(-ROWS, ROWS, (2, 3)))), 1.2)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize(("dtype", "bits"), [(np.uint8, 4), (np.uint8, 8), (ml_dtypes.int4, 4), (ml_dtypes.uint4, 4)])
+def test_gather_block_quantized(dtype, bits, symmetric):
+    net, blocks, each = Net(opset=21), COLUMNS // BLOCK, 8 // bits if dtype is np.uint8 else 1
+    zero_points = "" if symmetric else codes(net, (ROWS, blocks // each), dtype)
+    ids = net.input("ids", net.rng.integers(0, ROWS, (2, 3)))
+    operands = codes(net, (ROWS, COLUMNS // each), dtype), ids, scales(net, ROWS, blocks), zero_points
+    y = net.op("GatherBlockQuantized", *operands, domain="com.microsoft", bits=bits, block_size=BLOCK)
+    check_table(net, y, 1 / each)
 
 
 def test_quantizing_to_four_bits_is_refused():

@@ -75,7 +75,8 @@ def test_one_message_lists_every_unsupported_node():
         "  Sigmoid ('e'): the attribute 'slope' is not supported",
         "  Reshape ('f'): the shape must be known at compile time, not computed from the values of 'shape'",
         "  BatchNormalization ('g'): result 2 of this operator is not supported",
-        "  RandomNormal ('h'): this operator is not supported",
+        "  RandomNormal ('h'): a program gives the same results every time; "
+        "draw the random numbers outside, and make them an input",
     ]
 
 

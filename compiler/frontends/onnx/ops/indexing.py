@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from npu.compiler.frontends.onnx import views
+from npu.compiler.frontends.onnx import views, weights
 from npu.compiler.frontends.onnx.ops.constants import diagonals
 from npu.compiler.frontends.onnx.ops.reductions import fold, positions, total
 from npu.compiler.frontends.onnx.table import converts
@@ -20,7 +20,8 @@ _MAX_SORTED = 4096
 def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     if indices.known:
         return views.take(x, indices.array(), x.axis(axis))
-    return apply(nn.Gather(x.axis(axis)), x, indices)
+    rows = weights.table_rows(x, indices) if x.axis(axis) == 0 else None
+    return rows or apply(nn.Gather(x.axis(axis)), x, indices)
 
 
 @converts("GatherElements")
@@ -74,7 +75,7 @@ def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_ax
 
 @converts("Trilu")
 def trilu(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
-    (offset,) = ints(k, "the diagonal") if k else (0,)
+    offset = views.reshape(cast(k, I64), ()) if k else 0
     return select(compare(diagonals(*x.shape[-2:]), "ge" if upper else "le", offset), x, 0)
 
 

@@ -8,6 +8,7 @@ from npu.compiler.frontends.onnx import views, weights
 from npu.compiler.frontends.onnx.elements import dtype_of
 from npu.compiler.frontends.onnx.integers import quantize
 from npu.compiler.frontends.onnx.ops.convolution import conv
+from npu.compiler.frontends.onnx.ops.indexing import gather
 from npu.compiler.frontends.onnx.ops.products import matmul
 from npu.compiler.frontends.onnx.ops.reductions import fold, total
 from npu.compiler.frontends.onnx.ops.sliding import AutoPad
@@ -75,6 +76,17 @@ def dequantize_linear(
     return cast(y, dtype_of(output_dtype)) if output_dtype else y
 
 
+def _byte_codes(stored: Tensor, zero_points: Tensor | None, bits: int, axis: int, blocks: int) -> tuple[Tensor, Tensor]:
+    """Codes and zero points from bytes, in which 4-bit numbers are pairs along `axis`. By default they are centred."""
+
+    def codes(x: Tensor) -> Tensor:
+        return weights.nibbles(x, axis) if bits == 4 else weights.packed(x)
+
+    if zero_points is None:
+        return codes(stored), constant(1 << (bits - 1), _U8)
+    return codes(stored), weights.folded(views.sliced(codes(zero_points), {axis: range(blocks)}))
+
+
 @converts("com.microsoft.MatMulNBits")
 def matmul_n_bits(
     a: Tensor,
@@ -90,22 +102,39 @@ def matmul_n_bits(
     bits: Literal[4, 8] = 4,
     accuracy_level: int = 0,
 ) -> Tensor:
-    """`b`, the scales and the zero points have a row for each column of the result. 4-bit numbers are two to a byte."""
+    """`b`, the scales and the zero points have a row for each column of the result."""
     if groups or (zero_points and zero_points.dtype != _U8):
         raise NpuError("group indices and float zero points are not supported; quantize without reordering")
 
     def columns(x: Tensor) -> Tensor:
         return views.transpose(views.reshape(x, (N, x.spec.size // N)), (1, 0))
 
-    def codes(x: Tensor) -> Tensor:
-        return weights.nibbles(columns(x), 0) if bits == 4 else weights.packed(columns(x))
-
-    scale, zero_point = columns(scales), constant(1 << (bits - 1), _U8)
-    if zero_points:
-        zero_point = weights.folded(views.sliced(codes(zero_points), {0: range(scale.shape[0])}))
-    matrix = weights.dequantize_blocks(codes(b), scale, zero_point, 0, block_size)
+    scale = columns(scales)
+    codes, zero_point = _byte_codes(columns(b), zero_points and columns(zero_points), bits, 0, scale.shape[0])
+    matrix = weights.dequantize_blocks(codes, scale, zero_point, 0, block_size)
     y = matmul(a, views.sliced(matrix, {0: range(K)}))
     return y + bias if bias else y
+
+
+@converts("com.microsoft.GatherBlockQuantized")
+def gather_block_quantized(
+    table: Tensor,
+    indices: Tensor,
+    scales: Tensor,
+    zero_points: Tensor | None = None,
+    *,
+    bits: Literal[4, 8] = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Tensor:
+    """A table of bytes has its blocks along the last axis."""
+    if table.has_four_bits:
+        floats = dequantize_linear(table, scales, zero_points, axis=quantize_axis, block_size=block_size)
+    else:
+        codes, zero_point = _byte_codes(table, zero_points, bits, table.rank - 1, scales.shape[-1])
+        floats = weights.dequantize_blocks(codes, scales, zero_point, table.rank - 1, block_size)
+    return gather(floats, indices, axis=gather_axis)
 
 
 @converts("QLinearMatMul")
