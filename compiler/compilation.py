@@ -7,6 +7,7 @@ from functools import partial
 from typing import TypeAlias
 
 from npu.compiler import advice
+from npu.compiler.agreement import measure_error
 from npu.compiler.arrays import Arrays
 from npu.compiler.backends import BACKENDS
 from npu.compiler.models import Imported, Model, import_model
@@ -74,6 +75,9 @@ def compile(
     read = partial(import_model, model, shapes, dims, inputs)
     options = _options(chip, given)
     program = _fastest(read, options, progress)
+    if inputs is not None and program.report["precision_changes"] and program.report["precision_error"] is None:
+        progress("checking", 1, 1)
+        measure_error(program, read())
 
     def recompile(**changes: object) -> Report:
         changed = _options(chip, {**given, **changes})

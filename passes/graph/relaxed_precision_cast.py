@@ -16,11 +16,12 @@ from xdsl.passes import ModulePass
 from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import functions
-from npu.dialects.nn.sample import drop_sample
+from npu.dialects.nn.sample import drop_sample, sample_of
 from npu.dialects.sizes import format_size
 from npu.dialects.target import Chip, chip_of
 from npu.dialects.tensors import BF16, DTYPE_NAMES, F16, DType, is_float
-from npu.passes.graph.precision.accuracy import worst_error
+from npu.passes.graph.precision import warnings
+from npu.passes.graph.precision.accuracy import MAX_ERROR, worst_error
 from npu.passes.graph.precision.menu import Menu
 from npu.passes.graph.precision.native import plan_native
 from npu.passes.graph.precision.plan import Plan
@@ -40,7 +41,7 @@ class RelaxedPrecisionCast(ModulePass):
     name = "relaxed-precision-cast"
     mode: Literal["native", "keep", "relaxed"] = "native"
     """As `--precision` of `npu compile`."""
-    max_error: float = 0.01
+    max_error: float = MAX_ERROR
     """The error on the sample that `relaxed` stays within, and above which `native` warns."""
     max_recompute: float = 0.25
     """As for `min-cut-spill`, whose plans `relaxed` compares."""
@@ -53,6 +54,7 @@ class RelaxedPrecisionCast(ModulePass):
         check_planning_options(self.name, self.effort, self.max_recompute)
         chip = chip_of(op)
         for function in functions(op):
+            facts.extend(op, "warnings", warnings.dynamic_quantization(function))
             if self.mode == "native" and F16 in chip.matrix_types:
                 self._lower(op, function)
             elif self.mode == "relaxed" and (types := _narrow_types(chip)):
@@ -64,9 +66,11 @@ class RelaxedPrecisionCast(ModulePass):
     def _lower(self, module: ModuleOp, function: FuncOp) -> None:
         plan = plan_native(function)
         _record_kept(module, plan)
+        original = None if sample_of(function) is None else function.clone()
         if changes := retype(function, plan):
             facts.extend(module, "precision_changes", _grouped(map(_row, changes), _CHANGE_KEYS))
-            self._measure(module, function)
+            if (worst := _measure(module, function)) and original and worst[1] > self.max_error:
+                facts.extend(module, "warnings", [warnings.lost_accuracy(original, function, *worst, self.max_error)])
 
     def _relax(self, module: ModuleOp, function: FuncOp, menu: Menu) -> None:
         estimator = Estimator(function, chip_of(module), self.effort, self.max_recompute)
@@ -82,18 +86,19 @@ class RelaxedPrecisionCast(ModulePass):
                 savings[_row(change)] += saved
             rows = [(*row, saved) for row, saved in savings.items()]
             facts.extend(module, "precision_changes", _grouped(rows, (*_CHANGE_KEYS, "saved_bytes")))
-            self._measure(module, function)
+            _measure(module, function)
 
-    def _measure(self, module: ModuleOp, function: FuncOp) -> None:
-        if (worst := worst_error(function)) is None:
-            facts.extend(module, "notes", ["fp16 overflow and error were not checked; give a sample with --inputs"])
-            return
-        # Further digits would depend on the order in which the host's BLAS adds.
-        output, error = worst[0], float(f"{worst[1]:.2g}")
-        facts.record(module, "precision_error", max(error, facts.recall(module, "precision_error", 0.0)))
-        if error > self.max_error and self.mode == "native":
-            warning = f"fp16 gives output {output!r} an error of {error:g} on the sample, above the limit of"
-            facts.extend(module, "warnings", [f"{warning} {self.max_error:g}; --precision keep avoids it"])
+
+def _measure(module: ModuleOp, function: FuncOp) -> tuple[str, float] | None:
+    """The worst output and its error on the sample, which is recorded; or else None, and a note."""
+    if (worst := worst_error(function)) is None:
+        facts.extend(module, "notes", ["fp16 overflow and error were not checked; give a sample with --inputs"])
+        facts.extend(module, "warnings", warnings.magnified_outputs(function))
+        return None
+    # Further digits would depend on the order in which the host's BLAS adds.
+    output, error = worst[0], float(f"{worst[1]:.2g}")
+    facts.record(module, "precision_error", max(error, facts.recall(module, "precision_error", 0.0)))
+    return output, error
 
 
 def _narrow_types(chip: Chip) -> list[DType]:

@@ -1,8 +1,10 @@
 """Models of other kinds, and from other converters, than the reference ones."""
 
+import numpy as np
 import pytest
 from onnxruntime.quantization import quantize_dynamic
 
+from npu.compiler import compile
 from npu.compiler.frontends.onnx import import_onnx
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from support.compiled import checked, kernel_ops
@@ -64,4 +66,17 @@ def test_nothing_is_rounded_before_a_dynamic_quantization(tmp_path):
     model = net.model(x)
     model.graph.output[0].type.tensor_type.elem_type = model.graph.input[0].type.tensor_type.elem_type
     quantize_dynamic(model, tmp_path / "model.onnx")
-    checked(tmp_path / "model.onnx", net.sample, least_db=60)
+    program = checked(tmp_path / "model.onnx", net.sample, least_db=60)
+    assert "dynamic quantization, at node" in program.report["warnings"][0]
+
+
+@pytest.mark.parametrize("target", ["sm8650", "m1", "trn1"])
+def test_poor_agreement_on_a_sample_is_a_warning_on_every_chip(target):
+    """The product cancels what all the inputs share, and so leaves mostly their rounding."""
+    net = Net()
+    x = net.input("x", 500 + net.random(32, 64))
+    model = net.model(net.op("MatMul", x, np.float32(np.eye(64) - np.roll(np.eye(64), 1, 0)), name="y"))
+    program = compile(model, target, precision="native", inputs=net.sample)
+    measured = 10 ** (-snr_db(program.run(net.sample)["y"], reference(model, net.sample)["y"]) / 20)
+    assert 0.01 < program.report["precision_error"] == pytest.approx(measured, rel=0.1)
+    assert any("gives output 'y' an error of" in warning for warning in program.report["warnings"])

@@ -207,7 +207,26 @@ def test_a_maximum_still_equals_its_element(outlier, sample):
 def test_the_recorded_error_is_the_real_one_and_a_large_one_is_warned_of():
     actual, module = lowered(lambda emit, x: emit(nn.Sub(), emit(nn.Add(), x, 1000.0), 1000.0), X, sample=True)
     assert facts.recall(module, "precision_error") == pytest.approx(error(actual, X), rel=0.05)
-    assert "above the limit of 0.01" in facts.recall(module, "warnings")[0]
+    (warning,) = facts.recall(module, "warnings")
+    assert "above the limit of 0.01" in warning and "(sub), from 0.0001" in warning
+
+
+def test_a_loss_that_does_not_reach_the_output_is_not_blamed():
+    def body(emit, x):
+        noise = emit(nn.Mul(), emit(nn.Sub(), emit(nn.Add(), x, 9000.0), 9000.0), 1e-4)
+        return emit(nn.Sin(), emit(nn.Mul(), emit(nn.Add(), x, noise), 100.0))
+
+    _, module = lowered(body, X, sample=True)
+    assert "(sin), from" in facts.recall(module, "warnings")[0]
+
+
+@pytest.mark.parametrize(("last", "warns"), [(nn.Softmax((1,)), True), (nn.Sigmoid(), True), (nn.Relu(), False)])
+def test_without_a_sample_an_exponential_output_is_warned_of(last, warns):
+    def body(emit, x):
+        return emit(nn.Transpose((1, 0)), emit(last, emit(nn.Mul(), x, 3.0)))
+
+    assert ("magnifies" in str(facts.recall(lowered(body, X)[1], "warnings"))) == warns
+    assert not facts.recall(lowered(body, X, sample=True)[1], "warnings")
 
 
 @pytest.mark.parametrize("shape", [(), (64,), (32, 1), (32, 64)])
