@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from math import prod
+from math import log, prod
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from npu.compiler.frontends.numpy.tracer import FUNCTIONS, Tracer, unify
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
-from npu.dialects.tensors import Shape
+from npu.dialects.tensors import BOOL, F32, I64, Shape, is_integer
 
 _SPELLINGS = {
     "subtract": "sub",
@@ -22,10 +22,8 @@ _SPELLINGS = {
     "negative": "neg",
     "absolute": "abs",
     "rint": "round",
-    "logical_and": "and",
-    "logical_or": "or",
-    "logical_not": "not",
 }
+_GIVE_FLOATS = (nn.Div, nn.Exp, nn.Log, nn.Sqrt, nn.Sin, nn.Cos, nn.Tanh, nn.Erf, nn.Sigmoid)
 _SAME = ("add", "maximum", "minimum", "sign", "exp", "log", "sqrt", "sin", "cos", "tanh", "erf", "floor", "ceil")
 _PREDICATES = {
     "equal": "eq",
@@ -35,18 +33,29 @@ _PREDICATES = {
     "greater": "gt",
     "greater_equal": "ge",
 }
-_FOLDS = {"sum": "sum", "prod": "product", "max": "max", "amax": "max", "min": "min", "amin": "min"}
+_FOLDS = {"sum": "sum", "mean": "mean", "prod": "product", "max": "max", "amax": "max", "min": "min", "amin": "min"}
 
 
 def _elementwise(operator: nn.Operator, *operands: Any) -> Tracer:
-    first, *others = unify(*operands)
+    first, *others = unify(*operands, floats=isinstance(operator, _GIVE_FLOATS))
     return first.then(operator, *others)
+
+
+def _logic(operator: nn.Operator, *operands: Any) -> Tracer:
+    first, *others = (x.astype(BOOL) for x in unify(*operands))
+    return first.then(operator, *others)
+
+
+def _on_masks(operator: nn.Operator, *operands: Any) -> Tracer:
+    if unify(*operands)[0].dtype != BOOL:
+        raise NpuError("&, | and ~ can be traced only on booleans")
+    return _logic(operator, *operands)
 
 
 def _where(condition: Any, a: Any, b: Any) -> Tracer:
     like = next(x for x in (a, b, condition) if isinstance(x, Tracer))
-    a = a if like is not condition else like.constant(a, np.dtype(np.float32))
-    test = condition if isinstance(condition, Tracer) else like.constant(condition, np.dtype(bool))
+    a = a if isinstance(a, Tracer) or isinstance(b, Tracer) else like.constant(a, F32)
+    test = condition if isinstance(condition, Tracer) else like.constant(condition, BOOL)
     return test.astype(bool).then(nn.Select(), *unify(a, b))
 
 
@@ -54,24 +63,40 @@ def _axes(x: Tracer, axis: Any) -> Shape:
     return tuple(range(x.ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
-def _fold(combine: str, x: Tracer, axis: Any = None, *, keepdims: bool = False, mean: bool = False) -> Tracer:
-    axes = _axes(x, axis)
-    total = x.then(nn.Reduce(combine, axes, scale=1 / prod(x.shape[i] for i in axes) if mean else 1.0))
+def _terms(x: Tracer, dtype: Any) -> Tracer:
+    """NumPy adds up integers in 64 bits. Booleans are counted in floats, as `unify` would have them."""
+    return x.astype(dtype or (I64 if is_integer(x.dtype) else F32 if x.dtype == BOOL else x.dtype))
+
+
+def _fold(combine: str, x: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tracer:
+    axes, scale = _axes(x, axis), 1.0
+    if combine == "mean":
+        (x,) = unify(x.astype(dtype or x.dtype), floats=True)
+        combine, scale = "sum", 1 / prod(x.shape[i] for i in axes)
+    elif combine in ("sum", "product"):
+        x = _terms(x, dtype)
+    total = x.then(nn.Reduce(combine, axes, scale=scale))
     return total if keepdims else total.reshape([size for i, size in enumerate(x.shape) if i not in axes])
 
 
 def _variance(x: Tracer, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
-    centred, count = x - _fold("sum", x, axis, keepdims=True, mean=True), prod(x.shape[i] for i in _axes(x, axis))
-    variance = _fold("sum", centred * centred, axis, keepdims=keepdims, mean=True)
+    centred, count = x - _fold("mean", x, axis, keepdims=True), prod(x.shape[i] for i in _axes(x, axis))
+    variance = _fold("mean", centred * centred, axis, keepdims=keepdims)
     return variance * (count / (count - ddof)) if ddof else variance
 
 
-def _norm(x: Tracer, *, axis: Any = None, keepdims: bool = False) -> Any:
+def _norm(x: Tracer, ord: int | None = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord is not None and (ord not in (1, 2) or len(_axes(x, axis)) > 1):
+        raise NpuError("np.linalg.norm can be traced with `ord` only if that is 1 or 2, and over one axis")
+    (x,) = unify(x, floats=True)
+    if ord == 1:
+        return _fold("sum", abs(x), axis, keepdims=keepdims)
     return np.sqrt(_fold("sum", x * x, axis, keepdims=keepdims))
 
 
-def _cumsum(x: Tracer, axis: int | None = None) -> Tracer:
-    return _cumsum(x.reshape(-1), 0) if axis is None else x.then(nn.Cumsum(normalize_axis_index(axis, x.ndim)))
+def _cumsum(x: Tracer, axis: int | None = None, dtype: Any = None) -> Tracer:
+    x = _terms(x.reshape(-1) if axis is None else x, dtype)
+    return x.then(nn.Cumsum(normalize_axis_index(axis or 0, x.ndim)))
 
 
 def _matmul(left: Any, right: Any) -> Tracer:
@@ -85,7 +110,44 @@ def _dot(left: Any, right: Any) -> Tracer:
     a, b = unify(left, right)
     if b.ndim > 2:
         raise NpuError("np.dot can be traced only with a vector or a matrix on the right; use @")
-    return _matmul(a, b)
+    return _matmul(a, b) if a.ndim and b.ndim else _elementwise(nn.Mul(), a, b)
+
+
+def _einsum(equation: str, *operands: Any, optimize: Any = False) -> Tracer:
+    """From left to right, as matrix products."""
+    left, arrow, wanted = equation.replace(" ", "").partition("->")
+    texts = left.split(",")
+    if not all(text.isalpha() and len(set(text)) == len(text) for text in texts):
+        raise NpuError("np.einsum can be traced only with a different letter for each axis of an operand, and no ...")
+    wanted = wanted if arrow else "".join(sorted(x for x in left if x.isalpha() and left.count(x) == 1))
+    (x, labels), *rest = terms = list(zip(unify(*operands), texts, strict=True))
+    sizes = {label: size for y, text in terms for label, size in zip(text, y.shape, strict=True)}
+
+    def grouped(y: Tracer, text: str, *groups: Sequence[str]) -> Tracer:
+        """With the axes that are in no group summed, and those of each group as one."""
+        order = [label for group in groups for label in group]
+        if summed := tuple(axis for axis, label in enumerate(text) if label not in order):
+            y = _fold("sum", y, summed)
+        kept = [label for label in text if label in order]
+        y = y if kept == order else _transpose(y, [kept.index(label) for label in order])
+        return y.reshape([prod(sizes[label] for label in group) for group in groups])
+
+    for step, (y, text) in enumerate(rest, 2):
+        later = wanted + "".join(texts[step:])
+        batch, inner = ([i for i in labels if i in text and (i in later) == stays] for stays in (True, False))
+        rows, columns = ([i for i in own if i in later and i not in batch] for own in (labels, text))
+        product = _matmul(grouped(x, labels, *batch, rows, inner), grouped(y, text, *batch, inner, columns))
+        labels = "".join(batch + rows + columns)
+        x = product.reshape([sizes[label] for label in labels])
+    return grouped(x, labels, *wanted)
+
+
+def _triangle(mask: Any, x: Tracer, k: int = 0) -> Tracer:
+    return _where(mask(np.ones(x.shape[-2:], bool), k), x, x.constant(0, x.dtype))
+
+
+def _full_like(x: Tracer, fill_value: float, dtype: Any = None) -> Tracer:
+    return x.constant(fill_value, np.dtype(dtype or x.dtype)).then(nn.Broadcast(x.shape))
 
 
 def _transpose(x: Tracer, axes: Sequence[int] | None = None) -> Tracer:
@@ -123,8 +185,9 @@ def _repeat(x: Tracer, repeats: int, axis: int) -> Tracer:
     return spread.reshape((*before, -1, *after))
 
 
-def _clip(x: Any, low: Any = None, high: Any = None) -> Any:
-    x = x if low is None else np.maximum(x, low)
+def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    x = x.copy() if low is None else np.maximum(x, low)
     return x if high is None else np.minimum(x, high)
 
 
@@ -133,16 +196,31 @@ FUNCTIONS.update(
     **{name: partial(_elementwise, nn.Compare(predicate)) for name, predicate in _PREDICATES.items()},
     **{name: partial(_fold, combine) for name, combine in _FOLDS.items()},
     **{function.__name__: partial(_permuted, function) for function in (np.swapaxes, np.moveaxis)},
-    **{function.__name__: partial(_reshaped, function) for function in (np.expand_dims, np.squeeze, np.ravel)},
-    positive=lambda x: x,
+    **{function.__name__: partial(_reshaped, function) for function in (np.expand_dims, np.squeeze)},
+    **{function.__name__: partial(_triangle, function) for function in (np.tril, np.triu)},
+    logical_and=partial(_logic, nn.And()),
+    logical_or=partial(_logic, nn.Or()),
+    logical_not=partial(_logic, nn.Not()),
+    bitwise_and=partial(_on_masks, nn.And()),
+    bitwise_or=partial(_on_masks, nn.Or()),
+    invert=partial(_on_masks, nn.Not()),
+    positive=Tracer.copy,
+    copy=Tracer.copy,
+    ravel=lambda x: x.reshape(-1),
+    full_like=_full_like,
+    zeros_like=lambda x, dtype=None: _full_like(x, 0, dtype),
+    ones_like=lambda x, dtype=None: _full_like(x, 1, dtype),
+    exp2=lambda x: np.exp(x * log(2)),
+    log2=lambda x: np.log(x) / log(2),
+    log10=lambda x: np.log(x) / log(10),
+    einsum=_einsum,
     square=lambda x: x * x,
-    reciprocal=lambda x: 1 / x,
+    reciprocal=lambda x: (1 / x).astype(x.dtype),
     expit=partial(_elementwise, nn.Sigmoid()),
     where=_where,
     clip=_clip,
-    mean=partial(_fold, "sum", mean=True),
     var=_variance,
-    std=lambda *args, **options: np.sqrt(_variance(*args, **options)),
+    std=lambda x, axis=None, *, ddof=0, keepdims=False: np.sqrt(_variance(x, axis, ddof=ddof, keepdims=keepdims)),
     norm=_norm,
     cumsum=_cumsum,
     matmul=_matmul,

@@ -3,9 +3,10 @@
 import inspect
 import os
 import runpy
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -34,7 +35,7 @@ class NumpyKernel:
     @staticmethod
     def named(model: str | os.PathLike[str], dtype: str | None = None) -> "NumpyKernel":
         path, _, name = os.fspath(model).rpartition(":")
-        if not path.endswith(".py"):
+        if not path.lower().endswith(".py"):
             raise NpuError("name a Python file and a function in it, as in kernel.py:f", os.fspath(model))
         if dtype is not None and dtype not in DTYPES:
             raise NpuError(f"a kernel's inputs cannot be {dtype!r}; {suggest(dtype, DTYPES)}")
@@ -42,7 +43,9 @@ class NumpyKernel:
 
     @contextmanager
     def _users_code(self) -> Iterator[None]:
-        """Whatever goes wrong in it is reported at the user's own line."""
+        """It can import its neighbours, as a script can. Whatever goes wrong is reported at the user's own line."""
+        folder = os.path.dirname(os.path.abspath(self.path))
+        sys.path.insert(0, folder)
         try:
             yield
         except (Exception, SystemExit) as error:
@@ -51,6 +54,9 @@ class NumpyKernel:
             known = isinstance(error, NpuError | VerifyException)
             message = getattr(error, "message", str(error)) if known else f"{type(error).__name__}: {error}"
             raise NpuError(message, f"{self.path}:{line}:1" if line else self.path) from None
+        finally:
+            with suppress(ValueError):
+                sys.path.remove(folder)
 
     @cached_property
     def function(self) -> Callable[..., Any]:

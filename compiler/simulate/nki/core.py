@@ -162,7 +162,8 @@ def _require_domain(op: str, data: Array, scale: Any, bias: Any) -> None:
         (low, high), argument = DOMAINS[op], data * scale + bias
         size = np.abs(argument) if op == "reciprocal" else argument
         outside = argument[(size < low) | (size > high)]
-        require(not outside.size, lambda: f"{op} of {outside[0]:g} is garbage: its domain is {low:g} to {high:g}")
+        domain = f"its domain is {low:g} to {high:g}; bound it, as by np.clip(x, {2 * low:.1g}, {high / 2:.1g})"
+        require(not outside.size, lambda: f"{op} of {outside[0]:g} is garbage: {domain}")
 
 
 @lru_cache(maxsize=64)
