@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -33,6 +34,19 @@ def require_distinct(output: Path, others: Iterable[str | Path | None]) -> None:
     for other in others:
         if other is not None and os.path.realpath(other) == os.path.realpath(output) and not is_stream(output):
             raise NpuError("the output would replace another file of this command; choose another name", str(output))
+
+
+def require_writable(path: Path, is_folder: bool = False) -> None:
+    """Refuse now what writing would refuse only after the work is done."""
+    with _writing(path):
+        if is_stream(path) and not is_folder:
+            return
+        if path.exists() and path.is_dir() != is_folder:
+            wrong = "a folder here: a file has that name" if is_folder else "here: it exists and is not a file"
+            raise NpuError(f"cannot write {wrong}", str(path))
+        target = Path(os.path.realpath(path))
+        folder = next(each for each in (target, *target.parents) if each.exists()) if is_folder else target.parent
+        tempfile.TemporaryFile(dir=folder).close()
 
 
 def write_whole(path: str | Path, data: Contents) -> None:
@@ -71,9 +85,8 @@ def write_folder(path: str | Path, files: Mapping[str, Contents], stale: Collect
     have written and this one does not.
     """
     folder = Path(path)
+    require_writable(folder, is_folder=True)
     with _writing(folder):
-        if folder.exists() and not folder.is_dir():
-            raise NpuError("cannot write a folder here: a file has that name", str(folder))
         made = [each for each in (folder, *folder.parents) if not each.exists()]
         try:
             folder.mkdir(parents=True, exist_ok=True)

@@ -43,7 +43,7 @@ def import_model(
 ) -> Imported:
     """The sample in `inputs` also gives the shapes of the inputs that `shapes` leaves out."""
     sample = None if inputs is None else as_arrays(inputs)
-    if isinstance(model, str | os.PathLike) and Path(model).suffix == ".mlir":
+    if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".mlir":
         if shapes or dims:
             raise NpuError("every size in IR is already fixed; leave out --shape and --dim", os.fspath(model))
         imported = read_ir(Path(model))
@@ -70,7 +70,7 @@ def read_ir(path: Path) -> Imported:
 
 
 def _import_graph(model: Model, shapes: Mapping[str, Shape], dims: Mapping[str, int]) -> ModuleOp:
-    if isinstance(model, str | os.PathLike) and Path(model).suffix.partition(":")[0] == ".py":
+    if isinstance(model, str | os.PathLike) and Path(model).suffix.lower().partition(":")[0] == ".py":
         model = NumpyKernel.named(model)
     if isinstance(model, NumpyKernel):
         if dims:

@@ -1,16 +1,19 @@
 """Address packing for a table of buffers in MiniMalloc's CSV format: `id,lower,upper,size`, plus `offset` on output."""
 
 import bisect
-import codecs
 import csv
 import io
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 
+from npu.dialects.encoding import decode_text
 from npu.dialects.errors import NpuError
+from npu.dialects.sizes import parse_size
 from npu.passes.solvers.packing import DEFAULT_BUDGET, Block, Outcome, pack, peak_live_bytes
 
 COLUMNS = ("id", "lower", "upper", "size")
@@ -21,10 +24,9 @@ MAX_DIGITS = 18
 
 @dataclass(frozen=True)
 class BufferTable:
-    """A file's buffers, with its text kept so that it can be written back with one more column."""
+    """A file's buffers, with the text of their rows."""
 
     path: Path
-    separator: str
     header: list[str]
     rows: list[list[str]]
     blocks: list[Block]
@@ -54,7 +56,7 @@ def read_buffers(path: Path) -> BufferTable:
                 "this row is the total of those above, not a buffer; delete it, or give it another id", place
             )
     _check_alignments(alignments, blocks)
-    return BufferTable(path, separator, header, rows, blocks)
+    return BufferTable(path, header, rows, blocks)
 
 
 def place_buffers(table: BufferTable, capacity: int, budget: int = DEFAULT_BUDGET) -> tuple[int, ...]:
@@ -100,21 +102,22 @@ def check_offsets(blocks: Sequence[Block], offsets: Sequence[int], capacity: int
 
 
 def format_buffers(table: BufferTable, offsets: Sequence[int]) -> bytes:
-    """The table as UTF-8 with an `offset` column, which replaces any that it had."""
+    """In MiniMalloc's own format, whatever the file's was, and then the user's other columns."""
     names = [_normalise(name) for name in table.header]
-    at = names.index("offset") if "offset" in names else len(names)
+    columns = [at for at, name in enumerate(names) if name not in (*COLUMNS, "offset")]
+    others = [at for at in columns if names[at] or any(row[at].strip() for row in table.rows)]
     text = io.StringIO()
-    writer = csv.writer(text, delimiter=table.separator, lineterminator="\n")
-    for row, offset in zip([table.header, *table.rows], ["offset", *offsets], strict=True):
-        writer.writerow([*row[:at], offset, *row[at + 1 :]])
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*COLUMNS, "offset", *(table.header[at] for at in others)])
+    for row, block, offset in zip(table.rows, table.blocks, offsets, strict=True):
+        placed = row[names.index("id")].strip(), block.lower, block.upper, block.size, offset
+        writer.writerow([*placed, *(row[at] for at in others)])
     return text.getvalue().encode()
 
 
 def _read_text(path: Path) -> str:
     try:
-        data = path.read_bytes()
-        # Spreadsheets save tab-separated text as UTF-16.
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        return decode_text(path.read_bytes())
     except OSError as error:
         raise NpuError(f"cannot read the file: {error.strerror}", str(path)) from None
     except UnicodeDecodeError as error:
@@ -130,7 +133,7 @@ def _find_separator(text: str) -> str:
 
 def _records(text: str, separator: str, path: Path) -> Iterator[tuple[str, list[str]]]:
     """The place and fields of each row that is not blank."""
-    lines = io.StringIO(text, newline=None)
+    lines = io.StringIO(text)
     # Where spaces separate, those that end a line would otherwise begin one more field.
     trimmed = (line.rstrip(" \n") + "\n" for line in lines) if separator == " " else lines
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
@@ -159,10 +162,21 @@ def _column_names(header: list[str], place: str) -> list[str]:
 
 
 def _integer(fields: dict[str, str], name: str, place: str) -> int:
-    # Data frames write 4096.0. Three zeros after the point could be a thousands separator, so they are refused.
-    if not (whole := re.fullmatch(rf"([+-]?[0-9]{{1,{MAX_DIGITS}}})(\.00?)?", fields[name])):
-        raise NpuError(f"{name} is {fields[name]!r}, but must be a whole number of up to {MAX_DIGITS} digits", place)
-    return int(whole[1])
+    text = fields[name]
+    if _is_unambiguous(text) and (number := Decimal(text)) == int(number) and abs(number) < 10**MAX_DIGITS:
+        return int(number)
+    if name in ("size", "alignment") and text[-1:].isalpha():
+        with suppress(NpuError):
+            if (size := parse_size(text)) < 10**MAX_DIGITS:
+                return size
+    raise NpuError(f"{name} is {text!r}, but must be a whole number of up to {MAX_DIGITS} digits", place)
+
+
+def _is_unambiguous(text: str) -> bool:
+    """Data frames write 4096.0, R 1e+05 and NumPy 4.096000e+03. But 4.000 could be 4000, and 1.05E+06 is rounded."""
+    if scientific := re.fullmatch(r"[+-]?[0-9](?:\.([0-9]{1,30}))?[eE]\+?([0-9]{1,2})", text):
+        return scientific[1] is None or len(scientific[1]) >= int(scientific[2])
+    return bool(re.fullmatch(rf"[+-]?[0-9]{{1,{MAX_DIGITS}}}(\.00?)?", text))
 
 
 def _block(fields: dict[str, str], place: str) -> Block:

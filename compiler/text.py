@@ -16,6 +16,7 @@ from npu.compiler.printer import CanonicalPrinter
 from npu.compiler.weights import WeightsFile, require_replaceable, serialize, sibling_of, stored_constants
 from npu.dialects import facts
 from npu.dialects.context import NpuContext
+from npu.dialects.encoding import decode_text
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError, node_name
 from npu.dialects.nn.data import Lookup
@@ -45,7 +46,7 @@ class Source:
         if data.startswith(b"ML\xefR"):
             raise NpuError("this is MLIR bytecode; turn it into text with mlir-opt --mlir-print-op-generic", name)
         try:
-            return Source(data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"), name)
+            return Source(decode_text(data), name)
         except UnicodeDecodeError as error:
             raise NpuError(
                 f"not MLIR text: byte {error.start} is not UTF-8; a model must go through `npu import` first", name

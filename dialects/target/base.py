@@ -57,13 +57,13 @@ class Target:
         """This chip held to `budget` bytes of on-chip memory, rounded down to whole blocks."""
         if budget > self.usable_bytes:
             raise NpuError(
-                f"a {self.MEMORY} budget of {format_size(budget)} ({budget} bytes) is more than the "
+                f"the {self.MEMORY} budget of {format_size(budget)} ({budget} bytes) is more than the "
                 f"{format_size(self.usable_bytes)} ({self.usable_bytes} bytes) usable on {self.name}; "
                 "ask for less, or describe a larger chip in a TOML file"
             )
         if budget < BLOCK_BYTES:
             raise NpuError(
-                f"a {self.MEMORY} budget of {budget} bytes is less than one block of {BLOCK_BYTES}; "
+                f"the {self.MEMORY} budget of {budget} bytes is less than one block of {BLOCK_BYTES}; "
                 "a size without a unit is in bytes, so write it like 2MiB"
             )
         return replace(self, capacity_bytes=budget - budget % BLOCK_BYTES)

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from npu.dialects.encoding import decode_text
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.target.base import Target
 from npu.dialects.target.chip import Chip
@@ -73,7 +74,7 @@ def _read_figures(path: Path) -> dict[str, Any]:
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(decode_text(path.read_bytes()))
     except OSError as error:
         raise NpuError(f"cannot read the chip's file: {error.strerror}", str(path)) from None
     except UnicodeDecodeError:

@@ -166,3 +166,34 @@ def test_targets_and_version(capsys):
     has_fp16 = {line.split()[0]: "f16" in line for line in lines}
     assert has_fp16["sm8650"] and not has_fp16["sm8350"]
     assert lines[-1].startswith("npu 0.")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "compile absent.onnx --target sm8650 -o in.npz",
+        "sweep absent.onnx --target sm8650 -o in.npz/deeper",
+        "superopt absent.py:f --target trn1 -o in.npz",
+        "retile absent.onnx --target sm8650 -o absent/out.onnx",
+        "run absent --inputs in.npz -o .",
+        "pack absent.csv --capacity 1M -o absent/out.csv",
+    ],
+)
+def test_a_bad_output_is_refused_before_the_work(line, capsys):
+    assert npu(line) == 1
+    assert "cannot write" in capsys.readouterr().err
+
+
+def test_a_bf16_output_can_be_loaded(capsys):
+    Path("K.PY").write_text("def f(x):\n    return -x\n")
+    np.savez("x.npz", x=np.float32([1.5, -2]))
+    assert npu("import K.PY:f --shape x=2 --dtype bfloat16 -o k.mlir") == npu("run k.mlir --inputs x.npz -o y.npz") == 0
+    assert np.load("y.npz")["out"].tolist() == [-1.5, 2] and "as float32" in capsys.readouterr().err
+
+
+def test_files_as_powershell_saves_them():
+    assert npu("import model.onnx --dim batch=1 -o M.MLIR") == 0
+    Path("M.MLIR").write_text(Path("M.MLIR").read_text(), encoding="utf-16", newline="\r\n")
+    Path("chip.toml").write_text('base = "sm8650"\nvtcm_bytes = "1 MB"\n', encoding="utf-16", newline="\r\n")
+    assert npu("compile M.MLIR --target chip.toml -o out") == 0
+    assert json.loads(Path("out/report.json").read_text())["capacity_bytes"] == 1 << 20

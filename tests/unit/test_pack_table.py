@@ -7,6 +7,7 @@ from support.needs import shared
 from support.packing import assert_packed, can_be_placed, full_memory, reversed_in_time, shuffled
 
 HEADER = "id,lower,upper,size\n"
+PLACED = "id,lower,upper,size,offset"
 
 
 @pytest.fixture
@@ -44,12 +45,12 @@ def test_ways_of_writing_the_same_table(read, content):
 @pytest.mark.parametrize(
     ("content", "written"),
     [
-        (HEADER, "id,lower,upper,size,offset\n"),
-        ('ID;size;lower;upper;note\né;8;0;1;"x;\ny"\n', 'ID;size;lower;upper;note;offset\né;8;0;1;"x;\ny";0\n'),
-        ("id,Offset,lower,upper,size\na,77,0,1,8\n", "id,offset,lower,upper,size\na,0,0,1,8\n"),
+        (HEADER, f"{PLACED}\n"),
+        ('ID;size;lower;upper;note\né;8;0;1;"x;\ny"\n', f'{PLACED},note\né,0,1,8,0,"x;\ny"\n'),
+        ("id,Offset,lower,upper,size,\na,77,0,1.0,8,\n", f"{PLACED}\na,0,1,8,0\n"),
     ],
 )
-def test_output_keeps_the_rest_of_the_table(read, content, written):
+def test_output_has_one_format_and_keeps_other_columns(read, content, written):
     table = read(content)
     assert format_buffers(table, place_buffers(table, 8)).decode() == written
 
@@ -118,10 +119,15 @@ def test_minimalloc_instances(name, vary):
     assert_packed(blocks, pack(blocks, capacity).offsets, capacity)
 
 
-def test_numbers_from_a_data_frame(read):
-    assert read(b"id,lower,upper,size\na,0.0,2.0,4096.0\n").blocks[0].size == 4096
+@pytest.mark.parametrize("text", ["102400.0", "1.024000000000000000e+05", "100KiB", "100 kB"])
+def test_ways_of_writing_a_size(read, text):
+    assert read(f"{HEADER}a,0.0,1e+05,{text}\n").blocks == [Block(0, 100_000, 102_400)]
+
+
+@pytest.mark.parametrize("text", ["4.000", "1.04858E+06", "1.55e+01", "9e+99", "4 words", "nan"])
+def test_numbers_that_could_be_misread(read, text):
     with pytest.raises(NpuError, match="whole number"):
-        read(b"id,lower,upper,size\na,0,2,4.000\n")
+        read(f"{HEADER}a,0,2,{text}\n")
 
 
 def test_a_row_of_totals_is_no_buffer(read):

@@ -64,7 +64,7 @@ def test_the_command_writes_a_table_a_csv_and_a_plot(model, tmp_path, capsys):
     table = capsys.readouterr().out
     assert "sm8650 native: the smallest that fits is 1 MiB" in table
     assert "<small> keep: none of these budgets fits" in table
-    assert "<small> at 1 MiB: a VTCM budget of 1 MiB" in table
+    assert "<small> at 1 MiB: the VTCM budget of 1 MiB" in table
     rows = list(csv.DictReader((tmp_path / "sweep.csv").read_text().splitlines()))
     assert [row["fits"] for row in rows if row["precision"] == "native"] == ["False", "True", "False", ""]
     report = compile(model, "sm8650", vtcm="384KiB", **OPTIONS).report

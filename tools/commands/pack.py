@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from npu.tools.arguments import size
+from npu.tools.arguments import output_path, size
 
 HELP = "give each buffer in a CSV table an offset, within a capacity"
 
@@ -13,15 +13,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("buffers", type=Path, help="a CSV file with the columns id,lower,upper,size")
     parser.add_argument("--capacity", type=size, required=True, metavar="SIZE", help="such as 1048576 or 1MiB")
     parser.add_argument("--budget", type=_nodes, metavar="NODES", help="how long to search; 0 tries only greedy orders")
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="where to write; default: standard output")
+    parser.add_argument("-o", "--output", type=output_path, metavar="FILE", help="default: standard output")
 
 
 def run(args: argparse.Namespace) -> None:
-    from npu.compiler.files import write_whole
+    from npu.compiler.files import require_writable, write_whole
     from npu.compiler.pack import format_buffers, place_buffers, read_buffers
     from npu.dialects.sizes import format_size
     from npu.passes.solvers.packing import DEFAULT_BUDGET
 
+    if args.output:
+        require_writable(args.output)
     table = read_buffers(args.buffers)
     offsets = place_buffers(table, args.capacity, DEFAULT_BUDGET if args.budget is None else args.budget)
     placed = format_buffers(table, offsets)

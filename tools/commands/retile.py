@@ -23,8 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with progress_bar() as progress:
+        from npu.compiler.files import require_writable
         from npu.compiler.retiling import retile
 
+        require_writable(args.output)
         options = {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}
         sizes = {"shapes": args.shape, "dims": args.dim, "inputs": args.inputs}
         result = retile(args.model, args.output, args.target, progress=progress, **sizes, **options)

@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from npu.compiler.arrays import serialize_arrays
-    from npu.compiler.files import Contents, is_stream, require_distinct, write_together, write_whole
+    from npu.compiler.arrays import serialize_arrays, storable
+    from npu.compiler.files import Contents, is_stream, require_distinct, require_writable, write_together, write_whole
     from npu.compiler.program import files_of, load
 
     sources = [*files_of(args.program), args.inputs]
@@ -41,10 +41,13 @@ def run(args: argparse.Namespace) -> None:
         raise NpuError("only the simulator counts traffic; leave out --counters or --on qemu")
     if args.counters:
         require_distinct(args.counters, [*sources, args.output])
+    for path in filter(None, (args.output, args.counters)):
+        require_writable(path)
     result = load(args.program).simulate(args.inputs, args.on)
-    for note in result.notes:
+    outputs, notes = storable(result.outputs)
+    for note in (*result.notes, *notes):
         print(f"npu: note: {note}", file=sys.stderr)
-    files: dict[Path, Contents] = {args.output: serialize_arrays(result.outputs)}
+    files: dict[Path, Contents] = {args.output: serialize_arrays(outputs)}
     if args.counters:
         if not result.counters:
             raise NpuError("IR above the vtcm level moves no bytes; leave out --counters", str(args.program))

@@ -34,10 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with progress_bar() as progress:
         from npu.compiler import sweep
-        from npu.compiler.files import write_folder
+        from npu.compiler.files import require_writable, write_folder
         from npu.compiler.report.sweep_plot import format_svg
         from npu.compiler.report.sweep_table import format_csv, format_table
 
+        if args.output:
+            require_writable(args.output, is_folder=True)
         sizes = {"shapes": args.shape, "dims": args.dim, "inputs": args.inputs}
         points = sweep(
             model_of(args), args.target, args.vtcm, args.precision, progress=progress, **sizes, **planning(args)

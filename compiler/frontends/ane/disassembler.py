@@ -25,9 +25,9 @@ def read_image(path: Path) -> tuple[Image, dict[int, str]]:
         data = path.read_bytes()
     except OSError as error:
         raise NpuError(f"cannot read the file: {error.strerror}", str(path)) from None
-    if data.startswith(MAGIC) or path.suffix == ".hwx":
+    if data.startswith(MAGIC) or path.suffix.lower() == ".hwx":
         return read_hwx(data)
-    return (read_anec if path.suffix in (".ane", ".anec") else read_stream)(data), {}
+    return (read_anec if path.suffix.lower() in (".ane", ".anec") else read_stream)(data), {}
 
 
 def disassemble(path: Path) -> ModuleOp:

@@ -6,5 +6,5 @@
 // CHECK-SAME: vtcm_bytes = 4194304, reserved_bytes = 0, capacity_bytes = 1499136,
 // CHECK-SAME: matrix_types = [i8, ui8]
 
-// TOO-LARGE: error: a VTCM budget of 4 MiB (4194304 bytes) is more than the 2 MiB (2097152 bytes) usable on qcm6490
+// TOO-LARGE: error: the VTCM budget of 4 MiB (4194304 bytes) is more than the 2 MiB (2097152 bytes) usable on qcm6490
 module attributes {note} {}
