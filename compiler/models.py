@@ -63,7 +63,8 @@ def read_ir(path: Path) -> Imported:
     """Upstream MLIR is converted as it is read, as any other kind of model is."""
     source = Source.read(path)
     module = source.parse(find_weights(path))
-    if any(is_upstream(op_name(op)) for function in functions(module) for op in function.body.ops):
+    names = {op_name(op) for function in functions(module) for op in function.body.ops}
+    if "func.call" in names or any(map(is_upstream, names)):
         with source.locating_errors():
             run_pipeline(module, parse_pipeline("convert-upstream-to-nn"))
     return Imported(module, source)

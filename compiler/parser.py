@@ -3,19 +3,30 @@
 import re
 from collections.abc import Callable
 from functools import cache, cached_property
+from math import prod
 from typing import Any, TypeVar
 
+import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import AnyFloat, LocationAttr, ModuleOp, UnknownLoc, UnregisteredOp
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    LocationAttr,
+    ModuleOp,
+    UnknownLoc,
+    UnregisteredOp,
+)
 from xdsl.ir import Attribute, Operation, SSAValue, TypeAttribute
 from xdsl.parser import AttrParser, Parser, ParserState, UnresolvedOperand
+from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
 from npu.compiler.lexer import QuickLexer
 from npu.dialects.context import is_upstream
 from npu.dialects.errors import suggest
-from npu.dialects.limits import MAX_NESTING, MAX_TEXT_OPS
+from npu.dialects.limits import MAX_NESTING, MAX_SPLAT_ELEMENTS, MAX_TEXT_OPS
 
 T = TypeVar("T")
 AttributeT = TypeVar("AttributeT", bound=Attribute)
@@ -23,6 +34,9 @@ _TYPE = re.compile(r"(?:tensor|![\w.]+)<(?:[\w ,=\[\]]|<[\w ,=\[\]]*>)*+>")
 _NODE_LOCATION = re.compile(r'loc\("[^"\\\n]*"\)')
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\b)", re.MULTILINE)
 _GENERIC_OP = re.compile(r'(?:[^="]*=\s*)?"')
+_OP_NAME = re.compile(r"(?:%[^=\n]*=\s*)?([\w.]+)")
+_USE_GENERIC = "print the file with mlir-opt --mlir-print-op-generic"
+_PACKED_BITS = re.compile(r'<"0x((?:[0-9A-Fa-f]{2})++)">\s*:\s*(?=tensor<[\dx]+i1>)')
 _opaque_op = cache(UnregisteredOp.with_name)
 
 
@@ -40,7 +54,7 @@ class SourceParser(Parser):
         self._resume_from(ParserState(QuickLexer(Input(text, name))))
         self._known: dict[str, Any] = {}
         self.positions: dict[Operation, int] = {}
-        self._op_start = self._depth = 0
+        self._op_start = self._literal_start = self._depth = 0
         self._first_uses: dict[str, Span[str]] = {}
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
@@ -52,7 +66,15 @@ class SourceParser(Parser):
         start = self._op_start = self.pos
         if len(self.positions) == MAX_TEXT_OPS:
             self.raise_error(f"a file may have at most {MAX_TEXT_OPS} ops")
-        op = self._nested(super().parse_operation)
+        try:
+            op = self._nested(super().parse_operation)
+        except (ParseError, VerifyException) as error:
+            name = _OP_NAME.match(self.lexer.input.content, start)
+            cause = error.msg if isinstance(error, ParseError) else str(error)
+            if not (name and is_upstream(name[1])) or _USE_GENERIC in cause:
+                raise
+            place = error.span if isinstance(error, ParseError) else start
+            self.raise_error(f"{cause}; if MLIR accepts this {name[1]}, {_USE_GENERIC}", place)
         self.positions[op] = start
         if type(op.location) is UnknownLoc:
             op.location = UnknownLoc()  # its own, so that the ops that replace it can be traced back to here
@@ -111,6 +133,27 @@ class SourceParser(Parser):
         self._consume_token()
         return text
 
+    def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
+        """MLIR writes a long mask with eight elements to a byte, and xDSL with one."""
+        start = self._literal_start = self.pos
+        if type is None and (packed := _PACKED_BITS.match(self.lexer.input.content, start)):
+            self._resume_from(packed.end())
+            mask, data = self._parse_dense_literal_type(), np.frombuffer(bytes.fromhex(packed[1]), np.uint8)
+            if data.size == -(-(count := prod(mask.get_shape())) // 8):
+                return DenseIntOrFPElementsAttr(
+                    mask, BytesAttr(np.unpackbits(data, count=count, bitorder="little").tobytes())
+                )
+            self._resume_from(start)
+        return super().parse_dense_int_or_fp_elements_attr(type)
+
+    def _parse_dense_literal_type(self) -> Any:
+        """xDSL holds every element of a constant, even where the text gives one for all."""
+        found = super()._parse_dense_literal_type()
+        if prod(found.get_shape()) > max(MAX_SPLAT_ELEMENTS, 8 * (self.pos - self._literal_start)):
+            message = f"a dense constant may repeat one value {MAX_SPLAT_ELEMENTS} times at most; use tensor.splat"
+            self.raise_error(message, self._literal_start)
+        return found
+
     def _parse_tensor_literal_element(self) -> Parser._TensorLiteralElement:
         element = super()._parse_tensor_literal_element()
         return _Element(element.is_negative, element.value, element.span)
@@ -122,6 +165,8 @@ class SourceParser(Parser):
         found = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
         if found is None:
             hint = "ops of other dialects need generic form and --allow-unregistered-dialect"
+            if is_upstream(name):
+                self.raise_error(f"cannot read the custom syntax of {name!r}; {_USE_GENERIC}", self._op_start)
             if dialect := self.ctx.get_optional_dialect(name.partition(".")[0]):
                 hint = suggest(name, [op.name for op in dialect.operations])
             self.raise_error(f"unknown op {name!r}; {hint}", self._op_start)

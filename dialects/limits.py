@@ -10,3 +10,5 @@ MAX_STEPS = 250_000
 """In a tiled program."""
 MAX_TEXT_OPS = 2_000_000
 """In an IR file. A step takes a few ops."""
+MAX_SPLAT_ELEMENTS = 1 << 25
+"""Of one of MLIR's dense constants that is written as a single value."""

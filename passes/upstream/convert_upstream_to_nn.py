@@ -15,6 +15,7 @@ from npu.dialects.ir import OpError, functions, op_name
 from npu.dialects.syntax import require
 from npu.dialects.tensors import spec_of
 from npu.passes.upstream.axes import permuted, spread
+from npu.passes.upstream.calls import inline_calls
 from npu.passes.upstream.reading import numbers, spec_like
 from npu.passes.upstream.scalars import SCALAR_OPS, convert_scalar
 from npu.passes.upstream.structured import STRUCTURED_OPS, convert_structured
@@ -29,6 +30,7 @@ class ConvertUpstreamToNn(ModulePass):
     name = "convert-upstream-to-nn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        inline_calls(op)
         for function in functions(op):
             block = function.body.block
             upstream = [each for each in block.ops if is_upstream(op_name(each))]
@@ -99,4 +101,4 @@ class _Conversion:
         if name == "linalg.broadcast" and source:
             kept = [axis for axis in range(len(shape)) if axis not in numbers(op, "dimensions")]
             return [spread(emit, permuted(emit, source[0], kept, range(len(shape))), shape)]
-        raise VerifyException("is not supported; rewrite it as a linalg.generic of supported ops")
+        raise VerifyException("is not supported; write it with the ops that docs/upstream.md lists")

@@ -95,6 +95,44 @@ class _Rules:
     def remsi(self, a: SSAValue, b: SSAValue) -> SSAValue:
         return self.emit(nn.Sub(), a, self.emit(nn.Mul(), self.emit(nn.Div(), a, b), b))
 
+    def unsigned(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        """What the signed op of the same name does, on the operands read as unsigned."""
+        name, operands = op_name(self.op).removesuffix("ui") + "si", (self._unsigned(a), self._unsigned(b))
+        return self._cast(
+            self.emit(OPERATORS[name], *operands) if name in OPERATORS else self.remsi(*operands), self.dtype
+        )
+
+    def floordivsi(self, a: SSAValue, b: SSAValue) -> SSAValue:
+        against = self.emit(nn.Mul(), self.emit(nn.Sign(), self.remsi(a, b)), self.emit(nn.Sign(), b))
+        return self.emit(nn.Add(), self.emit(nn.Div(), a, b), self.emit(nn.Minimum(), against, self._scalar(0)))
+
+    def trunc(self, x: SSAValue) -> SSAValue:
+        return self.emit(nn.Mul(), self.emit(nn.Sign(), x), self.emit(nn.Floor(), self.emit(nn.Abs(), x)))
+
+    def round(self, x: SSAValue) -> SSAValue:
+        """Halves go away from zero."""
+        whole = self.trunc(x)
+        away = self.trunc(self.emit(nn.Mul(), self.emit(nn.Sub(), x, whole), self._scalar(2)))
+        return self.emit(nn.Select(), self.emit(nn.Compare("eq"), x, whole), x, self.emit(nn.Add(), whole, away))
+
+    def tan(self, x: SSAValue) -> SSAValue:
+        return self.emit(nn.Div(), self.emit(nn.Sin(), x), self.emit(nn.Cos(), x))
+
+    def log1p(self, x: SSAValue) -> SSAValue:
+        """The logarithm of the rounded sum, corrected to first order for what the rounding lost."""
+        emit, rounded = self.emit, self.emit(nn.Add(), x, self._scalar(1))
+        lost = emit(nn.Div(), emit(nn.Sub(), x, emit(nn.Sub(), rounded, self._scalar(1))), rounded)
+        lost = emit(nn.Select(), emit(nn.Compare("eq"), lost, lost), lost, self._scalar(0))
+        return emit(nn.Add(), emit(nn.Log(), rounded), lost)
+
+    def expm1(self, x: SSAValue) -> SSAValue:
+        """As `tanh(x / 2) * (exp(x) + 1)`, which does not cancel near zero."""
+        half = self.emit(nn.Tanh(), self.emit(nn.Mul(), x, self._scalar(0.5)))
+        return self.emit(nn.Mul(), half, self.emit(nn.Add(), self.emit(nn.Exp(), x), self._scalar(1)))
+
+    def log10(self, x: SSAValue) -> SSAValue:
+        return self.emit(nn.Div(), self.emit(nn.Log(), x), self._scalar(math.log(10)))
+
     def rsqrt(self, x: SSAValue) -> SSAValue:
         return self.emit(nn.Div(), self._scalar(1), self.emit(nn.Sqrt(), x))
 
@@ -114,9 +152,13 @@ class _Rules:
 _RULES: dict[str, Callable[..., SSAValue]] = {
     **{
         f"arith.{name}": getattr(_Rules, name)
-        for name in ("constant", "cmpi", "cmpf", "xori", "maxnumf", "minnumf", "remsi")
+        for name in ("constant", "cmpi", "cmpf", "xori", "maxnumf", "minnumf", "remsi", "floordivsi")
     },
-    **{f"math.{name}": getattr(_Rules, name) for name in ("rsqrt", "exp2", "log2", "fpowi", "fma")},
+    **{
+        f"math.{name}": getattr(_Rules, name)
+        for name in ("rsqrt", "exp2", "expm1", "log2", "log10", "log1p", "tan", "trunc", "round", "fpowi", "fma")
+    },
+    **{f"arith.{name}ui": _Rules.unsigned for name in ("div", "rem", "max", "min")},
     **dict.fromkeys(sorted(_CASTS | _UNSIGNED_CASTS), _Rules.cast),
 }
 SCALAR_OPS = (*OPERATORS, *_RULES)

@@ -30,12 +30,16 @@ _PRODUCTS = {
     "linalg.matmul_transpose_b": "mk nk mn",
     "linalg.matvec": "mk k m",
     "linalg.vecmat": "k kn n",
+    "linalg.batch_matvec": "bmk bk bm",
+    "linalg.batch_vecmat": "bk bkn bn",
+    "linalg.batch_reduce_matmul": "bmk bkn mn",
+    "linalg.mmt4d": "MKmk NKnk MNmn",
     "linalg.dot": "k k ",
     "linalg.quantized_matmul": "mk kn   mn",
 }
 _ELEMENTWISE = (
-    "map fill copy select add sub mul div max min powf "
-    "exp log abs ceil floor negf sqrt rsqrt square reciprocal tanh erf"
+    "elementwise map fill copy select add sub mul div max min powf "
+    "exp log abs ceil floor round negf sqrt rsqrt square reciprocal tanh erf"
 )
 STRUCTURED_OPS = (*_PRODUCTS, *(f"linalg.{name}" for name in f"generic contract reduce {_ELEMENTWISE}".split()))
 _COMBINERS = {
@@ -98,6 +102,9 @@ def convert_structured(
             convert(inner, values)
     results = []
     for at, (yielded, axes) in enumerate(zip(terminator.operands, folds, strict=True), first):
+        if op.results[at - first].first_use is None:  # such as the index that torch-mlir finds beside each maximum
+            results.append(operands[at])
+            continue
         if axes:
             require(len(body.args) == len(operands), "needs an argument for each result that it reduces into")
             value = _fold(emit, yielded, body.args[at], body.args[first:], values, shape, axes)

@@ -42,6 +42,11 @@ def _from_elements(emit: nn.Builder, op: Operation, operands: Operands) -> SSAVa
     return reshaped(emit, emit(nn.Concat(0), *(reshaped(emit, x, (1,)) for x in operands)), _result(op).shape)
 
 
+def _dim(emit: nn.Builder, op: Operation, operands: Operands) -> SSAValue:
+    sizes = emit.constant(np.array(emit.spec(_static(operands, 2)[0]).shape, I64))
+    return emit(nn.Gather(), sizes, operands[1])
+
+
 def _concat(emit: nn.Builder, op: Operation, operands: Operands) -> SSAValue:
     return emit(nn.Concat(number(op, "dim")), *operands)
 
@@ -93,6 +98,7 @@ TENSOR_OPS: dict[str, Callable[[nn.Builder, Operation, Operands], SSAValue]] = {
     "tensor.empty": _empty,
     "tensor.splat": _splat,
     "tensor.from_elements": _from_elements,
+    "tensor.dim": _dim,
     "tensor.concat": _concat,
     "tensor.extract_slice": _extract_slice,
     "tensor.insert_slice": _insert_slice,

@@ -12,7 +12,7 @@ from npu.dialects.tensors import Shape
 from npu.passes.upstream.axes import arranged, permuted, reshaped
 from npu.passes.upstream.reading import numbers
 
-_CONVOLUTION = re.compile(r"linalg\.(depthwise_)?conv_[12]d_([nghwc]{3,5})_([fghwcm]{2,5})")
+_CONVOLUTION = re.compile(r"linalg\.(depthwise_)?conv_([12])d(?:_([nghwc]{3,5})_([fghwcm]{2,5}))?")
 _POOL = re.compile(r"linalg\.pooling_([nhwc]{3,4})_(sum|max|min)")
 
 
@@ -32,7 +32,8 @@ def convert_window(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]
     image, window = (x if emit.spec(x).dtype == dtype else emit(nn.Cast(dtype), x) for x in (image, window))
     strides, dilations = _steps(op, "strides"), _steps(op, "dilations")
     if convolution := _CONVOLUTION.fullmatch(op_name(op)):
-        depthwise, source, filters = convolution.groups()
+        depthwise, rank, *layouts = convolution.groups()
+        source, filters = (layout or "hw"[-int(rank) :] for layout in layouts)
         result = source.replace("c", "f")
         if depthwise:  # each channel is a group, with as many outputs as the multiplier `m`
             source, filters = source.replace("c", "g"), filters.replace("c", "g").replace("m", "f")

@@ -16,6 +16,7 @@ from npu.dialects.tensors import spec_of
 from support.needs import missing
 
 TO_LLVM = (
+    "inline,convert-elementwise-to-linalg,arith-expand,"
     "one-shot-bufferize{bufferize-function-boundaries},convert-linalg-to-loops,expand-strided-metadata,lower-affine,"
     "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"
 )
@@ -72,3 +73,13 @@ def test_float_comparisons(order, relation, tmp_path):
     inputs = {"input0": np.array([0, 1, 2, np.nan], np.float32), "input1": np.ones(4, np.float32)}
     ordered = [getattr(operator, relation)(x, 1) if relation else order == "o" for x in range(3)]
     assert load(tmp_path / "compare.mlir").run(inputs)["output0"].tolist() == [*ordered, order == "u"]
+
+
+def test_a_long_mask_as_mlir_packs_it(tmp_path):
+    mask = np.arange(123) % 3 == 0
+    text = f"""func.func @main() -> tensor<123xi1> {{
+      %y = arith.constant dense<{str(mask.tolist()).lower()}> : tensor<123xi1>
+      func.return %y : tensor<123xi1>
+    }}"""
+    (tmp_path / "mask.mlir").write_text(printed := tool("mlir-opt", text=text))
+    assert '"0x' in printed and load(tmp_path / "mask.mlir").run({})["output0"].tolist() == mask.tolist()
