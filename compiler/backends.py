@@ -16,8 +16,8 @@ class Backend(NamedTuple):
     timeline: str | None = None
     """`(module) -> Timeline | None`: the source of the memory map, the trace and the costs of nodes. A family without
     one may still give `latency_s` and `bound` among its figures."""
-    check_folder: str | None = None
-    """`(module, folder)`: raises if the files that the family added do not belong to the IR beside them."""
+    checked_files: str | None = None
+    """`(module) -> dict` of bytes by file name: those of `files` that a run of the compile folder stands for."""
     emitted_run: tuple[str, str] | None = None
     """An op that the simulator takes only as emitted text or bytes, and `(module, inputs) -> Result` to run that."""
 
@@ -33,7 +33,7 @@ BACKENDS = {
         "npu.compiler.report.ane:figures",
         rows="npu.compiler.report.ane:rows",
         files="npu.compiler.emit.ane:files",
-        check_folder="npu.compiler.emit.ane:check_folder",
+        checked_files="npu.compiler.emit.ane:files",
         emitted_run=("ane.program", "npu.compiler.run_ane:run"),
     ),
     "trainium": Backend(
@@ -41,7 +41,7 @@ BACKENDS = {
         "npu.compiler.report.trainium:figures",
         rows="npu.compiler.report.trainium:rows",
         files="npu.compiler.emit.nki:nki_files",
-        check_folder="npu.compiler.emit.nki:check_folder",
+        checked_files="npu.compiler.emit.nki:kernel_file",
         emitted_run=("nki.kernel", "npu.compiler.run_trainium:run"),
     ),
 }

@@ -96,9 +96,18 @@ def load(path: str | os.PathLike[str]) -> Program:
             f"this is not a compile folder: it has no {PROGRAM_FILE}; make one with `npu compile`", str(path)
         )
     module = read_ir(path / PROGRAM_FILE).module
-    if has_chip(module) and (check := BACKENDS[target_of(module, Target).family].check_folder):
-        part(check)(module, path)
+    _require_unedited(module, path)
     return Program(module, _saved_pipeline(path / REPORT_FILE))
+
+
+def _require_unedited(module: ModuleOp, folder: Path) -> None:
+    """Running a folder emits its IR afresh, so an edit to an emitted file would silently be ignored."""
+    if not has_chip(module) or not (emitter := BACKENDS[target_of(module, Target).family].checked_files):
+        return
+    for name, expected in part(emitter)(module).items():
+        if (path := folder / name).is_file() and path.read_bytes() != expected:
+            cause = f"{name} is not what the {PROGRAM_FILE} beside it emits, so one of them was changed"
+            raise NpuError(f"{cause}; compile again, or run a file by its own path", str(folder))
 
 
 def files_of(path: Path) -> list[Path]:

@@ -2,13 +2,12 @@
 
 import struct
 from dataclasses import replace
-from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
 from npu.dialects import facts
 from npu.dialects.ane import ProgramOp
-from npu.dialects.ane.container import HEADER, KERNEL_ALIGNMENT, PAYLOAD_OFFSETS, SURFACE_WORDS
+from npu.dialects.ane.container import HEADER, KERNEL_ALIGNMENT, PAYLOAD_OFFSETS, SURFACE_WORDS, check_payload_offset
 from npu.dialects.ane.image import BARS, FIRST_SURFACE_BAR, PAGE_BYTES, SCRATCH_BAR, TASK_BAR, Image, assemble
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
@@ -27,20 +26,8 @@ def files(module: ModuleOp) -> dict[str, bytes]:
     return {CONTAINER_FILE: container(image, offset), TASKS_FILE: image.stream, KERNELS_FILE: image.kernels}
 
 
-def check_folder(module: ModuleOp, folder: Path) -> None:
-    """A run stands for the folder's bytes only if they are the ones that its IR assembles to."""
-    for name, expected in files(module).items():
-        if (path := folder / name).is_file() and path.read_bytes() != expected:
-            raise NpuError(
-                f"{name} does not hold the bytes of program.mlir, so one of them was changed; run program.mlir or "
-                f"{CONTAINER_FILE} by its own path, or compile again",
-                str(folder),
-            )
-
-
 def container(image: Image, payload_offset: int) -> bytes:
-    if payload_offset not in PAYLOAD_OFFSETS:
-        raise NpuError(f"the payload's offset must be {' or '.join(map(str, PAYLOAD_OFFSETS))}, not {payload_offset}")
+    check_payload_offset(payload_offset)
     image = _outputs_first(image)
     payload = image.stream.ljust(round_up(len(image.stream), KERNEL_ALIGNMENT), b"\0") + image.kernels
     sizes, shapes = [0] * BARS, [0] * BARS * SURFACE_WORDS

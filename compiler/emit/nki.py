@@ -50,12 +50,8 @@ def nki_files(module: ModuleOp) -> dict[str, str | bytes]:
     return {**sources, "time_on_device.py": script, **({"weights.npz": serialize_arrays(weights)} if weights else {})}
 
 
-def check_folder(module: ModuleOp, folder: Path) -> None:
-    """Running a folder runs the source of its IR, so an edit to the file would silently be ignored."""
-    path = folder / "kernel.py"
-    if path.is_file() and path.read_bytes() != source_of(module, entry(module)).encode():
-        cause = "this is not the source of the program.mlir beside it"
-        raise NpuError(f"{cause}; compile again, or run the .mlir file itself", str(path))
+def kernel_file(module: ModuleOp) -> dict[str, bytes]:
+    return {"kernel.py": source_of(module, entry(module)).encode()}
 
 
 def kernel_op(function: FuncOp) -> KernelOp:

@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts, nn
 from npu.dialects.ane import ProgramOp, TaskAttr, TaskOp
-from npu.dialects.ane.container import PAYLOAD_OFFSETS
+from npu.dialects.ane.container import PAYLOAD_OFFSETS, check_payload_offset
 from npu.dialects.ane.image import DRAM_ALIGNMENT, PAGE_BYTES, TASK_ALIGNMENT, assemble
 from npu.dialects.ane.ops import TASK_CONSTANTS
 from npu.dialects.ane.registers import CORES, FIELDS, WORD_BYTES
@@ -43,10 +43,7 @@ class EmitTd(ModulePass):
     """Where the payload will start in the Linux driver's container."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if self.payload_offset not in PAYLOAD_OFFSETS:
-            raise NpuError(
-                f"payload-offset must be {' or '.join(map(str, PAYLOAD_OFFSETS))}, not {self.payload_offset}"
-            )
+        check_payload_offset(self.payload_offset)
         facts.record(op, "payload_offset", self.payload_offset)
         for program in [each for each in op.walk() if isinstance(each, ProgramOp)]:
             ops = program.task_ops

@@ -6,9 +6,10 @@ from npu.dialects.target import Chip
 from npu.passes.tiling.graph import Graph
 from npu.passes.tiling.layouts import lay_out
 from npu.passes.tiling.legalize import break_up, stream_attention, unflatten_norms
+from npu.passes.tiling.ordering import bulk_last, order_for_cuts
 from npu.passes.tiling.partition import NoFitError, Partitioner, Plan
 from npu.passes.tiling.recompute import repeated, repeats
-from npu.passes.tiling.timeline import Timeline, bulk_last, order_for_cuts
+from npu.passes.tiling.timeline import Timeline
 
 _MOST_REPEATS = 8
 

@@ -13,7 +13,7 @@ from npu.dialects.sizes import round_up
 from npu.dialects.target import Chip
 from npu.dialects.tensors import Spec, spec_of
 from npu.passes.solvers.first_fit import best_first_fit
-from npu.passes.solvers.lifetimes import compress
+from npu.passes.solvers.lifetimes import compress, lifetimes
 
 VECTOR_BYTES = 128
 
@@ -93,18 +93,13 @@ class Memory:
     def _place_spills(self, function: FuncOp) -> None:
         """Spill slots, and tensors that the program stores but does not return, share memory over time."""
         ops = list(function.body.block.ops)
-        last_use = {operand: time for time, op in enumerate(ops) for operand in op.operands}
-        first_use = {operand: time for time, op in reversed(list(enumerate(ops))) for operand in op.operands}
+        spans = lifetimes([*op.operands, op.result] if isinstance(op, hexagon.SpillOp) else op.operands for op in ops)
         items = {}
-        for time, op in enumerate(ops):
+        for op in ops:
             if isinstance(op, hexagon.SpillOp):
-                items[op.result] = time, last_use.get(op.result, time) + 1, _padded(tile.tile_of(op.result).nbytes)
-            elif isinstance(op, tile.OutputOp) and op.result in last_use and op.result not in self.addresses:
-                items[op.result] = (
-                    first_use[op.result],
-                    last_use[op.result] + 1,
-                    _padded(spec_of(op.result.type).nbytes),
-                )
+                items[op.result] = *spans[op.result], _padded(tile.tile_of(op.result).nbytes)
+            elif isinstance(op, tile.OutputOp) and op.result in spans and op.result not in self.addresses:
+                items[op.result] = *spans[op.result], _padded(spec_of(op.result.type).nbytes)
         offsets = best_first_fit(compress(list(items.values())), sum(size for _, _, size in items.values()))
         for index, (value, (_, _, size)) in enumerate(items.items()):
             self.addresses[value] = Address("spills", offsets[index])

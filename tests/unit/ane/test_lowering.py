@@ -262,7 +262,7 @@ def test_the_container_has_its_outputs_first_and_runs_alone(offset, tmp_path):
     assert (image.outputs[0].bar, image.inputs[0].bar) == (4, 5)
     assert (Driver().run(image, [net.sample["x"].astype(np.float16)])[0] == program.run(net.sample)[y]).all()
     (tmp_path / "kernels.bin").write_bytes(b"other")
-    with pytest.raises(NpuError, match=r"kernels\.bin does not hold the bytes"):
+    with pytest.raises(NpuError, match=r"kernels\.bin is not what the program\.mlir beside it emits"):
         load(tmp_path)
 
 

@@ -23,6 +23,15 @@ KERNEL = f"{example('softmax').path}:softmax"
 COMMAND = ["superopt", KERNEL, "--shape", "x=600x700", "--target", "trn1"]
 
 
+def test_a_folder_with_edited_source_is_refused(tmp_path, capsys):
+    assert run(["compile", KERNEL.replace("softmax", "relu"), "--shape", "x=4x8", "--target", "trn1", "-o", "out"]) == 0
+    with (tmp_path / "out" / "kernel.py").open("a") as source:
+        source.write("# edited\n")
+    np.savez("in.npz", x=np.ones((4, 8), np.float32))
+    assert run(["run", "out", "--inputs", "in.npz", "-o", "y.npz"]) == 1
+    assert "kernel.py is not what the program.mlir beside it emits" in capsys.readouterr().err
+
+
 def test_the_folder_runs_and_its_pipeline_reproduces_it(tmp_path, capsys):
     assert run([*COMMAND, "-o", "out"]) == 0
     summary = capsys.readouterr().out
