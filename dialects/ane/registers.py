@@ -6,6 +6,7 @@ from what Apple's compiler writes; the others are those that tinygrad and coreml
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -29,15 +30,15 @@ class Field:
     count: int = 1
     """A field with several values has one in each of this many consecutive words."""
 
-    @property
+    @cached_property
     def mask(self) -> int:
         return (1 << self.high + 1) - (1 << self.low)
 
-    @property
+    @cached_property
     def shift(self) -> int:
         return 0 if self.in_bytes else self.low
 
-    @property
+    @cached_property
     def addresses(self) -> range:
         return range(self.address, self.address + self.count * WORD_BYTES, WORD_BYTES)
 

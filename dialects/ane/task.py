@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import TypeAlias
 
 from npu.dialects.ane.registers import BLOCKS, FIELDS, HEADER, WORD_BYTES, Field
@@ -67,7 +68,7 @@ class Task:
 
     def words(self) -> dict[int, int]:
         """The header words and the registers that the task writes, by address."""
-        words = {address: _USUAL_WORDS[address] for address in self._written()}
+        words = _usual_words(self["TDE"], self.packets).copy()
         for name in self.unusual:
             field = FIELDS[name]
             for address, value in zip(field.addresses, self.each(name), strict=True):
@@ -77,10 +78,12 @@ class Task:
                     raise NpuError(f"{name} is set, but the task does not write the word that holds it")
         return words
 
-    def _written(self) -> list[int]:
-        runs = ((HEADER, HEADER_WORDS + self["TDE"]), *self.packets)
-        check_packets(self.packets)
-        return [address for first, count in runs for address in _run(first, count)]
+
+@lru_cache(maxsize=64)
+def _usual_words(extra_header_words: int, packets: Packets) -> dict[int, int]:
+    check_packets(packets)
+    runs = ((HEADER, HEADER_WORDS + extra_header_words), *packets)
+    return {address: _USUAL_WORDS[address] for first, count in runs for address in _run(first, count)}
 
 
 def _run(first: int, count: int) -> range:

@@ -51,6 +51,8 @@ class Memory:
         if end > self.size:
             raise NpuError(f"it reaches byte {end:#x} of {self.name}, which has only {self.size:#x}")
         first = offset // ELEMENT_BYTES
+        if not strides:
+            return self._values[first : first + shape[0]], self._written[first : first + shape[0]]
         values = as_strided(self._values[first:], shape, steps)
         return values, as_strided(self._written[first:], shape, [step // ELEMENT_BYTES for step in steps])
 
