@@ -3,10 +3,11 @@
 Candidates are enumerated bottom up and compared on a sample. Those that pass go to the prover.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from itertools import islice, product
+from functools import cache, lru_cache, partial
+from itertools import groupby, product
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from xdsl.utils.exceptions import VerifyException
 from npu.dialects import nki, nn
 from npu.dialects.nki.instruction import COLUMN, CONSTANT, FILLED, FULL, Slot
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import F32, Array, with_entry
+from npu.dialects.tensors import F32, Array, Shape, with_entry
 from npu.passes.superopt.claims import holds, sample
 from npu.passes.superopt.graph import Node, apply, evaluate, number, walk
 from npu.passes.superopt.patterns import generalize
@@ -31,7 +32,9 @@ _MOST_ATTEMPTS = 16
 def sequences(root: Node, inputs: Sequence[Node], chip: TrainiumChip, length: int) -> list[Node]:
     """The shortest proved ways to compute `root` from `inputs`: one for each instruction that can end one."""
     pattern = generalize([root], inputs)
-    found = _search(pattern.results[0], chip, length, tuple(nki.instruction_classes().values()))
+    # The budget has no bearing on the answer, so one search serves them all.
+    whole_chip = chip.with_budget(chip.usable_bytes)
+    found = _search(pattern.results[0], whole_chip, length, tuple(nki.instruction_classes().values()))
     return [pattern.instantiate(node) for node in found]
 
 
@@ -61,8 +64,13 @@ def _fits(slot: Slot, operand: Node, width: int) -> bool:
 
 
 @cache
+def _forms(chip: TrainiumChip, classes: tuple[type[nki.Instruction], ...]) -> list[nki.Instruction]:
+    return [form for cls in classes if cls.name in chip.instructions for form in cls.forms(chip)]
+
+
+@cache
 def _search(goal: Node, chip: TrainiumChip, length: int, classes: tuple[type[nki.Instruction], ...]) -> list[Node]:
-    forms = [form for cls in classes if cls.name in chip.instructions for form in cls.forms(chip)]
+    forms = _forms(chip, classes)
     with np.errstate(all="ignore"):
         if is_arithmetic(goal.operator):
             return _Elementwise(goal, chip, [form for form in forms if is_arithmetic(form)]).search(length)
@@ -141,36 +149,46 @@ class _Term(NamedTuple):
     prints: Array
 
 
+class _Table(NamedTuple):
+    """The terms that may fill each slot of an instruction, and their fingerprints with an axis for each slot."""
+
+    choices: list[list[_Term]]
+    grids: list[Array]
+
+    def prints(self, form: nki.Instruction) -> Array:
+        """The fingerprint of every combination."""
+        assert isinstance(form, nn.Elementwise)
+        return np.asarray(form.body(*self.grids))
+
+    def operands(self, picks: Iterable[int]) -> list[_Term]:
+        return [terms[pick] for terms, pick in zip(self.choices, picks, strict=True)]
+
+
 class _Elementwise:
     """Chains of elementwise instructions. Each takes the one before it, and leaves for its other operands."""
 
     def __init__(self, goal: Node, chip: TrainiumChip, forms: Sequence[nki.Instruction]) -> None:
         self.goal, self.chip, self.forms = goal, chip, forms
-        inputs = [node for node in walk([goal]) if node.index is not None]
-        self.samples = [sample(inputs, magnitude) for magnitude in _MAGNITUDES]
-        self.expected = self._prints(goal)
-        self.leaves = [_Term(partial(lambda x: x, leaf), leaf, self._prints(leaf)) for leaf in _leaves(goal)]
+        inputs = tuple(node for node in walk([goal]) if node.index is not None)
+        prints = partial(_prints, inputs=inputs, shape=goal.shape)
+        self.expected = prints(goal)
+        self.leaves = [_Term(partial(lambda x: x, leaf), leaf, prints(leaf)) for leaf in _leaves(goal)]
         self.widest = {term.like.shape[-1]: term.like for term in self.leaves if not term.like.is_scalar}
-
-    def _prints(self, node: Node) -> Array:
-        whole = [np.broadcast_to(evaluate(node, arrays), self.goal.shape).ravel() for arrays in self.samples]
-        return np.concatenate([x[np.linspace(0, x.size - 1, _POINTS).astype(int)] for x in whole]).astype(F32)
 
     def search(self, length: int) -> list[Node]:
         newest: list[_Term] | None = None
         for level in range(length):
             forms = [form for form in self.forms if form.stages == 1 or level < 2]
-            if found := _proved(self.goal, (x for form in forms for x in self._matches(form, newest))):
+            if found := _proved(self.goal, self._matches(forms, newest)):
                 return found
             if level + 1 < length:
                 newest = self._grow(newest)
         return []
 
     def _tables(
-        self, form: nki.Instruction, width: int, newest: list[_Term] | None, lean: bool = False
-    ) -> Iterator[tuple[list[list[_Term]], Array]]:
-        """The choices for each slot, and the fingerprint of every combination of them."""
-        slots = form.slots(self.chip)
+        self, slots: tuple[Slot, ...], width: int, newest: list[_Term] | None, lean: bool = False
+    ) -> Iterator[_Table]:
+        """One table for each slot that the newest terms can fill."""
         plain = [[term for term in self.leaves if _fits(slot, term.like, width)] for slot in slots]
         if lean and slots[-1].default is not None:
             plain[-1] = [term for term in plain[-1] if term.like.value == slots[-1].default]
@@ -179,27 +197,39 @@ class _Elementwise:
             if newest is not None and position is not None:
                 choices[position] = [term for term in newest if _fits(slots[position], term.like, width)]
             if all(choices):
-                grids = [_on_axis(terms, axis, len(slots)) for axis, terms in enumerate(choices)]
-                assert isinstance(form, nn.Elementwise)
-                yield choices, np.asarray(form.body(*grids))
+                yield _Table(choices, [_on_axis(terms, axis, len(slots)) for axis, terms in enumerate(choices)])
 
-    def _matches(self, form: nki.Instruction, newest: list[_Term] | None) -> Iterator[Node]:
-        for choices, prints in self._tables(form, self.goal.shape[-1], newest):
-            for picks in islice(np.argwhere(_close(prints, self.expected).all(-1)), _MOST_ATTEMPTS):
-                yield _build(form, [terms[pick] for terms, pick in zip(choices, picks, strict=True)])
+    def _matches(self, forms: Sequence[nki.Instruction], newest: list[_Term] | None) -> Iterator[Node]:
+        """Dozens of forms have the same slots and share their tables. Nearly all are wrong on the first point."""
+        first = int(np.isfinite(self.expected).argmax())
+        for slots, alike in groupby(forms, lambda form: form.slots(self.chip)):
+            tables = list(self._tables(slots, self.goal.shape[-1], newest))
+            glances = [table._replace(grids=[grid[..., first] for grid in table.grids]) for table in tables]
+            for form, (table, glance) in product(alike, zip(tables, glances, strict=True)):
+                if _close(glance.prints(form), self.expected[first]).any():
+                    hits = np.argwhere(_close(table.prints(form), self.expected).all(-1))
+                    yield from (_build(form, table.operands(picks)) for picks in hits[:_MOST_ATTEMPTS])
 
     def _grow(self, newest: list[_Term] | None) -> list[_Term]:
         """The terms one instruction longer, one for each fingerprint."""
         seen = {(term.like.shape[-1:], term.prints.tobytes()) for term in (*self.leaves, *(newest or ()))}
         grown = []
         for form, (width, like) in product((form for form in self.forms if form.stages == 1), self.widest.items()):
-            for choices, prints in self._tables(form, width, newest, lean=True):
+            for table in self._tables(form.slots(self.chip), width, newest, lean=True):
+                prints = table.prints(form)
                 for picks in np.ndindex(prints.shape[:-1]):
                     if (key := ((width,), prints[picks].tobytes())) not in seen:
                         seen.add(key)
-                        operands = [terms[pick] for terms, pick in zip(choices, picks, strict=True)]
-                        grown.append(_Term(partial(_build, form, operands), like, prints[picks]))
+                        grown.append(_Term(partial(_build, form, table.operands(picks)), like, prints[picks]))
         return grown
+
+
+@lru_cache(maxsize=1 << 14)
+def _prints(node: Node, inputs: tuple[Node, ...], shape: Shape) -> Array:
+    """A few of the node's elements on each sample of the inputs, once it is broadcast to `shape`."""
+    points = np.linspace(0, prod(shape) - 1, _POINTS).astype(int)
+    whole = (np.broadcast_to(evaluate(node, sample(inputs, magnitude)), shape) for magnitude in _MAGNITUDES)
+    return np.concatenate([x.flat[points] for x in whole]).astype(F32)
 
 
 def _on_axis(terms: Sequence[_Term], axis: int, axes: int) -> Array:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from npu.dialects.tensors import F32, F64, Array
+from npu.dialects.tensors import F32, F64, Array, Shape
 from npu.passes.solvers.proof.prover import prove, suspect_values
 from npu.passes.superopt.graph import Node, describe, evaluate, walk
 from npu.passes.superopt.meaning import formula
@@ -81,11 +82,14 @@ def _decide(old: Node, new: Node) -> Verdict:
 
 
 def sample(inputs: Sequence[Node], magnitude: float = 1.0) -> dict[Node, Array]:
+    arrays = _unit_sample(tuple(node.shape for node in inputs))
+    return {node: x if node.is_scalar else magnitude * x for node, x in zip(inputs, arrays, strict=True)}
+
+
+@lru_cache(maxsize=1 << 10)
+def _unit_sample(shapes: tuple[Shape, ...]) -> list[Array]:
     random = np.random.default_rng(0)
-    return {
-        node: np.array(random.uniform(0.5, 2)) if node.is_scalar else magnitude * random.normal(size=node.shape)
-        for node in inputs
-    }
+    return [random.normal(size=shape) if shape else np.array(random.uniform(0.5, 2)) for shape in shapes]
 
 
 def _difference(old: Node, new: Node, arrays: Mapping[Node, Array]) -> str:

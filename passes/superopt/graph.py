@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -28,7 +29,7 @@ class Node:
         """Whether it is known when compiling. An input without axes stands for any positive number."""
         return not self.shape
 
-    @property
+    @cached_property
     def space(self) -> nn.space.Space:
         assert self.operator is not None
         return nn.space_of(self.operator, *(Spec(operand.shape, F32) for operand in self.operands))
@@ -48,10 +49,12 @@ class Variant(NamedTuple):
 _NODES: WeakValueDictionary[object, Node] = WeakValueDictionary()
 
 
+@lru_cache(maxsize=1 << 12)
 def source(index: int, shape: Shape) -> Node:
     return _NODES.setdefault((index, shape), Node(None, (), shape, index))
 
 
+@lru_cache(maxsize=1 << 10)
 def number(value: float) -> Node:
     with np.errstate(over="ignore"):
         rounded = float(np.float32(value)) + 0.0
