@@ -1,6 +1,7 @@
 """A finished kernel as plain values: buffers, rolled loops, and instructions on views of the buffers."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -37,6 +38,7 @@ class Index(NamedTuple):
         return f"({text}) % {self.modulus}" if " " in text else f"{text} % {self.modulus}"
 
 
+@lru_cache(maxsize=1 << 12)
 def number(value: int) -> Index:
     return Index((), value)
 

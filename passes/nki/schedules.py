@@ -39,6 +39,19 @@ class Schedule(NamedTuple):
     """Which engine empties PSUM."""
 
 
+class Watched:
+    """Stands in for a schedule and notes which choices are read. The others cannot have changed the result."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule, self._read = schedule, dict[str, object]()
+
+    def __getattr__(self, name: str) -> object:
+        return self._read.setdefault(name, getattr(self._schedule, name))
+
+    def agrees_with(self, other: Schedule) -> bool:
+        return all(getattr(other, name) == choice for name, choice in self._read.items())
+
+
 class Problem(NamedTuple):
     nest: Nest
     reads: Mapping[Node, Window]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from npu.dialects.nki.instruction import Instruction
@@ -23,6 +24,7 @@ class Range(NamedTuple):
     """The values that `size` can take."""
 
     @staticmethod
+    @lru_cache(maxsize=1 << 10)
     def whole(extent: int) -> "Range":
         return Range(ZERO, number(extent), frozenset([extent]))
 

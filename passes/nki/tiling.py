@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
+from typing import cast
 
 from npu.dialects import nki
 from npu.dialects.nki.program import Buffer, Stage, rename, views_of
 from npu.dialects.nki.tiles import HBM
 from npu.passes.nki.loops import Loops
 from npu.passes.nki.nests import Value
-from npu.passes.nki.schedules import Keep, Problem, Schedule
+from npu.passes.nki.schedules import Keep, Problem, Schedule, Watched
 from npu.passes.nki.timing import Usage, elapsed_ns, usage
 from npu.passes.nki.transfers import TILE
 
@@ -85,6 +86,7 @@ class Tiler:
         self.tried: dict[Schedule, Candidate] = {}
         self._stages: dict[Stage, Candidate] = {}
         self._kept: dict[object, frozenset[Value]] = {}
+        self._earlier: dict[object, list[tuple[Watched, Loops]]] = {}
 
     def candidate(self, schedule: Schedule) -> Candidate:
         if schedule not in self.tried:
@@ -97,15 +99,25 @@ class Tiler:
         """Keep the last value that is computed twice, until the schedule allows keeping no more."""
         key = (schedule.keep, *(block < extent for block, extent in zip(schedule.blocks, self.extents, strict=True)))
         if key in self._kept:
-            return Loops(self.problem, schedule, self._kept[key])
+            return self._generated(schedule, self._kept[key])
         kept: frozenset[Value] = frozenset()
         while True:
-            loops = Loops(self.problem, schedule, kept)
+            loops = self._generated(schedule, kept)
             repeated = [x for x in loops.nest.values if loops.made[x] > 1 and x not in kept | loops.provisional]
             if not (allowed := [value for value in repeated if _level(value) <= schedule.keep]):
                 self._kept[key] = kept
                 return loops
             kept |= {allowed[-1]}
+
+    def _generated(self, schedule: Schedule, kept: frozenset[Value]) -> Loops:
+        """Most neighbours differ only in a choice that this nest has no use for."""
+        earlier = self._earlier.setdefault((schedule.blocks, kept), [])
+        for watched, loops in earlier:
+            if watched.agrees_with(schedule):
+                return loops
+        watched = Watched(schedule)
+        earlier.append((watched, loops := Loops(self.problem, cast(Schedule, watched), kept)))
+        return loops
 
     def _neighbours(self, schedule: Schedule) -> Iterator[Schedule]:
         def resized(blocks: tuple[int, ...], axis: int, by: int) -> tuple[int, ...]:

@@ -35,7 +35,8 @@ class Node:
         return nn.space_of(self.operator, *(Spec(operand.shape, F32) for operand in self.operands))
 
     def with_operands(self, operands: Iterable["Node"]) -> "Node":
-        return self if self.operator is None else apply(self.operator, *operands)
+        new = tuple(operands)
+        return self if self.operator is None or new == self.operands else apply(self.operator, *new)
 
 
 class Variant(NamedTuple):
@@ -82,10 +83,11 @@ def walk(results: Iterable[Node], stop: Collection[Node] = ()) -> list[Node]:
     order: dict[Node, None] = {}
 
     def visit(node: Node) -> None:
-        if node not in order:
-            for operand in () if node in stop else node.operands:
-                visit(operand)
-            order[node] = None
+        if node not in stop:
+            for operand in node.operands:
+                if operand not in order:
+                    visit(operand)
+        order[node] = None
 
     for result in results:
         visit(result)
