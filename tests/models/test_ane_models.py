@@ -1,14 +1,9 @@
 """Whole models on the Neural Engine, run from their bytes."""
 
-import numpy as np
 import pytest
 
 from npu.compiler import compile, load
-from npu.compiler.pipelines import PIPELINES
-from npu.compiler.simulate import run
-from npu.passes.pipeline import parse_pipeline, run_pipeline
 from support.onnx_graphs import snr_db
-from support.random_graphs import random_graph
 from support.reference_models import NEEDS_TORCH, reference_model
 
 LEAST_DB = {"minilm": 40, "unet": 55, "resnet50": 55, "resnet50-qdq": 33, "vit": 45}
@@ -25,14 +20,3 @@ def test_reference_models(name, tmp_path):
     assert result.counters == {key: program.report[key] for key in result.counters}
     assert {entry["step"] for entry in program.report["host_steps"]} <= HOST_STEPS
     assert not result.notes
-
-
-@pytest.mark.parametrize("seed", [*range(24), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(24, 140))])
-def test_random_graphs(seed):
-    """The bound is low because a table's error does not shrink with its argument, and some of these are small."""
-    module, inputs = random_graph(seed, np.float32)
-    expected = run(module, inputs).outputs
-    pipeline = f"ane-pipeline{{vtcm={('16KiB', '64KiB', '256KiB', '2MiB')[seed % 4]}}}"
-    run_pipeline(module, parse_pipeline(pipeline, PIPELINES), verify=True)
-    outputs = run(module, inputs).outputs
-    assert min(snr_db(outputs[name], wanted) for name, wanted in expected.items()) >= 28

@@ -1,29 +1,52 @@
-"""Seeded random graphs through the whole Hexagon pipeline, on chips small enough to force tiling and spills."""
+"""The first seeds of `benchmarks/random_graphs.py`, some deeper graphs, and proof that the check can fail."""
 
 import numpy as np
 import pytest
 
-from npu.compiler.pipelines import PIPELINES
-from npu.compiler.simulate import run
-from npu.dialects import facts
-from npu.passes.pipeline import parse_pipeline, run_pipeline
-from support.compiled import LEAST_DB
-from support.random_graphs import random_graph, signal_to_error_db
+from npu.compiler.program import Program
+from npu.dialects import nn
+from support.random_trials import FAMILIES, Graph, attempt, trial_of
 
-CAPACITIES = ("64KiB", "96KiB", "128KiB", "256KiB", "512KiB")
+SEEDS = {"hexagon": 30, "ane": 30, "trainium": 6}
+KINDS = ("cnn", "transformer", "algebra")
 
 
-@pytest.mark.parametrize("seed", [*range(60), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(60, 600))])
-def test_values_survive_the_pipeline(seed):
-    module, inputs = random_graph(seed, np.uint8 if seed % 7 == 6 else np.float32)
-    expected = run(module, inputs).outputs
-    precision = "keep" if seed % 4 == 3 else "native"
-    pipeline = f"hexagon-pipeline{{vtcm={CAPACITIES[seed % 5]} precision={precision}}}"
-    run_pipeline(module, parse_pipeline(pipeline, PIPELINES), verify=True)
-    result = run(module, inputs)
-    for name, wanted in expected.items():
-        assert signal_to_error_db(wanted, result.outputs[name]) >= LEAST_DB[precision]
-    moved = result.counters["ddr_read_bytes"] + result.counters["ddr_write_bytes"]
-    assert moved >= facts.recall(module, "compulsory_bytes")
-    warned = any("--max-recompute" in warning for warning in facts.recall(module, "warnings", []))
-    assert warned == (facts.recall(module, "recomputed_macs") > 0.25 * facts.recall(module, "macs"))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_small_graphs_are_right_and_many_spill(family):
+    outcomes = {seed: attempt(trial_of(family, seed)) for seed in range(SEEDS[family])}
+    assert {seed: outcome.cause for seed, outcome in outcomes.items() if outcome.verdict != "right"} == {}
+    assert sum(outcome.spilled for outcome in outcomes.values()) >= len(outcomes) / 3
+
+
+@pytest.mark.parametrize("seed", [*range(9), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(9, 300))])
+@pytest.mark.parametrize("family", ["hexagon", "ane"])
+def test_deep_graphs(family, seed):
+    vtcm = ("96KiB", "128KiB", "256KiB", "512KiB")[seed % 4]
+    outcome = attempt(trial_of(family, seed)._replace(graph=Graph(KINDS[seed % 3], 8, 1), vtcm=vtcm))
+    assert outcome.verdict == "right", outcome.cause
+
+
+@pytest.mark.parametrize(
+    ("family", "precision", "share"),
+    [("hexagon", "keep", 1e-4), ("hexagon", "native", 0.02), ("ane", "native", 0.05), ("trainium", "keep", 1e-4)],
+)
+def test_one_element_that_is_slightly_off_is_caught(family, precision, share, monkeypatch):
+    def simulate(program, inputs, simulate=Program.simulate):
+        result = simulate(program, inputs)
+        y = result.outputs["y0"] = result.outputs["y0"].copy()
+        y.flat[y.size // 2] += share * np.abs(y).max()
+        return result
+
+    trial = trial_of(family, 0)._replace(graph=Graph("matrices", 2, 1), precision=precision)
+    assert attempt(trial).verdict == "right"
+    monkeypatch.setattr(Program, "simulate", simulate)
+    assert "y0 is off by" in attempt(trial).cause
+
+
+def test_a_fault_that_the_compiler_and_its_simulator_share_is_caught(monkeypatch):
+    """Only a reference from outside can tell that our own definition of an op is wrong."""
+    trial = trial_of("hexagon", 0)._replace(graph=Graph("transformer", 2, 0.7))
+    assert attempt(trial).verdict == "right"
+    product = nn.MatMul.compute
+    monkeypatch.setattr(nn.MatMul, "compute", lambda *operands: product(*operands) * 1.01)
+    assert attempt(trial).verdict == "wrong"

@@ -18,16 +18,17 @@ MAX_ELEMENTS = 80_000
 """Layers that enlarge a tensor are skipped beyond this many elements, times `size`."""
 
 
-def random_graph(seed, dtype=F32, size=1.0, layers=8):
+def random_graph(seed, dtype=F32, size=1.0, layers=8, kind=None, without=()):
     """A module and its inputs by name.
 
-    A float `dtype` gives a CNN, a transformer or general tensor algebra, for `seed % 3` of 0, 1 or 2. An 8-bit
-    integer `dtype` gives a quantised CNN with f32 inputs and outputs. `size` scales the number of elements in
-    the activations, which at 1 take from a few KB to a few hundred.
+    `kind` is "cnn", "transformer", "algebra" or "matrices"; by default one of the first three, for `seed % 3` of 0, 1
+    or 2. An 8-bit integer `dtype` gives a quantised CNN with f32 inputs and outputs. `size` scales the number of
+    elements in the activations, which at 1 take from a few KB to a few hundred. `without` names layers to leave out.
     """
     dtype = np.dtype(dtype)
-    flavour = _Quantised if is_integer(dtype) else (_Cnn, _Transformer, _Algebra)[seed % 3]
-    return flavour(seed, dtype, size).module(layers)
+    kinds = {"cnn": _Cnn, "transformer": _Transformer, "algebra": _Algebra, "matrices": _Matrices}
+    flavour = _Quantised if is_integer(dtype) else kinds[kind or list(kinds)[seed % 3]]
+    return flavour(seed, dtype, size).module(layers, without)
 
 
 def signal_to_error_db(expected, actual):
@@ -50,11 +51,11 @@ class _Graph:
         self.build = nn.Builder(Block(), node_location("start"))
         self.inputs, self.history = {}, []
 
-    def module(self, count):
+    def module(self, count, without):
         x = self.start()
         for index in range(count):
             self.history.append(x)
-            layer = self.pick(*self.layers)
+            layer = self.pick(*[name for name in self.layers if name not in without])
             self.build.location = node_location(f"{layer}_{index}")
             x = getattr(self, layer)(x)
         computed = [value for value in self.history if value.owner is not self.build.block]
@@ -368,3 +369,40 @@ class _Algebra(_Graph):
         count = _shape(x)[axis]
         picks = self.rng.integers(-count, count, min(count, 37)).astype(I64)
         return self.build(nn.Gather(axis), x, self.build.constant(picks))
+
+
+class _Matrices(_Algebra):
+    """What kernels are made of, on matrices whose sides fall on both sides of 128 and its multiples."""
+
+    layers = (
+        *("project", "project", "gram", "transpose", "centre", "normalize", "scale", "mix", "activation"),
+        *("function", "running_sum", "residual", "reshape", "reshape", "cropped", "concat", "look_up"),
+    )
+
+    def start(self):
+        sides = (self.extent(24, 100, 128, 130, 200, 256, 300, axes=2) for _ in range(2))
+        return self.activation(self.input(self.normal((*self.pick((), (), (), (2,)), *sides))))
+
+    def project(self, x):
+        width = self.pick(16, 70, 128, 150, 260)
+        return self.linear(x, width if self.has_room(x, width / _shape(x)[-1]) else 16)
+
+    def function(self, x):
+        """Each is used where it is smooth."""
+        operator = self.pick(nn.Exp(), nn.Erf(), nn.Sigmoid(), nn.Abs(), nn.Neg(), nn.Sqrt(), nn.Log(), nn.Div())
+        if operator == nn.Exp():
+            return self.build(operator, self.build(nn.Minimum(), x, self.number(1)))
+        if operator not in (nn.Sqrt(), nn.Log(), nn.Div()):
+            return self.build(operator, x)
+        positive = self.build(nn.Add(), self.build(nn.Mul(), x, x), self.number(self.pick(1, 2)))
+        return self.build(operator, x, positive) if operator == nn.Div() else self.build(operator, positive)
+
+    def running_sum(self, x):
+        axis = self.long_axis(x)
+        return self.build(nn.Div(), self.build(nn.Cumsum(axis), x), self.number(_shape(x)[axis] ** 0.5))
+
+    def look_up(self, x):
+        """Adds rows of a table, which an input chooses."""
+        *leading, width = _shape(x)
+        ids = self.input(self.rng.integers(-50, 50, leading).astype(I64))
+        return self.build(nn.Add(), x, self.build(nn.Gather(), self.weights((50, width)), ids))

@@ -1,0 +1,172 @@
+"""A seeded random graph, saved as ONNX, compiled for a small chip, simulated and held to onnxruntime."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from npu.compiler.backends import BACKENDS
+from npu.compiler.emit.onnx.model import export_onnx
+from npu.compiler.pipelines import PIPELINES
+from npu.compiler.program import Program
+from npu.dialects import nn
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import entry
+from npu.dialects.nn.sample import attach_sample
+from npu.dialects.target.loading import builtin_targets
+from npu.passes.pipeline import parse_pipeline, run_pipeline
+from support.onnx_graphs import reference
+from support.random_graphs import random_graph
+from support.tolerance import Noise, tolerances, worst_error
+
+_FP32 = 2.0**-20
+"""Its unit roundoff is 2^-24, and a sum of 256 terms in another order differs by about 16 of those."""
+_FP16, _BF16 = 2.0**-11, 2.0**-8
+_ANE_TABLE = 0.006
+"""What docs/ane.md gives for GELU."""
+
+
+class Graph(NamedTuple):
+    """Arguments of `random_graph`."""
+
+    kind: str
+    layers: int
+    size: float
+    dtype: str = "float32"
+
+
+class Family(NamedTuple):
+    """What the trials of a back end draw from. A choice that is listed twice comes twice as often."""
+
+    graphs: tuple[Graph, ...]
+    capacities: tuple[str, ...]
+    precisions: tuple[str, ...]
+    efforts: tuple[int, ...]
+    undocumented: tuple[str, ...] = ()
+    """Layers with ops that its page in docs/ says it refuses."""
+
+
+FAMILIES = {
+    "hexagon": Family(
+        (
+            *[Graph("cnn", 3, 0.3), Graph("algebra", 6, 1.5), Graph("matrices", 4, 0.6), Graph("transformer", 2, 0.7)]
+            * 2,
+            *[Graph("cnn", 3, 0.5, "uint8"), Graph("cnn", 3, 0.5, "int8"), Graph("algebra", 6, 2, "float16")],
+        ),
+        ("32KiB", "40KiB", "48KiB", "64KiB"),
+        ("native", "native", "native", "keep", "keep", "relaxed"),
+        (0, 1),
+    ),
+    "ane": Family(
+        (
+            *[Graph("cnn", 4, 0.25), Graph("algebra", 8, 1), Graph("matrices", 5, 0.4), Graph("transformer", 2, 0.7)]
+            * 2,
+            *[Graph("cnn", 3, 0.25, "uint8"), Graph("cnn", 3, 0.25, "int8"), Graph("algebra", 8, 1, "float16")],
+        ),
+        ("16KiB", "24KiB", "32KiB", "48KiB"),
+        ("native",),
+        (0, 1),
+        ("running_sum",),
+    ),
+    "trainium": Family(
+        (
+            *[Graph("matrices", 2, 1)] * 7,
+            *[Graph("matrices", 4, 1), Graph("matrices", 2, 1, "float16"), Graph("algebra", 3, 1)],
+        ),
+        ("384KiB", "512KiB", "768KiB", "1MiB"),
+        ("keep", "keep", "native"),
+        (0, 0, 1),
+        ("select_rows",),
+    ),
+}
+
+
+class Trial(NamedTuple):
+    family: str
+    seed: int
+    graph: Graph
+    target: str
+    vtcm: str
+    precision: str
+    effort: int
+    sampled: bool
+    """Whether the compiler sees the inputs."""
+
+    def module(self):
+        """The graph and its inputs."""
+        return random_graph(self.seed, **self.graph._asdict(), without=FAMILIES[self.family].undocumented)
+
+    def pipeline(self):
+        options = f"target={self.target} vtcm={self.vtcm} precision={self.precision} effort={self.effort}"
+        return f"{BACKENDS[self.family].pipeline}{{{options}}}"
+
+    def noise(self, report):
+        """The least that the types in use allow: a program that reports no change of precision is held to its own."""
+        if "int" in self.graph.dtype:
+            return Noise(0.0, levels=0.5 * (self.family == "ane"))
+        if self.family == "ane":
+            return Noise(_FP16, _ANE_TABLE)
+        if report["precision_changes"] and self.family == "trainium":
+            return Noise(_FP32, factors=_BF16)
+        return Noise(_FP16 if report["precision_changes"] or self.graph.dtype == "float16" else _FP32)
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    """"right", "refused" or "wrong". A crash, or a program that the simulator rejects, is wrong."""
+    cause: str = ""
+    ops: int = 0
+    spilled: bool = False
+    error: float = 0.0
+    """Of the worst element, as a share of its tolerance."""
+
+
+@cache
+def _chips(family):
+    return [target for target in builtin_targets() if target.family == family]
+
+
+def trial_of(family, seed):
+    rng, choices = np.random.default_rng([seed, 1]), FAMILIES[family]
+
+    def pick(menu):
+        return menu[rng.integers(len(menu))]
+
+    chip = pick(_chips(family))
+    has_f16 = "f16" in chip.columns()[-1]
+    graph = pick([graph for graph in choices.graphs if has_f16 or graph.dtype != "float16"])
+    options = map(pick, (choices.capacities, choices.precisions, choices.efforts, (False, True)))
+    return Trial(family, seed, graph, chip.name, *options)
+
+
+def attempt(trial):
+    module, inputs = trial.module()
+    model, ops = export_onnx(module), sum(isinstance(op, nn.ComputeOp) for op in module.walk())
+    if trial.sampled:
+        attach_sample(entry(module), inputs)
+    try:
+        run_pipeline(module, parse_pipeline(trial.pipeline(), PIPELINES))
+    except NpuError as error:
+        return Outcome("refused", error.message)
+    program = Program(module)
+    result, report, expected = program.simulate(inputs), program.report, reference(model, inputs)
+    faults, shares = list(_false_claims(report, result.counters)), [0.0]
+    for name, allowed in tolerances(model, inputs, expected, trial.noise(report)).items():
+        error = worst_error(result.outputs[name], expected[name])
+        shares.append(error / allowed if allowed else 0.0)
+        if not error <= allowed:
+            faults.append(f"{name} is off by {error:.3g}, where {allowed:.3g} is allowed")
+    return Outcome("wrong" if faults else "right", "; ".join(faults), ops, report["spill_bytes"] > 0, max(shares))
+
+
+def _false_claims(report, counters):
+    for key, count in counters.items():
+        if count != report[key]:
+            yield f"{key} is {count}, not the reported {report[key]}"
+    if report["ddr_read_bytes"] + report["ddr_write_bytes"] < report["compulsory_bytes"]:
+        yield "it moves less than the compulsory bytes"
+    warned = any("--max-recompute" in warning for warning in report["warnings"])
+    if report["family"] == "hexagon" and warned != (report["recomputed_macs"] > 0.25 * report["macs"]):
+        yield "it does not warn exactly when it repeats over a quarter of its work"
+    if report["peak_bytes"] > report["capacity_bytes"]:
+        yield f"it uses {report['peak_bytes']} bytes of {report['capacity_bytes']}"
