@@ -7,6 +7,7 @@ Bytes are that compiler's DRAM reads and writes for SM8650, in the better of its
 """
 
 import argparse
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -16,10 +17,10 @@ import numpy as np
 from models import build, ort
 
 from npu.compiler import retile
+from npu.compiler.retiling import CHECK_TIMEOUT_S
 from npu.compiler.vendor import qnn
-from npu.compiler.vendor.judge import MODES, Judge, Verdict
+from npu.compiler.vendor.judge import Verdict
 from npu.dialects.sizes import MIB
-from npu.dialects.target import load_chip
 
 TARGET = "sm8650"
 CASES = {
@@ -31,7 +32,20 @@ CASES = {
     "vit": (2, 4, 8),
 }
 """Of 2, 4 and 8 MiB, the sizes at which the compiler spills in its better mode."""
-COLUMNS = "Model", "MiB", "Original MB", "Checked MB", "Ratio", "Recomputed", "CPU nodes", "Unchecked ratio", "dB"
+COLUMNS = (
+    "Model",
+    "MiB",
+    "Original MB",
+    "Checked MB",
+    "Ratio",
+    "Recomputed",
+    "CPU nodes",
+    "Unchecked ratio",
+    "dB",
+    "Mode",
+    "Candidates",
+    "CPU s",
+)
 
 
 def vendor_python() -> str:
@@ -49,22 +63,29 @@ def agreement_db(path: Path, model: Path) -> float:
         return min(10 * np.log10(np.square(right).sum() / np.square(right - actual).sum()) for right, actual in pairs)
 
 
+def cpu_seconds() -> float:
+    """Of this process and its children."""
+    return sum(os.times()[:4])
+
+
 def measure(model: Path, mib: int, python: str, timeout: float, scratch: Path) -> tuple[float, float]:
     """Prints a row, and gives the checked and the unchecked ratio."""
     checked, unchecked = scratch / "checked" / "retiled.onnx", scratch / "unchecked" / "retiled.onnx"
     options = {"vtcm": mib * MIB, "inputs": str(model.with_suffix(".inputs.npz"))}
     for path in (checked, unchecked):
         path.parent.mkdir(exist_ok=True)
+    start = cpu_seconds()
     result = retile(model, checked, TARGET, check_with=python, check_timeout=timeout, **options)
+    seconds = cpu_seconds() - start
     retile(model, unchecked, TARGET, **options)
-    judge = Judge(python, load_chip(TARGET).with_budget(mib * MIB), timeout)
-    answers = [judge(unchecked, mode) for mode in MODES]
-    blind = min((answer.ddr_bytes for answer in answers if isinstance(answer, Verdict)), default=np.nan)
+    # The first candidate of the search is the unchecked model, and runs in both modes unless the first spills nothing.
+    blind = min((answer.ddr_bytes for answer in result.trials[0] if isinstance(answer, Verdict)), default=np.nan)
     ratios = result.bytes_after / result.bytes_before, blind / result.bytes_before
     print(
         f"| {model.stem} | {mib} | {result.bytes_before / 1e6:.1f} | {result.bytes_after / 1e6:.1f} | {ratios[0]:.2f} "
         f"| {result.recomputed_macs / result.macs:.0%} | {result.before.cpu_nodes} -> {result.after.cpu_nodes} "
-        f"| {ratios[1]:.2f} | {min(agreement_db(path, model) for path in (checked, unchecked)):.0f} |",
+        f"| {ratios[1]:.2f} | {min(agreement_db(path, model) for path in (checked, unchecked)):.0f} "
+        f"| {result.after.mode} | {len(result.trials)} | {seconds:.0f} |",
         flush=True,
     )
     return ratios
@@ -75,7 +96,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(CASES)}; all by default")
     parser.add_argument("--folder", type=Path, help="of the reference models; see models.py")
     parser.add_argument("--check-with", metavar="PYTHON", help="an interpreter that has onnxruntime-qnn")
-    parser.add_argument("--check-timeout", type=float, default=300, metavar="SECONDS")
+    parser.add_argument("--check-timeout", type=float, default=CHECK_TIMEOUT_S, metavar="SECONDS")
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in CASES]:
         parser.error(f"there is no case {unknown[0]!r}; choose from {', '.join(CASES)}")

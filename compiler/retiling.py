@@ -1,10 +1,10 @@
 """Rewrites an ONNX model as standard ONNX that Qualcomm's own compiler spills less with."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -14,8 +14,8 @@ from npu.compiler.emit.onnx import write_onnx
 from npu.compiler.emit.onnx.copying import copy_onnx, data_path, weight_files
 from npu.compiler.files import require_distinct
 from npu.compiler.frontends.onnx import import_onnx
-from npu.compiler.vendor.contest import best_rewrite, judge_original
-from npu.compiler.vendor.judge import Judge, Refusal, Verdict
+from npu.compiler.vendor.contest import Contest, judge_original
+from npu.compiler.vendor.judge import Answer, Judge, Refusal, Verdict
 from npu.dialects import facts
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
@@ -27,9 +27,18 @@ from npu.passes.retile.steps import has_quantization
 from npu.passes.tiling.graph import read_graph
 
 CHECK_TIMEOUT_S = 300.0
-_TIDY = "canonicalize,raise-composites,canonicalize,fold-affine,cse-checksum"
-_SHARES = (1.0, 0.6, float("inf"))
-"""The memories that candidates are planned for, as multiples of the real one. The last cuts nothing."""
+_TIDY = "canonicalize,raise-composites,canonicalize,fold-affine,cse-checksum,fold-tables"
+_NO_TILES = {"share": float("inf")}
+_VARIATIONS: tuple[dict[str, Any], ...] = (
+    _NO_TILES,
+    {"share": 2.0},
+    {"compute_twice": False},
+    {"split_batches": True},
+    {"images": "columns"},
+    {"images": "rows"},
+    {"share": 0.6},
+)
+"""Changes to the options of `split-tiles`. One that leaves the plan as it was costs no run of the compiler."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +52,11 @@ class Retiling:
     recomputed_macs: int
     groups: int
     """How many chains of ops were cut into tiles."""
-    before: Verdict | Refusal | None = None
+    before: Answer | None = None
     after: Verdict | None = None
     is_original: bool = False
+    trials: tuple[tuple[Answer, ...], ...] = ()
+    """For each candidate, the answers of the vendor's compiler. The first is what is written without a check."""
 
     def summary(self) -> str:
         before = "rejected" if self.bytes_before is None else f"{self.bytes_before / 1e6:.1f} MB"
@@ -64,6 +75,10 @@ class Retiling:
                 "unchecked   these are our estimates, and the result may be worse; use --check-with to be sure"
             )
         else:
+            late = sum(isinstance(answer, Refusal) and answer.timed_out for trial in self.trials for answer in trial)
+            lines.append(
+                f"candidates  {len(self.trials)}" + f", with {late} of their runs given up as too slow" * bool(late)
+            )
             option = f"htp_graph_finalization_optimization_mode={self.after.mode}"
             lines.append(f"checked     by Qualcomm's compiler; deploy with {option}")
         return "\n".join(lines)
@@ -88,7 +103,8 @@ def retile(
     Args:
         check_with: A Python interpreter that has `onnxruntime-qnn`. Qualcomm's compiler then picks the best of a few
             candidates, or the original if none is better.
-        check_timeout: The seconds after which one run of that compiler is given up.
+        check_timeout: The most CPU seconds for one run of that compiler. A candidate that takes far longer than the
+            original is given up sooner.
     """
     source, output = Path(model), Path(output)
     chip = load_chip(os.fspath(target))
@@ -101,18 +117,23 @@ def retile(
         module = _tidied(import_onnx(source, sampled | given, dims, keep_qdq=True), chip)
     for path in (output, data_path(output)):
         require_distinct(path, [source, *weight_files(source)])
-    candidates = _candidates(module, max_recompute, progress)
-    best = next(candidates)
+    progress("candidate 1", 0, len(_VARIATIONS) + 1 if judge else 1)
+    split = SplitTiles(max_recompute)
+    best = _tiled(module, split)
     result = Retiling(**facts.recall(best, "retiling"))
     if judge:
         before = judge_original(judge, source, entry(module))
-        if winner := best_rewrite(judge, chain([best], candidates), before):
-            best = winner.module
-            result = _as_judged(Retiling(**facts.recall(best, "retiling")), before, winner.verdict)
+        contest = Contest(judge, before)
+        contest.enter(best)
+        _search(contest, module, split, progress)
+        if winner := contest.finish():
+            best, after = winner
+            result = _as_judged(Retiling(**facts.recall(best, "retiling")), before, after)
         elif isinstance(before, Verdict):
             result = _as_judged(replace(result, recomputed_macs=0, groups=0, is_original=True), before, before)
         else:
             raise NpuError(f"no rewrite of ours compiles, and nor does the original: {before.reason}", str(source))
+        result = replace(result, trials=tuple(tuple(entrant.answers.values()) for entrant in contest.entries))
     progress("writing", 1, 1)
     if result.is_original:
         copy_onnx(source, output)
@@ -129,15 +150,24 @@ def _tidied(module: ModuleOp, chip: Chip) -> ModuleOp:
     return module
 
 
-def _candidates(module: ModuleOp, max_recompute: float, progress: Progress) -> Iterator[ModuleOp]:
-    for done, share in enumerate(_SHARES):
-        progress(f"candidate {done + 1}", done, len(_SHARES))
-        with paused_gc():
-            candidate = module.clone()
-            run_pipeline(candidate, [SplitTiles(max_recompute, share)])
-        yield candidate
+def _tiled(module: ModuleOp, split: SplitTiles) -> ModuleOp:
+    with paused_gc():
+        candidate = module.clone()
+        run_pipeline(candidate, [split])
+    return candidate
 
 
-def _as_judged(result: Retiling, before: Verdict | Refusal, after: Verdict) -> Retiling:
+def _search(contest: Contest, module: ModuleOp, split: SplitTiles, progress: Progress) -> None:
+    """Vary one option at a time, and keep each change that takes the lead."""
+    for done, change in enumerate(_VARIATIONS, 1):
+        if contest.is_settled:
+            return
+        progress(f"candidate {done + 1}", done, len(_VARIATIONS) + 1)
+        varied = replace(split, **change)
+        if contest.enter(_tiled(module, varied)) and change is not _NO_TILES:
+            split = varied
+
+
+def _as_judged(result: Retiling, before: Answer, after: Verdict) -> Retiling:
     bytes_before = before.ddr_bytes if isinstance(before, Verdict) else None
     return replace(result, bytes_before=bytes_before, bytes_after=after.ddr_bytes, before=before, after=after)

@@ -16,6 +16,7 @@ PASSES = {
     "calibrate": "npu.passes.graph.calibrate:Calibrate",
     "relaxed-precision-cast": "npu.passes.graph.relaxed_precision_cast:RelaxedPrecisionCast",
     "min-cut-spill": "npu.passes.tiling.min_cut_spill:MinCutSpill",
+    "fold-tables": "npu.passes.retile.fold_tables:FoldTables",
     "split-tiles": "npu.passes.retile.split_tiles:SplitTiles",
     "tile-groups": "npu.passes.tiling.tile_groups:TileGroups",
     "im2col": "npu.passes.tiling.im2col:Im2col",

@@ -44,4 +44,15 @@ def tilings(node: Node, memory: Memory) -> list[Tiling]:
     sizes = [_sizes(node, axis, is_image) for axis in axes]
     strips = [Tiling((axis,), (size,)) for axis in axes for size in sizes[axis]]
     blocks = [Tiling((ROWS, COLUMNS), block) for block in product(*sizes[ROWS : COLUMNS + 1])] if is_image else []
-    return [Tiling(), *strips, *(block for block in blocks if block.count(node.domain) <= _MOST_BLOCKS)]
+    cuts = [*strips, *(block for block in blocks if block.count(node.domain) <= _MOST_BLOCKS)]
+    return [Tiling(), *(cut for cut in cuts if not _barred_axes(node, memory).intersection(cut.axes))]
+
+
+def _barred_axes(node: Node, memory: Memory) -> set[int]:
+    """The axes of a step that run along the image axis which the strategy leaves whole."""
+    if memory.strategy.images == "any" or node.output not in memory.images:
+        return set()
+    whole = ROWS if memory.strategy.images == "columns" else COLUMNS
+    if node.fold and isinstance(node.fold.operator, nn.Reduce) and whole in node.fold.operator.axes:
+        return {node.output.spec.rank + node.fold.operator.axes.index(whole)}
+    return {whole}

@@ -87,7 +87,8 @@ class Estimator:
                 # Blocks help only if they fit: the compiler does not stream tiles that lie above one another.
                 streamed[largest[:, ROWS] < largest[0, ROWS]] = 1
             else:
-                tile, streamed = largest[:, 0 if tensor.constant else -2 :].prod(1), np.ones_like(total)
+                is_whole = tensor.constant or self.memory.strategy.split_batches
+                tile, streamed = largest[:, 0 if is_whole else -2 :].prod(1), np.ones_like(total)
             self._uses[tensor] = _Use(tile * itemsize, total, np.minimum(streamed, 1))
         return self._uses[tensor]
 

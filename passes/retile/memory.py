@@ -3,6 +3,7 @@
 from npu.dialects import nn
 from npu.dialects.target import Chip
 from npu.dialects.tensors import F16, is_float
+from npu.passes.retile.strategy import Strategy
 from npu.passes.tiling.graph import Graph, Tensor
 
 CHANNELS, ROWS, COLUMNS = 1, 2, 3
@@ -12,8 +13,8 @@ CHANNELS, ROWS, COLUMNS = 1, 2, 3
 class Memory:
     """The chip's memory, and what the tensors of one graph take of it."""
 
-    def __init__(self, graph: Graph, chip: Chip, share: float) -> None:
-        self.capacity = chip.capacity_bytes * share
+    def __init__(self, graph: Graph, chip: Chip, strategy: Strategy) -> None:
+        self.strategy, self.capacity = strategy, chip.capacity_bytes * strategy.share
         self.quantized = any(isinstance(tensor.operator, nn.Quantize) for tensor in graph.computed)
         self.float_bytes = 1 if self.quantized else F16.itemsize if F16 in chip.matrix_types else None
         self.images: set[Tensor] = set()

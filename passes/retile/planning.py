@@ -9,6 +9,8 @@ from npu.dialects.target import Chip
 from npu.passes.retile.estimate import Estimator
 from npu.passes.retile.memory import Memory
 from npu.passes.retile.steps import steps_of
+from npu.passes.retile.strategy import Strategy
+from npu.passes.solvers.orders import depth_first
 from npu.passes.tiling.candidates import Floats
 from npu.passes.tiling.graph import Graph
 from npu.passes.tiling.partition import Group
@@ -82,22 +84,26 @@ def _partition(graph: Graph, line: Timeline, memory: Memory, allowance: float) -
 
 
 def _in_order(graph: Graph) -> tuple[Graph, Timeline]:
-    graph, nodes = steps_of(graph.sorted(()))
-    return graph, Timeline(nodes, graph.outputs)
+    """Short branches come just before their use, where a group can take them in: a tensor computed twice is one."""
+    graph, nodes = steps_of(graph)
+    line = Timeline(nodes, graph.outputs)
+    return graph, line.reordered(depth_first(line.operands, line.sizes))
 
 
 def uncut_traffic(graph: Graph, chip: Chip) -> float:
     graph, line = _in_order(graph)
-    memory = Memory(graph, chip, 1)
+    memory = Memory(graph, chip, Strategy())
     return sum(float(Estimator(line, at, memory).traffic()[0]) for at in range(len(line.nodes)))
 
 
-def plan_tiles(graph: Graph, chip: Chip, share: float, allowance: float) -> Plan:
+def plan_tiles(graph: Graph, chip: Chip, strategy: Strategy, allowance: float) -> Plan:
     """`allowance` is the most MACs to repeat, in halos and in tensors that are computed twice."""
     graph, line = _in_order(graph)
-    plans = [_partition(graph, line, Memory(graph, chip, share), allowance)]
-    while plans[0].traffic and len(plans) <= _MOST_REPEATS and (found := repeats(line, chip.capacity_bytes, allowance)):
+    plans = [_partition(graph, line, Memory(graph, chip, strategy), allowance)]
+    for _ in range(_MOST_REPEATS if strategy.compute_twice and plans[0].traffic else 0):
+        if not (found := repeats(line, chip.capacity_bytes, allowance)):
+            break
         allowance -= sum(node.macs for node in found[0].chain)
         graph, line = _in_order(repeated(graph, found[0]))
-        plans.append(_partition(graph, line, Memory(graph, chip, share), allowance))
+        plans.append(_partition(graph, line, Memory(graph, chip, strategy), allowance))
     return min(plans, key=lambda plan: plan.price)

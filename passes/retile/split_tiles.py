@@ -13,6 +13,7 @@ from npu.dialects.target import chip_of
 from npu.passes.retile.memory import Memory
 from npu.passes.retile.planning import plan_tiles, uncut_traffic
 from npu.passes.retile.splitting import split
+from npu.passes.retile.strategy import ImageCuts, Strategy
 from npu.passes.tiling.graph import Graph, read_graph, write_graph
 
 
@@ -26,6 +27,12 @@ class SplitTiles(ModulePass):
     """The most repeated work, as a fraction of the model's MACs."""
     share: float = 1.0
     """The memory to plan for, as a multiple of the budget. Less gives smaller tiles."""
+    images: ImageCuts = "any"
+    """Whether images are cut into strips of `columns`, strips of `rows`, or `any` strips and blocks."""
+    split_batches: bool = False
+    """Do not count on the compiler to take a batch of matrices one at a time, so cut attention by head."""
+    compute_twice: bool = True
+    """Whether a tensor may be computed again for a late reader."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if not self.max_recompute >= 0:
@@ -34,8 +41,9 @@ class SplitTiles(ModulePass):
             raise NpuError(f"{self.name}: share must be more than 0, not {self.share}")
         chip, function = chip_of(op), entry(op)
         graph = read_graph(function)
-        macs, compulsory = _macs(graph), Memory(graph, chip, 1).compulsory(graph)
-        plan = plan_tiles(graph, chip, self.share, self.max_recompute * macs)
+        strategy = Strategy(self.share, self.images, self.split_batches, self.compute_twice)
+        macs, compulsory = _macs(graph), Memory(graph, chip, strategy).compulsory(graph)
+        plan = plan_tiles(graph, chip, strategy, self.max_recompute * macs)
         tiled = split(plan.graph, plan.groups)
         figures = {
             "bytes_before": compulsory + round(uncut_traffic(graph, chip)),

@@ -4,6 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,8 @@ from onnx import numpy_helper
 
 from npu.compiler import retile
 from npu.compiler.vendor import qnn
+from npu.compiler.vendor.judge import Judge, Refusal
+from npu.dialects.target import load_chip
 from npu.tools import cli
 from support.needs import missing
 from support.onnx_graphs import Net, reference, snr_db
@@ -20,20 +24,21 @@ from support.onnx_graphs import Net, reference, snr_db
 RETILE = "retile model.onnx --target sm8650 --vtcm 1MiB --dim batch=1 -o out.onnx"
 STAND_IN = """\
 #!{python}
-import json, os, pathlib, sys, time
+import hashlib, json, os, pathlib, signal, sys, time
 _, script, model, *options = sys.argv
 options = dict(zip(options[::2], options[1::2]))
 calls = pathlib.Path("calls")
 with calls.open("a") as log:
-    print(json.dumps([pathlib.Path(model).name, pathlib.Path(model).stat().st_size, options]), file=log)
-answer = {answers}[len(calls.read_text().splitlines()) - 1]
+    print(json.dumps([hashlib.sha256(pathlib.Path(model).read_bytes()).hexdigest(), options]), file=log)
+answer = {answers}[: len(calls.read_text().splitlines())][-1]
 if isinstance(answer, str):
     exec(answer)
-else:
-    usual = dict(ddr_write_bytes=0, spill_bytes=1, cpu_nodes=0, partitions=1)
+if isinstance(answer, dict):
+    usual = dict(ddr_write_bytes=0, spill_bytes=10**6, cpu_nodes=0, partitions=1, cpu_s=1)
     print(json.dumps(usual | dict(ddr_read_bytes=answer.pop("mb") * 10**6) | answer))
 """
 REFUSES = f"print('error code 1002', file=sys.stderr); sys.exit({qnn.REFUSED})"
+OUT_OF_TIME = "os.kill(os.getpid(), signal.SIGXCPU)"
 
 
 def stack(size=128, width=32, depth=2):
@@ -57,11 +62,15 @@ def npu(line):
     return cli.run(line.split())
 
 
-def checked(*answers, options=""):
-    """Runs the command against a compiler that gives these answers in turn; a number is megabytes of traffic."""
+def write_stand_in(*answers):
+    """A compiler that gives these answers in turn, and then the last again; a number is megabytes of traffic."""
     answers = [{"mb": answer} if isinstance(answer, int) else answer for answer in answers]
     Path("python").write_text(STAND_IN.format(python=sys.executable, answers=answers))
     Path("python").chmod(0o755)
+
+
+def checked(*answers, options=""):
+    write_stand_in(*answers)
     return npu(f"{RETILE} --check-with ./python {options}")
 
 
@@ -83,41 +92,79 @@ def test_unchecked_is_tiled_equal_repeatable_and_says_so(sample, capsys):
     assert Path("out.onnx").read_bytes() == first
 
 
-def test_the_best_candidate_wins_in_its_better_mode(capsys):
-    assert checked(50, 40, 30, 20, 45, 10) == 0
-    *_, second, _, again = log = calls()
-    assert [(name, options["--mode"]) for name, _, options in log[:2]] == [("model.onnx", "0"), ("model.onnx", "3")]
-    assert {(options["--soc"], options["--vtcm-mib"]) for *_, options in log} == {("sm8650", "1")}
-    assert Path("out.onnx").stat().st_size == second[1] == again[1]
+def runs():
+    """Each run's mode, and its model as a number that counts the distinct ones."""
+    digests = list(dict.fromkeys(digest for digest, _ in calls()))
+    return [(digests.index(digest), int(options["--mode"])) for digest, options in calls()]
+
+
+def test_candidates_run_once_in_the_leaders_mode_and_the_winner_in_both(capsys):
+    assert checked(50, 40, 35, 30, 45, 20, 45) == 0
+    *screened, last = runs()[4:]
+    assert runs()[:4] == [(0, 3), (0, 0), (1, 3), (1, 0)]
+    assert screened == [(model, 0) for model in range(2, len(screened) + 2)] and last == (3, 3)
+    assert {(options["--soc"], options["--vtcm-mib"]) for _, options in calls()} == {("sm8650", "1")}
+    assert sha256(Path("out.onnx").read_bytes()).hexdigest() == calls()[-1][0]
     printed = capsys.readouterr().out
-    assert "40.0 MB -> 10.0 MB" in printed and "mode=3" in printed and "unchecked" not in printed
+    assert "40.0 MB -> 20.0 MB" in printed and "mode=0" in printed and "unchecked" not in printed
+
+
+def test_the_winner_is_deployed_in_its_better_mode(capsys):
+    assert checked(50, 40, 35, 30, 20, "answer = dict(mb=10 if options['--mode'] == '3' else 45)") == 0
+    printed = capsys.readouterr().out
+    assert "40.0 MB -> 10.0 MB" in printed and "mode=3" in printed
 
 
 def test_the_search_ends_when_nothing_spills():
-    assert checked(50, 40, {"mb": 5, "spill_bytes": 0}, 6) == 0
-    assert len(calls()) == 4
+    assert checked(50, 40, {"mb": 5, "spill_bytes": 0}) == 0
+    assert len(calls()) == 3
+
+
+@pytest.mark.parametrize(("took", "options", "limit"), [(1, "", 30), (20, "", 100), (20, "--check-timeout 50", 50)])
+def test_a_candidate_that_is_far_slower_than_the_original_is_given_up(took, options, limit, capsys):
+    assert checked(50, {"mb": 40, "cpu_s": took}, 30, OUT_OF_TIME, 45, options=options) == 0
+    assert {options["--cpu-seconds"] for _, options in calls()[2:]} == {str(limit)}
+    assert {mode for _, mode in runs()[4:]} == {3}
+    printed = capsys.readouterr().out
+    assert "40.0 MB -> 30.0 MB" in printed and "1 of their runs given up" in printed
+
+
+def test_the_script_limits_its_own_cpu_time_and_leaves_no_files(tmp_path, monkeypatch):
+    Path("onnxruntime.py").write_text("while True: pass")
+    Path("temporary").mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    answer = Judge(sys.executable, load_chip("sm8650"), 1)(Path("model.onnx"), 3)
+    assert answer == Refusal("it took more than 1 s of CPU time", timed_out=True)
+    assert not list(Path("temporary").iterdir())
+
+
+def test_a_run_that_stalls_is_given_up():
+    write_stand_in("time.sleep(60)")
+    assert Judge("./python", load_chip("sm8650"), 0.01)(Path("model.onnx"), 3).timed_out
 
 
 @pytest.mark.parametrize(
     "candidate", [40, REFUSES, "os.abort()", {"mb": 1, "cpu_nodes": 1}, {"mb": 1, "partitions": 2}], ids=str
 )
 def test_the_original_is_kept_unless_it_is_fairly_beaten(candidate, capsys):
-    assert checked(50, 40, *[candidate] * 6) == 0
+    assert checked(50, 40, candidate) == 0
     assert Path("out.onnx").read_bytes() == Path("model.onnx").read_bytes()
     assert "40.0 MB -> 40.0 MB" in capsys.readouterr().out
 
 
 def test_a_rejected_original_gives_way_to_a_rewrite_that_compiles(capsys):
-    assert checked(REFUSES, REFUSES, REFUSES, 20, {"mb": 1, "cpu_nodes": 9}, 30) == 0
+    assert checked(REFUSES, REFUSES, REFUSES, 20, {"mb": 1, "cpu_nodes": 9}) == 0
     printed = capsys.readouterr().out
-    assert "rejected -> 20.0 MB" in printed and "mode=3" in printed and "1002" in printed
+    assert "rejected -> 20.0 MB" in printed and "mode=0" in printed and "1002" in printed
 
 
 @pytest.mark.parametrize(
     ("answers", "options", "message"),
     [
-        ([REFUSES] * 8, "", "nor does the original: error code 1002"),
-        (["time.sleep(60)"], "--check-timeout 1", "raise --check-timeout"),
+        ([REFUSES], "", "nor does the original: error code 1002"),
+        ([OUT_OF_TIME], "", "raise --check-timeout"),
         (["print('hello')"], "", "printed no byte counts"),
         ([], "--check-with ./absent", "cannot run it"),
         ([], f"--check-with {sys.executable}", "lacks onnxruntime_qnn"),

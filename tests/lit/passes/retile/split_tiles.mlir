@@ -1,4 +1,5 @@
 // RUN: npu-opt %s --split-input-file --pass-pipeline='set-target{name=sm8650 vtcm=1MiB},split-tiles' | filecheck %s
+// RUN: npu-opt %s --split-input-file --pass-pipeline='set-target{name=sm8650 vtcm=1MiB},split-tiles{split-batches=true images=columns}' | filecheck %s --check-prefixes=HEADS,COLUMNS
 // RUN: not npu-opt %s --split-input-file --pass-pipeline='set-target,split-tiles{share=0}' 2>&1 | filecheck %s --check-prefix=SHARE
 
 // SHARE: split-tiles: share must be more than 0
@@ -25,6 +26,9 @@ func.func @fits(%x: tensor<32x32xf32>) -> tensor<32x32xf32> {
 // CHECK:       nn.conv {{.*}} <pads = [0, 0, 0, 1]> : tensor<1x64x66x49xf32>
 // CHECK:       nn.concat {{.*}} <axis = 3> : tensor<1x3x64x96xf32>
 // CHECK:       nn.concat {{.*}} <axis = 2> : tensor<1x3x512x96xf32>
+// COLUMNS-LABEL: @blocks
+// COLUMNS-NOT:   nn.concat {{.*}} <axis = 2>
+// COLUMNS:       return
 func.func @blocks(%x: tensor<1x3x512x96xf32>) -> tensor<1x3x512x96xf32> {
   %up = nn.constant 0.5 : tensor<64x3x3x3xf32>
   %down = nn.constant 0.5 : tensor<3x64x3x3xf32>
@@ -48,4 +52,20 @@ func.func @hidden_layer(%x: tensor<128x512xf32>, %up: tensor<512x4096xf32>, %dow
   %1 = nn.gelu %0 : tensor<128x4096xf32>
   %2 = nn.matmul %1, %down : tensor<128x512xf32>
   return %2 : tensor<128x512xf32>
+}
+
+// -----
+
+// The scores of one head fit, so attention is cut only on request, and then the heads are joined at the end.
+// CHECK-LABEL: @attention
+// CHECK:       nn.softmax {{.*}} : tensor<1x8x256x256xf32>
+// HEADS-LABEL: @attention
+// HEADS-NOT:   tensor<1x8x256x256xf32>
+// HEADS:       nn.softmax {{.*}} : tensor<1x2x256x256xf32>
+// HEADS:       nn.concat {{.*}} <axis = 1> : tensor<1x8x256x32xf32>
+func.func @attention(%q: tensor<1x8x256x32xf32>, %k: tensor<1x8x32x256xf32>, %v: tensor<1x8x256x32xf32>) -> tensor<1x8x256x32xf32> {
+  %0 = nn.matmul %q, %k : tensor<1x8x256x256xf32>
+  %1 = nn.softmax %0 <axes = [3]> : tensor<1x8x256x256xf32>
+  %2 = nn.matmul %1, %v : tensor<1x8x256x32xf32>
+  return %2 : tensor<1x8x256x32xf32>
 }
