@@ -120,10 +120,13 @@ def test_the_search_ends_when_nothing_spills():
     assert len(calls()) == 3
 
 
-@pytest.mark.parametrize(("took", "options", "limit"), [(1, "", 30), (20, "", 100), (20, "--check-timeout 50", 50)])
-def test_a_candidate_that_is_far_slower_than_the_original_is_given_up(took, options, limit, capsys):
-    assert checked(50, {"mb": 40, "cpu_s": took}, 30, OUT_OF_TIME, 45, options=options) == 0
-    assert {options["--cpu-seconds"] for _, options in calls()[2:]} == {str(limit)}
+@pytest.mark.parametrize(
+    ("took", "options", "limits"), [(1, "", [45, 15]), (20, "", [80, 120]), (20, "--check-timeout 90", [80, 90])]
+)
+def test_a_run_that_is_far_slower_than_those_before_is_given_up(took, options, limits, capsys):
+    answers = 50, {"mb": 40, "cpu_s": took}, {"mb": 30, "cpu_s": 1.5 * took}, OUT_OF_TIME, 45
+    assert checked(*answers, options=options) == 0
+    assert [int(options["--cpu-seconds"]) for _, options in calls()[2:4]] == limits
     assert {mode for _, mode in runs()[4:]} == {3}
     printed = capsys.readouterr().out
     assert "40.0 MB -> 30.0 MB" in printed and "1 of their runs given up" in printed
