@@ -31,8 +31,8 @@ _TIDY = "canonicalize,raise-composites,canonicalize,fold-affine,cse-checksum,fol
 _NO_TILES = {"share": float("inf")}
 _VARIATIONS: tuple[dict[str, Any], ...] = (
     _NO_TILES,
-    {"share": 2.0},
     {"compute_twice": False},
+    {"share": 2.0},
     {"split_batches": True},
     {"images": "columns"},
     {"images": "rows"},
@@ -158,14 +158,18 @@ def _tiled(module: ModuleOp, split: SplitTiles) -> ModuleOp:
 
 
 def _search(contest: Contest, module: ModuleOp, split: SplitTiles, progress: Progress) -> None:
-    """Vary one option at a time, and keep each change that takes the lead."""
+    """Vary one option at a time, and keep each change that takes the lead. That option is then decided."""
+    decided: set[str] = set()
     for done, change in enumerate(_VARIATIONS, 1):
         if contest.is_settled:
             return
+        if decided.intersection(change):
+            continue
         progress(f"candidate {done + 1}", done, len(_VARIATIONS) + 1)
         varied = replace(split, **change)
         if contest.enter(_tiled(module, varied)) and change is not _NO_TILES:
             split = varied
+            decided.update(change)
 
 
 def _as_judged(result: Retiling, before: Answer, after: Verdict) -> Retiling:
