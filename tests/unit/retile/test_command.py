@@ -231,3 +231,13 @@ def test_qualcomms_compiler_moves_less_than_half_on_a_deep_stack():
     result = retile("model.onnx", "out.onnx", "sm8650", vtcm="2MiB", dims={"batch": 1}, check_with=python)
     assert result.bytes_after < result.bytes_before / 2
     assert result.after.cpu_nodes == 0
+
+
+def test_a_folded_table_gives_the_same_rows():
+    net = Net()
+    ids = net.op("Cast", net.op("Mul", net.input("x", (2, 9)), np.float32(1000)), to=onnx.TensorProto.INT64)
+    onnx.save(net.model(net.op("Gather", net.rng.normal(size=(9000, 64)).astype(np.float32), ids)), "model.onnx")
+    retile("model.onnx", "out.onnx", "sm8650")
+    assert [9000, 2, 32] in [table.dims for table in onnx.load("out.onnx").graph.initializer]
+    ((name, expected),) = reference("model.onnx", net.sample).items()
+    np.testing.assert_array_equal(reference("out.onnx", net.sample)[name], expected)
