@@ -90,9 +90,9 @@ class Lowering:
         return self._by_rule(op)
 
     def _in_one_go(self, function: scalar.Function) -> View | None:
-        values, op = function.values(), function.ops[-1]
+        (values, size), op = function.values(), function.ops[-1]
         line = tables.as_line(values)
-        activation = None if line else tables.activation_for(values, function.is_curved)
+        activation = None if line else tables.activation_for(values, function.is_curved, size)
         if line and line[1] == 0 and line[0] != 1 and planar.is_f16(line[0]):
             activation = Activation(scale=line[0])
         if not (line or activation):

@@ -7,10 +7,11 @@ from xdsl.ir import SSAValue
 
 from npu.dialects import nn
 from npu.dialects.tensors import BOOL, F16, F64, Array, spec_of
-from npu.passes.ane.lowering.tables import LEAST_NORMAL, POINTS
+from npu.passes.ane.lowering.tables import LEAST_NORMAL, NEAR_ZERO, POINTS
 
 _MAX_OPS = 32
-_CURVED = (nn.Gelu, nn.Tanh, nn.Sigmoid, nn.Erf, nn.Exp, nn.Log)
+_BENT_AT_ZERO = (nn.Gelu, nn.Tanh, nn.Sigmoid, nn.Erf, nn.Exp)
+_CURVED = (*_BENT_AT_ZERO, nn.Log)
 
 
 class Function(NamedTuple):
@@ -23,15 +24,22 @@ class Function(NamedTuple):
         """Whether its ops would need tables anyway. Any other is more exact op by op than with fitted knots."""
         return any(isinstance(op.operator, _CURVED) for op in self.ops)
 
-    def values(self) -> Array:
-        """At `POINTS`, in fp64."""
+    def values(self) -> tuple[Array, float]:
+        """At `POINTS`, in fp64; and how large they get while the operand of a curve is near zero.
+
+        Knots must follow the curve there, however the argument has been scaled or shifted on its way to it.
+        """
         known = {self.argument: POINTS}
         for op in self.ops:
             operands = [known[x] if x in known else _number(op, x) for x in op.operands]
             with np.errstate(all="ignore"):
                 result = np.asarray(op.operator.compute(*operands))
             known[op.result] = result.astype(BOOL if op.spec.dtype == BOOL else F64)
-        return known[self.ops[-1].result].astype(F64)
+        y = known[self.ops[-1].result].astype(F64)
+        bends = [
+            np.abs(known[op.operands[0]]) <= NEAR_ZERO for op in self.ops if isinstance(op.operator, _BENT_AT_ZERO)
+        ]
+        return y, min((float(np.abs(y[bend]).max()) for bend in bends if bend.any()), default=np.inf)
 
 
 def _number(op: nn.ComputeOp, constant: SSAValue) -> Array:

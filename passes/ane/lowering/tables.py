@@ -27,7 +27,7 @@ _TAIL_LENGTHS = (1.0, 1.1, 1.25, 1.5, 2.0)
 """Where a function may be taken to have reached its limit, in multiples of the outermost knot's position."""
 TOLERANCE = 0.008
 """The worst error of a fitted table, relative to the result or to the largest result near zero. Apple's SiLU has it."""
-_NEAR_ZERO = 2.0
+NEAR_ZERO = 2.0
 
 
 class Tail(NamedTuple):
@@ -88,13 +88,16 @@ def as_line(y: Array) -> tuple[float, float] | None:
     return _line(POINTS, y) if np.isfinite(y).all() else None
 
 
-def activation_for(y: Array, approximate: bool) -> Activation | None:
-    """What one task can apply to give these values. Knots are fitted only if `approximate` allows it."""
-    return _activation_for(y.astype(F64).tobytes(), approximate)
+def activation_for(y: Array, approximate: bool, size: float = np.inf) -> Activation | None:
+    """What one task can apply to give these values. Knots are fitted only if `approximate` allows it.
+
+    Their error is measured against the largest value near zero, or against `size` if that is less.
+    """
+    return _activation_for(y.astype(F64).tobytes(), approximate, size)
 
 
 @lru_cache(maxsize=32)
-def _activation_for(values: bytes, approximate: bool) -> Activation | None:
+def _activation_for(values: bytes, approximate: bool, size: float) -> Activation | None:
     y, positive = np.frombuffer(values, F64), POINTS > 0
     with np.errstate(all="ignore"):
         at_one = float(_at(y, 1.0))
@@ -107,7 +110,7 @@ def _activation_for(values: bytes, approximate: bool) -> Activation | None:
                 return activation
         if not np.isfinite(y).all():
             return None
-        table = _two_lines(y) or (_fitted(y) if approximate else None)
+        table = _two_lines(y) or (_fitted(y, size) if approximate else None)
     return None if table is None else Activation(table=table)
 
 
@@ -133,11 +136,11 @@ def _limit(line: tuple[float, float], infinity: float) -> float:
     return line[0] * infinity if line[0] else line[1]
 
 
-def _fitted(y: Array) -> nn.Constant | None:
+def _fitted(y: Array, size: float) -> nn.Constant | None:
     # Apple's tanh and sigmoid are plain samples at these spacings, and their error on a device has been measured.
     known = ((3, np.tanh(POINTS)), (1, 1 / (1 + np.exp(-POINTS))))
     sampled = [spacing for spacing, values in known if _same(y, values)]
-    allowed = TOLERANCE * np.maximum(np.abs(y), np.abs(y[np.abs(POINTS) <= _NEAR_ZERO]).max())
+    allowed = TOLERANCE * np.maximum(np.abs(y), min(size, np.abs(y[np.abs(POINTS) <= NEAR_ZERO]).max()))
     candidates = _candidates(y, _at, sampled) if sampled else _candidates(y, _least_squares, _SPACINGS)
     error, table = min(((np.max(np.abs(got - y) / allowed), table) for got, table in candidates), key=lambda x: x[0])
     return table if error <= 1 else None

@@ -149,6 +149,16 @@ def test_fitted_gelu_is_one_unbiased_table():
     assert abs(error.mean()) < 2e-4 and abs(error).max() < 0.006
 
 
+@pytest.mark.parametrize("name", ["Gelu", "Softplus", "Mish"])
+@pytest.mark.parametrize(("scale", "shift"), [(100.0, 0.0), (400.0, 0.0), (1.0, 12.0), (3.0, -30.0)])
+def test_scaling_or_shifting_an_argument_does_not_coarsen_its_curve(name, scale, shift):
+    net = Net()
+    x = net.input("x", ((np.linspace(-4, 4, 1000) - shift) / scale).astype(np.float16).astype(np.float32))
+    y = net.op(name, net.op("Add", net.op("Mul", x, scale), shift))
+    error = compile(net.model(y), "m1").run(net.sample)[y] - reference(net.model(y), net.sample)[y]
+    assert abs(error).max() < 0.02
+
+
 def test_a_value_inside_a_fused_function_can_be_an_output_too():
     net = Net()
     hidden = net.op("Relu", net.conv(net.input("x", (1, 4, 6, 6)), 4, 4))
