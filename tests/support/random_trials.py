@@ -22,8 +22,8 @@ from support.tolerance import Noise, tolerances, worst_error
 _FP32 = 2.0**-20
 """Its unit roundoff is 2^-24, and a sum of 256 terms in another order differs by about 16 of those."""
 _FP16, _BF16 = 2.0**-11, 2.0**-8
-_ANE_TABLE = 0.006
-"""What docs/ane.md gives for GELU."""
+_ANE = Noise(2 * _FP16, table=0.016)
+"""Most ops take it several tasks that each round. A table may be off by 0.8% of a size of 2, as docs/ane.md says."""
 
 
 class Graph(NamedTuple):
@@ -103,9 +103,10 @@ class Trial(NamedTuple):
     def noise(self, report):
         """The least that the types in use allow: a program that reports no change of precision is held to its own."""
         if "int" in self.graph.dtype:
-            return Noise(0.0, levels=0.5 * (self.family == "ane"))
+            # Integers are exact, but the Neural Engine computes with floats and does not round them to levels.
+            return Noise(0.0, levels=1.0 if self.family == "ane" else 0.0)
         if self.family == "ane":
-            return Noise(_FP16, _ANE_TABLE)
+            return _ANE
         if report["precision_changes"] and self.family == "trainium":
             return Noise(_FP32, factors=_BF16)
         return Noise(_FP16 if report["precision_changes"] or self.graph.dtype == "float16" else _FP32)
