@@ -15,6 +15,7 @@ SLACK = 4
 """The noise is one random draw, while real errors can all lean the same way."""
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
 _FUNCTIONS = ("Erf", "Exp", "Gelu", "Log", "Sigmoid", "Tanh")
+_KNOT_SPACING, _LAST_KNOT = 0.25, 8.0
 
 
 class Noise(NamedTuple):
@@ -56,11 +57,21 @@ def _with_noise(model, noise):
         limits = {"low": middle - spread, "high": middle + spread}
         return emit("RandomUniformLike", like, seed=float(len(nodes)), **limits)
 
-    def disturb(name, absolute=0.0):
+    def number(value):
+        return emit("Constant", value_float=value)
+
+    def ripple(argument):
+        """A table's error is a wave between its knots, so it does not average out over arguments that are alike."""
+        distance = emit("Min", emit("Abs", emit("Cast", argument, to=TensorProto.FLOAT)), number(_LAST_KNOT))
+        wave = emit("Cos", emit("Mul", distance, number(2 * np.pi / _KNOT_SPACING)))
+        height = emit("Mul", emit("Sub", number(_LAST_KNOT), distance), number(noise.table / _LAST_KNOT))
+        return emit("Mul", wave, height)
+
+    def disturb(name, offset=None):
         if types[name] in _FLOATS:
             wide = emit("Cast", name, to=TensorProto.FLOAT)
             wide = emit("Mul", wide, uniform(wide, 1.0, noise.rounding))
-            wide = emit("Add", wide, uniform(wide, 0.0, absolute)) if absolute else wide
+            wide = emit("Add", wide, offset) if offset else wide
             noisy[name] = f"{name}~"
             nodes.append(helper.make_node("Cast", [wide], [noisy[name]], to=types[name]))
 
@@ -75,7 +86,7 @@ def _with_noise(model, noise):
             shift = shift if node.op_type == "Round" else emit("Mul", shift, node.input[1])
             node.input[0] = emit("Add", node.input[0], shift)
         nodes.append(node)
-        disturb(node.output[0], noise.table if node.op_type in _FUNCTIONS else 0.0)
+        disturb(node.output[0], ripple(node.input[0]) if noise.table and node.op_type in _FUNCTIONS else None)
     outputs = [helper.make_tensor_value_info(noisy[port.name], types[port.name], None) for port in graph.output]
     body = helper.make_graph(nodes, graph.name, graph.input, outputs, graph.initializer)
     return helper.make_model(body, opset_imports=model.opset_import, ir_version=model.ir_version)
