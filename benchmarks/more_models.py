@@ -76,6 +76,26 @@ def t5(path: Path) -> dict:
     return trace(AutoModelForSeq2SeqLM.from_pretrained("google/flan-t5-small"), forward, inputs, ["logits"], path)
 
 
+def gpt2(path: Path) -> dict:
+    """A decoder whose attention is written out in pieces, on a prompt that is padded on the right."""
+    from transformers import AutoModelForCausalLM
+
+    def forward(m, ids, mask):
+        return m(ids, attention_mask=mask, use_cache=False).logits
+
+    inputs = {"input_ids": tokens(16), "attention_mask": (np.arange(16)[None] < 13).astype(np.int64)}
+    model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", attn_implementation="eager")
+    return trace(model, forward, inputs, ["logits"], path)
+
+
+def dinov2(path: Path) -> dict:
+    """Image features, at a size for which the model resizes its position embeddings bicubically."""
+    from transformers import AutoModel
+
+    model, inputs = AutoModel.from_pretrained("facebook/dinov2-small"), {"pixel_values": picture(0, 112)}
+    return trace(model, lambda m, x: m(x).last_hidden_state, inputs, ["features"], path, dynamo=False)
+
+
 def minilm_dynamic(path: Path) -> dict:
     """int8 weights, with each activation quantized by the range that it has at run time."""
     from onnxruntime.quantization import quantize_dynamic
@@ -94,7 +114,7 @@ def minilm_fused(path: Path) -> dict:
     return dict(np.load(source.with_suffix(".inputs.npz")))
 
 
-MAKERS = wav2vec2, whisper, detr, t5, minilm_dynamic, minilm_fused
+MAKERS = wav2vec2, whisper, detr, t5, gpt2, dinov2, minilm_dynamic, minilm_fused
 MORE_MODELS = {make.__name__.replace("_", "-"): make for make in MAKERS}
 MODELS.update(MORE_MODELS)
 

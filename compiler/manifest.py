@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from npu.compiler.files import Contents, pieces
+from npu.dialects.errors import NpuError
 
 MANIFEST_FILE = "npu-files.json"
 
@@ -27,14 +29,28 @@ def with_manifest(files: Mapping[str, Contents]) -> dict[str, Contents]:
     return {**{name: digested(name) for name in files}, MANIFEST_FILE: manifest()}
 
 
+def require_ours(folder: Path, files: Mapping[str, Contents]) -> None:
+    """Refuse to replace a file that no run of ours wrote, such as the user's own kernel.py."""
+    digests = _recorded(folder)
+    for name in files:
+        if os.path.isfile(folder / name) and name not in digests:
+            message = "the output would replace this file, which npu did not write; move it, or choose another folder"
+            raise NpuError(message, str(folder / name))
+
+
 def leftovers(folder: Path, files: Mapping[str, Contents]) -> list[str]:
     """What the last run wrote that is not among `files`. A file that has been changed since is the user's."""
-    try:
-        digests = dict(json.loads((folder / MANIFEST_FILE).read_bytes()))
-        paths = [path for path in folder.iterdir() if path.name in digests and path.name not in files]
-    except (OSError, ValueError, TypeError, RecursionError):
-        return []
+    digests = _recorded(folder)
+    # Only the folder's own entries count, whatever paths the manifest may name.
+    paths = [path for path in folder.glob("*") if path.name in digests and path.name not in files]
     return sorted(path.name for path in paths if _has_digest(path, digests[path.name]))
+
+
+def _recorded(folder: Path) -> dict[str, object]:
+    try:
+        return dict(json.loads((folder / MANIFEST_FILE).read_bytes()))
+    except (OSError, ValueError, TypeError, RecursionError):
+        return {}
 
 
 def _has_digest(path: Path, digest: object) -> bool:

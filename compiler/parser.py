@@ -140,9 +140,8 @@ class SourceParser(Parser):
             self._resume_from(packed.end())
             mask, data = self._parse_dense_literal_type(), np.frombuffer(bytes.fromhex(packed[1]), np.uint8)
             if data.size == -(-(count := prod(mask.get_shape())) // 8):
-                return DenseIntOrFPElementsAttr(
-                    mask, BytesAttr(np.unpackbits(data, count=count, bitorder="little").tobytes())
-                )
+                bits = np.unpackbits(data, count=count, bitorder="little")
+                return DenseIntOrFPElementsAttr(mask, BytesAttr(bits.tobytes()))
             self._resume_from(start)
         return super().parse_dense_int_or_fp_elements_attr(type)
 

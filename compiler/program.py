@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from npu.compiler.arrays import Arrays, as_arrays
 from npu.compiler.backends import BACKENDS, part
 from npu.compiler.files import write_folder
-from npu.compiler.manifest import MANIFEST_FILE, leftovers, with_manifest
+from npu.compiler.manifest import MANIFEST_FILE, leftovers, require_ours, with_manifest
 from npu.compiler.models import read_ir
 from npu.compiler.report import Report, Timeline, build_report, format_html, format_summary, format_trace, timeline_of
 from npu.compiler.text import module_files
@@ -65,7 +65,7 @@ class Program:
         return format_summary(self.report)
 
     def save(self, folder: str | os.PathLike[str], emit: Literal["c"] | None = None) -> None:
-        """Write the compile folder, whole or not at all, with C if asked. Only our own earlier files are removed."""
+        """Write the compile folder, whole or not at all, with C if asked. Only our own earlier files are touched."""
         if emit is not None and emit not in _LANGUAGES:
             raise NpuError(f"cannot emit {emit!r}; {suggest(emit, _LANGUAGES)}")
         reports = {
@@ -77,6 +77,7 @@ class Program:
         emitted = part(emitter)(self.module) if emitter else {}
         emitted |= part(_LANGUAGES[emit])(self.module) if emit else {}
         files = {**reports, **emitted, **module_files(self.module, PROGRAM_FILE)}
+        require_ours(Path(folder), files)
         write_folder(Path(folder), with_manifest(files), stale=leftovers(Path(folder), files))
 
 

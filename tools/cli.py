@@ -4,11 +4,12 @@ import argparse
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
-from typing import NoReturn
+from itertools import takewhile
+from typing import Any, NoReturn
 
-from npu.dialects.errors import NpuError
+from npu.dialects.errors import NpuError, suggest
 from npu.tools.status import REJECTED, guarded
 
 _COMMANDS = {
@@ -52,7 +53,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="npu",
         description="Compile a model for an NPU, see what leaves the chip, and run the result in a simulator.",
         epilog="example: npu compile model.onnx --target sm8650 -o out",
@@ -66,6 +67,18 @@ def _parser() -> argparse.ArgumentParser:
         module.add_arguments(command)
         command.set_defaults(command=module.run)
     return parser
+
+
+class _Parser(argparse.ArgumentParser):
+    """Suggests the nearest flag. A misspelt one comes first, since it would also leave a required one missing."""
+
+    def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
+        words, flags = list(args or ()), self._option_string_actions
+        is_command = self._subparsers is None
+        for word in takewhile("--".__ne__, words if is_command else ()):
+            if word.startswith("--") and " " not in word and (flag := word.partition("=")[0]) not in flags:
+                self.error(f"unknown flag {flag!r}; {suggest(flag, flags)}")
+        return super().parse_known_args(words, namespace)
 
 
 class _Version(argparse.Action):

@@ -9,7 +9,7 @@ from npu.dialects.limits import MAX_MODEL_OPS, MAX_NESTING
 
 
 def inline_calls(module: ModuleOp) -> None:
-    """Each call becomes the body of its function, and a function that was called is removed."""
+    """Each call becomes the body of its function, and a function that was called is removed, unless it is @main."""
     defined = {function.sym_name.data: function for function in functions(module)}
     sizes: dict[FuncOp, int] = {}
     called: set[FuncOp] = set()
@@ -17,7 +17,7 @@ def inline_calls(module: ModuleOp) -> None:
     def flatten(function: FuncOp, callers: tuple[FuncOp, ...]) -> None:
         sizes[function] = sum(1 for _ in function.walk())
         for call in [op for op in function.walk() if isinstance(op, CallOp)]:
-            if (callee := defined.get(call.callee.string_value())) is None:
+            if (callee := defined.get(call.callee.root_reference.data)) is None:
                 raise OpError(call, f"{call.callee} has no body here; define it in this file")
             if callee in (*callers, function) or len(callers) >= MAX_NESTING:
                 raise OpError(call, f"{call.callee} calls itself, or calls nest more than {MAX_NESTING} deep")
@@ -32,7 +32,7 @@ def inline_calls(module: ModuleOp) -> None:
     for function in defined.values():
         if function not in sizes:
             flatten(function, ())
-    for function in called:
+    for function in called - {defined.get("main")}:
         module.body.block.erase_op(function)
 
 

@@ -98,9 +98,8 @@ class _Rules:
     def unsigned(self, a: SSAValue, b: SSAValue) -> SSAValue:
         """What the signed op of the same name does, on the operands read as unsigned."""
         name, operands = op_name(self.op).removesuffix("ui") + "si", (self._unsigned(a), self._unsigned(b))
-        return self._cast(
-            self.emit(OPERATORS[name], *operands) if name in OPERATORS else self.remsi(*operands), self.dtype
-        )
+        result = self.emit(OPERATORS[name], *operands) if name in OPERATORS else self.remsi(*operands)
+        return self._cast(result, self.dtype)
 
     def floordivsi(self, a: SSAValue, b: SSAValue) -> SSAValue:
         against = self.emit(nn.Mul(), self.emit(nn.Sign(), self.remsi(a, b)), self.emit(nn.Sign(), b))

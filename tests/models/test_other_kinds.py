@@ -19,7 +19,9 @@ TO_FIRST, TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", LEAST_DB)
-@pytest.mark.parametrize("name", ["wav2vec2", "whisper", "detr", "t5", "minilm-dynamic", "minilm-fused"])
+@pytest.mark.parametrize(
+    "name", ["wav2vec2", "whisper", "detr", "t5", "gpt2", "dinov2", "minilm-dynamic", "minilm-fused"]
+)
 def test_pretrained(name, precision, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     path, inputs, expected = reference_model(name, "more_models.py")

@@ -197,3 +197,9 @@ def test_files_as_powershell_saves_them():
     Path("chip.toml").write_text('base = "sm8650"\nvtcm_bytes = "1 MB"\n', encoding="utf-16", newline="\r\n")
     assert npu("compile M.MLIR --target chip.toml -o out") == 0
     assert json.loads(Path("out/report.json").read_text())["capacity_bytes"] == 1 << 20
+
+
+@pytest.mark.parametrize(("flags", "nearest"), [("--taget m1", "--target"), ("--target m1 --vtmc=2M", "--vtcm")])
+def test_a_misspelt_flag(flags, nearest, capsys):
+    assert npu(f"compile model.onnx {flags} -o out") == 2
+    assert f"did you mean '{nearest}'?" in capsys.readouterr().err

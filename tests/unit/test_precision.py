@@ -211,6 +211,12 @@ def test_the_recorded_error_is_the_real_one_and_a_large_one_is_warned_of():
     assert "above the limit of 0.01" in warning and "(sub), from 0.0001" in warning
 
 
+def test_a_row_that_is_all_masked_is_named_as_the_cause():
+    mask = np.where(np.tri(8, 16, -3), 0, LOWEST).astype(F32)
+    _, module = lowered(lambda emit, x: emit(nn.Softmax((1,)), emit(nn.Add(), x, mask)), X * 20, sample=True)
+    assert "all masked" in facts.recall(module, "warnings")[0]
+
+
 def test_a_loss_that_does_not_reach_the_output_is_not_blamed():
     def body(emit, x):
         noise = emit(nn.Mul(), emit(nn.Sub(), emit(nn.Add(), x, 9000.0), 9000.0), 1e-4)

@@ -1,6 +1,6 @@
 """Finds attention masks: hugely negative constants whose only effect is to give a softmax's weight of zero.
 
-They are the one kind of constant that may be replaced by a smaller one, because the result does not change.
+They are the one kind of constant that may be replaced by a smaller one, because no row that sees anything changes.
 """
 
 from collections.abc import Mapping

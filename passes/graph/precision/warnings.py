@@ -4,9 +4,11 @@ from xdsl.dialects.func import FuncOp
 
 from npu.dialects import nn
 from npu.dialects.ir import output_names, place_of
+from npu.dialects.nn.sample import range_of
 from npu.dialects.tensors import F16, spec_of
 from npu.passes.graph.precision.accuracy import steepest_loss
 from npu.passes.graph.precision.flow import is_constant, is_view
+from npu.passes.graph.precision.ranges import F16_MAX
 
 
 def lost_accuracy(before: FuncOp, after: FuncOp, output: str, error: float, limit: float) -> str:
@@ -14,7 +16,14 @@ def lost_accuracy(before: FuncOp, after: FuncOp, output: str, error: float, limi
     if loss := steepest_loss(before, after, output):
         place = f"{place_of(loss.op)} ({loss.op.operator.name})"
         parts.append(f"it grows most at {place}, from {loss.before:.2g} to {loss.after:.2g}")
+        if isinstance(loss.op.operator, nn.Softmax) and _is_masked(loss.op):
+            parts.append("a row that is all masked, as left padding makes, gets other weights in fp16")
     return "; ".join([*parts, "--precision relaxed stays within the limit, and keep changes no type"])
+
+
+def _is_masked(softmax: nn.ComputeOp) -> bool:
+    scores = softmax.operands[0].owner
+    return isinstance(scores, nn.ComputeOp) and (range_of(scores) or (0, 0))[0] < -F16_MAX
 
 
 def magnified_outputs(function: FuncOp) -> list[str]:
