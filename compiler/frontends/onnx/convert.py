@@ -20,12 +20,15 @@ Results: TypeAlias = dict[str, Tensor]
 
 OLDEST_OPSET = 7
 """Before this, broadcasting followed other rules than NumPy's."""
+_MOST_NAMED = 8
 _TAKE_FOUR_BITS = ("DequantizeLinear", "Cast", "GatherBlockQuantized")
 _RANDOM = "a program gives the same results every time; draw the random numbers outside, and make them an input"
 _REASONS = {
+    "com.microsoft.nchwc": "onnxruntime laid this out for one CPU; optimize with ORT_ENABLE_EXTENDED at most",
     **dict.fromkeys(("NonMaxSuppression", "Unique"), SIZED_BY_DATA),
     **dict.fromkeys(("Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"), _RANDOM),
 }
+"""Why there is no converter, by operator or by domain."""
 # What Python itself raises in a converter when a node has, say, fewer ends than starts, or an input of the wrong rank.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
 
@@ -154,7 +157,7 @@ class _Conversion:
                 arrays = [x.array() if x else None for x in inputs]
                 if results := standard.evaluate(node, scope.opsets, arrays):
                     return _named(node, list(map(constant, results)))
-        raise NpuError(_REASONS.get(node.kind, "this operator is not supported"))
+        raise NpuError(_REASONS.get(node.kind) or _REASONS.get(node.domain, "this operator is not supported"))
 
     def call(self, function: Function, node: Node, scope: _Scope) -> Results:
         """The body is walked even if an argument is blocked, to find what else in it is unsupported."""
@@ -186,7 +189,8 @@ class _Conversion:
         count = sum(map(len, self.refused.values()))
         lines = [f"{count} node{'s' * (count > 1)} of the model cannot be imported:"]
         for (kind, reason), names in self.refused.items():
-            lines.append(f"  {kind} ({', '.join(map(repr, names))}): {reason}")
+            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+            lines.append(f"  {kind} ({', '.join(map(repr, names[:_MOST_NAMED]))}{more}): {reason}")
         message = "\n".join([*lines, "rewrite these parts with other operators, or run them outside the model"])
         return NotConstant(message, self.wanted_constant) if self.wanted_constant else NpuError(message)
 

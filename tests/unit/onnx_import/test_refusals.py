@@ -154,3 +154,11 @@ def test_a_damaged_file_is_refused_or_gives_valid_ir(tmp_path):
             path.write_bytes(whole[:position] + bytes([whole[position] ^ flip]) + whole[position + 1 :])
             with suppress(NpuError):
                 verify(import_onnx(path))
+
+
+def test_many_nodes_in_the_layout_of_a_cpu():
+    net = Net()
+    y = net.input("x", (1, 8, 4, 4))
+    for _ in range(20):
+        y = net.op("MaxPool", y, domain="com.microsoft.nchwc")
+    assert "'maxpool7' and 12 more): onnxruntime laid this out for one CPU" in refusal(net.model(y))
