@@ -33,6 +33,15 @@ def _finishes(user: Tensor, tensor: Tensor) -> bool:
     return is_local and all(x is tensor or x.constant for x in user.operands)
 
 
+def _gates(user: Tensor, step: list[Tensor]) -> bool:
+    """Whether `user` joins a tensor with an elementwise function of that tensor alone, as a leaky ReLU does."""
+    if not all(x.operator and x.operator.kind is nn.Kind.MAP for x in (user, *step)):
+        return False
+    others = {x.operands[0] if isinstance(x.operator, nn.Dequantize) else x for x in user.operands}
+    sources = {x for member in step for x in member.operands if not x.constant and x not in step}
+    return len(sources) == 1 and sources <= others
+
+
 def steps_of(graph: Graph) -> tuple[Graph, list[Node]]:
     """An op with what dequantizes its operands and what finishes its result, so a quantized op stays in one piece."""
     graph = graph.rewritten(
@@ -44,7 +53,8 @@ def steps_of(graph: Graph) -> tuple[Graph, list[Node]]:
         absorbed = [
             x
             for x in tensor.operands
-            if not x.in_dram and len(users[x]) == 1 and x not in outputs and (_is_decoded(x) or _finishes(tensor, x))
+            if not x.in_dram and len(users[x]) == 1 and x not in outputs
+            if _is_decoded(x) or _finishes(tensor, x) or _gates(tensor, members[x])
         ]
         members[tensor] = [*(member for x in absorbed for member in members.pop(x)), tensor]
     return graph, list(map(_node, members.values()))

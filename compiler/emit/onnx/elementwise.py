@@ -47,18 +47,6 @@ def _integer_relu(spell: Speller, operator: nn.Operator, y: Tensor) -> Tensor | 
     return None if is_float(y.spec.dtype) else spell(nn.Maximum(), *y.operands, spell.number(0, y.spec.dtype))
 
 
-@spells(nn.Minimum)
-def _clip(spell: Speller, operator: nn.Operator, y: Tensor) -> Tensor | None:
-    """Compilers fuse a Clip into the convolution before it, but not a Max and a Min."""
-    raised, high = y.operands
-    if not (isinstance(raised.operator, nn.Maximum) and is_float(y.spec.dtype)):
-        return None
-    x, low = raised.operands
-    return (
-        spell.onnx("Clip", y.spec, x, low, high) if all(b.constant and not b.spec.rank for b in (low, high)) else None
-    )
-
-
 @spells(nn.Add)
 def _layer_norm_with_gain_and_bias(spell: Speller, operator: nn.Operator, y: Tensor) -> Tensor | None:
     scaled, bias = y.operands

@@ -6,7 +6,7 @@ from pathlib import Path
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.emit.onnx import elementwise, folds, movement, quantization  # noqa: F401 (they fill the table)
+from npu.compiler.emit.onnx import activations, elementwise, folds, movement, quantization  # noqa: F401 (their rules)
 from npu.compiler.emit.onnx.copying import data_path, refer
 from npu.compiler.emit.onnx.writer import Node, Writer
 from npu.compiler.files import Contents, is_stream, write_together, write_whole

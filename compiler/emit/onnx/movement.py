@@ -11,6 +11,30 @@ from npu.dialects.nn.windows import Window
 from npu.dialects.tensors import F32, I32, I64, Shape, Spec
 from npu.passes.tiling.graph import Tensor
 
+_PIXEL_SHUFFLES = {"CRD": "ncijhw", "DCR": "nijchw"}
+"""The modes of DepthToSpace, by where the row `i` and the column `j` within a block lie among the channels."""
+
+
+@spells(nn.Reshape)
+def _depth_to_space(spell: Speller, operator: nn.Reshape, y: Tensor) -> Tensor | None:
+    """Pixel shuffles and transposed convolutions otherwise end in a transpose of rank 6, which NPUs do not take."""
+    (moved,) = y.operands
+    if not (isinstance(moved.operator, nn.Transpose) and isinstance(moved.operands[0].operator, nn.Reshape)):
+        return None
+    (x,) = moved.operands[0].operands
+    if x.spec.rank != 4 or y.spec.rank != 4 or y.spec.dtype != F32:
+        return None
+    (n, depth, h, w), block = x.spec.shape, y.spec.shape[2] // x.spec.shape[2]
+    if block < 2 or y.spec.shape != (n, depth // block**2, h * block, w * block):
+        return None
+    sizes = dict(zip("ncijhw", (n, y.spec.shape[1], block, block, h, w), strict=True))
+    places = np.arange(x.spec.size)
+    order = places.reshape(moved.operands[0].spec.shape).transpose(moved.operator.permutation).ravel()
+    for mode, axes in _PIXEL_SHUFFLES.items():
+        if np.array_equal(order, np.einsum(f"{axes}->nchiwj", places.reshape([sizes[a] for a in axes])).ravel()):
+            return spell.onnx("DepthToSpace", y.spec, x, blocksize=block, mode=mode)
+    return None
+
 
 @spells(nn.Reshape)
 def _reshape(spell: Speller, operator: nn.Reshape, y: Tensor) -> Tensor:

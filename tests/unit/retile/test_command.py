@@ -189,7 +189,7 @@ def test_the_output_may_not_replace_the_weights_of_the_model(capsys):
     assert "would replace another file" in capsys.readouterr().err
 
 
-def quantized_stack():
+def quantized_stack(activation):
     net = Net()
 
     def rounded(x, scale):
@@ -203,11 +203,13 @@ def quantized_stack():
         weights = net.op("DequantizeLinear", codes, scales, np.zeros(width, np.int8), axis=0)
         bias = net.op("DequantizeLinear", net.rng.integers(-999, 999, width).astype(np.int32), scales * scale, axis=0)
         x, scale, depth = rounded(net.op("Conv", x, weights, bias, pads=[1] * 4), scale * 0.9), scale * 0.9, width
+        x = rounded(net.op(activation, x), scale) if activation else x
     return net.model(x), net.sample
 
 
-def test_a_quantized_model_stays_in_qdq_form():
-    model, inputs = quantized_stack()
+@pytest.mark.parametrize("activation", [None, "LeakyRelu", "HardSwish"])
+def test_a_quantized_model_stays_in_qdq_form(activation):
+    model, inputs = quantized_stack(activation)
     onnx.save(model, "model.onnx")
     assert retile("model.onnx", "out.onnx", "sm8650", vtcm="512KiB").groups
     graph = onnx.load("out.onnx").graph

@@ -8,11 +8,13 @@ from xdsl.ir import Block
 
 from npu.compiler.emit.onnx import export_onnx, write_onnx
 from npu.compiler.emit.onnx.copying import copy_onnx
+from npu.compiler.frontends.onnx import import_onnx
 from npu.dialects import nn
 from npu.dialects.ir import new_module, node_location
 from npu.dialects.nn.operator import array_spec
 from npu.dialects.tensors import BF16, F16, F32, F64, I32, is_float, tensor_type
-from support.onnx_graphs import reference, run_nn, snr_db
+from npu.passes.pipeline import parse_pipeline, run_pipeline
+from support.onnx_graphs import Net, reference, run_nn, snr_db
 from support.operator_cases import U8, Case
 from support.random_graphs import random_graph
 
@@ -102,6 +104,49 @@ def test_random_graphs(seed, dtype, least_db):
     for name, array in expected.items():
         assert actual[name].dtype == array.dtype
         assert snr_db(actual[name], array) >= least_db
+
+
+@pytest.mark.parametrize(
+    ("kind", "operands", "attributes"),
+    [
+        ("Clip", (0.0, 0.6), {}),
+        ("Clip", (-0.3, 0.6), {}),
+        ("HardSigmoid", (), {"alpha": 0.7, "beta": 0.4}),
+        ("HardSwish", (), {}),
+        ("LeakyRelu", (), {"alpha": 0.2}),
+        ("PRelu", (np.linspace(-1, 2, 8, dtype=F32).reshape(8, 1, 1),), {}),
+        ("DepthToSpace", (), {"blocksize": 2, "mode": "CRD"}),
+        ("DepthToSpace", (), {"blocksize": 2, "mode": "DCR"}),
+    ],
+)
+def test_operators_that_are_imported_in_pieces_come_back_whole(kind, operands, attributes):
+    net = Net()
+    model = net.model(net.op(kind, net.input("x", net.random(2, 8, 5, 3, scale=3)), *operands, name="y", **attributes))
+    module = import_onnx(model)
+    run_pipeline(module, parse_pipeline("canonicalize"))
+    assert [node.op_type for node in export_onnx(module).graph.node] == [kind]
+    assert snr_db(run_exported(module, net.sample)["y"], reference(model, net.sample)["y"]) > 120
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda net, x, z: net.op("Max", x, net.op("Mul", x, 2.0)),
+        lambda net, x, z: net.op("Max", z, net.op("Mul", x, 0.2)),
+        lambda net, x, z: net.op("Mul", z, net.op("HardSigmoid", x, alpha=1 / 6)),
+        lambda net, x, z: net.op("Mul", x, net.op("HardSigmoid", x)),
+        lambda net, x, z: net.op("Where", net.op("Less", x, 0.5), net.op("Mul", x, 3.0), x),
+        lambda net, x, z: net.op("Where", net.op("Less", z, 0.0), net.op("Mul", x, 3.0), x),
+        lambda net, x, z: net.op(
+            "Reshape", net.op("Transpose", net.op("Reshape", x, [2, 2, 2, 3, 3]), perm=[0, 3, 2, 4, 1]), [1, 2, 6, 6]
+        ),
+    ],
+)
+def test_near_misses_of_those_operators_keep_their_values(build):
+    net = Net()
+    y = build(net, net.input("x", (1, 8, 3, 3)), net.input("z", (1, 8, 3, 3)))
+    model = net.model(y)
+    assert snr_db(run_exported(import_onnx(model), net.sample)[y], reference(model, net.sample)[y]) > 120
 
 
 def test_outputs_that_are_inputs_constants_or_each_other():
