@@ -98,15 +98,13 @@ def squeezenet(net: Layers) -> onnx.ModelProto:
     return net.model(net.average(net.conv(x, channels, 1000, k=1)))
 
 
-def vit(net: Layers, width: int = 768, heads: int = 12, depth: int = 12, tokens: int = 197) -> onnx.ModelProto:
+def encoder(net: Layers, x: str, tokens: int, depth: int, width: int = 768, heads: int = 12) -> str:
     def reshape(x: str, *shape: int) -> str:
         return net.op("Reshape", x, np.array(shape))
 
     def by_head(x: str, *order: int) -> str:
         return net.op("Transpose", reshape(net.dense(x, width, width), 1, tokens, heads, -1), perm=order)
 
-    patches = reshape(net.conv(net.input(), 3, width, k=16, relu=False, stride=16, pad=0), 1, width, -1)
-    x = net.op("Concat", net.weight(1, 1, width), net.op("Transpose", patches, perm=[0, 2, 1]), axis=1)
     x = net.op("Add", x, net.weight(1, tokens, width))
     for _ in range(depth):
         y = net.norm(x, width)
@@ -116,7 +114,14 @@ def vit(net: Layers, width: int = 768, heads: int = 12, depth: int = 12, tokens:
         x = net.op("Add", x, net.dense(reshape(y, 1, tokens, width), width, width))
         y = net.op("Gelu", net.dense(net.norm(x, width), width, 4 * width))
         x = net.op("Add", x, net.dense(y, 4 * width, width))
-    return net.model(net.dense(net.op("Gather", net.norm(x, width), np.array(0), axis=1), width, 1000))
+    return net.norm(x, width)
+
+
+def vit(net: Layers, width: int = 768) -> onnx.ModelProto:
+    patches = net.conv(net.input(), 3, width, k=16, relu=False, stride=16, pad=0)
+    patches = net.op("Transpose", net.op("Reshape", patches, np.array([1, width, -1])), perm=[0, 2, 1])
+    x = encoder(net, net.op("Concat", net.weight(1, 1, width), patches, axis=1), tokens=197, depth=12)
+    return net.model(net.dense(net.op("Gather", x, np.array(0), axis=1), width, 1000))
 
 
 def unet(net: Layers) -> onnx.ModelProto:
@@ -145,7 +150,3 @@ NETWORKS = {
     "vit_b_16": vit,
     "unet_segmentation": unet,
 }
-
-
-def build(name: str, quantized: bool) -> onnx.ModelProto:
-    return NETWORKS[name](Layers(quantized))

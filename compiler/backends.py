@@ -1,7 +1,6 @@
 """What each family of chips brings to a compile. The parts are named as "module:function" and imported when used."""
 
-from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Backend(NamedTuple):
@@ -9,13 +8,12 @@ class Backend(NamedTuple):
     """Its name in `pipelines.PIPELINES`. The fields of that class are the options that `compile` accepts."""
     figures: str
     """`(module) -> dict`: the report's numbers in `MEANINGS` but for `capacity_bytes`, and any entries of its own."""
+    timeline: str
+    """`(module) -> Timeline | None`, once it is lowered: the source of the times, the memory map and the trace."""
     rows: str | None = None
     """`(report) -> list of (label, text)`: its own lines of the summary."""
     files: str | None = None
     """`(module) -> dict` of contents by file name: what it adds to a compile folder."""
-    timeline: str | None = None
-    """`(module) -> Timeline | None`: the source of the memory map, the trace and the costs of nodes. A family without
-    one may still give `latency_s` and `bound` among its figures."""
     checked_files: str | None = None
     """`(module) -> dict` of bytes by file name: those of `files` that a run of the compile folder stands for."""
     emitted_run: tuple[str, str] | None = None
@@ -25,12 +23,13 @@ class Backend(NamedTuple):
 BACKENDS = {
     "hexagon": Backend(
         "hexagon-pipeline",
-        "npu.compiler.report.figures:hexagon_figures",
-        timeline="npu.compiler.report.hexagon_timeline:hexagon_timeline",
+        "npu.compiler.report.hexagon:figures",
+        "npu.compiler.report.hexagon:timeline",
     ),
     "ane": Backend(
         "ane-pipeline",
         "npu.compiler.report.ane:figures",
+        "npu.compiler.report.ane:timeline",
         rows="npu.compiler.report.ane:rows",
         files="npu.compiler.emit.ane:files",
         checked_files="npu.compiler.emit.ane:files",
@@ -39,13 +38,10 @@ BACKENDS = {
     "trainium": Backend(
         "nki-pipeline",
         "npu.compiler.report.trainium:figures",
+        "npu.compiler.report.trainium:timeline",
         rows="npu.compiler.report.trainium:rows",
         files="npu.compiler.emit.nki:nki_files",
         checked_files="npu.compiler.emit.nki:kernel_file",
         emitted_run=("nki.kernel", "npu.compiler.run_trainium:run"),
     ),
 }
-
-
-def part(reference: str) -> Any:
-    return resolve_name(reference)

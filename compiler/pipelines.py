@@ -130,6 +130,7 @@ class NkiPipeline(Pipeline):
         return [
             _step("set-target", name_=self.target, vtcm=self.vtcm),
             _step("cse-checksum"),
+            _step("detect-patterns", rewrite=False),
             _step("build-nugraph", precision=self.precision),
             *([_step("propagate-operators")] if self.rewrite else []),
             _step("synthesize-isa"),

@@ -4,12 +4,13 @@ import json
 import os
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
 from npu.compiler.arrays import Arrays, as_arrays
-from npu.compiler.backends import BACKENDS, part
+from npu.compiler.backends import BACKENDS
 from npu.compiler.files import write_folder
 from npu.compiler.manifest import MANIFEST_FILE, leftovers, require_ours, with_manifest
 from npu.compiler.models import read_ir
@@ -48,7 +49,7 @@ class Program:
             raise NpuError(f"cannot run on {on!r}; {suggest(on, _RUNNERS)}")
         emitting = [_EMITTING_RUNNERS[op.name] for op in entry(self.module).body.ops if op.name in _EMITTING_RUNNERS]
         runner = emitting[0] if emitting and on == "simulator" else _RUNNERS[on]
-        result: Result = part(runner)(self.module, as_arrays(inputs))
+        result: Result = resolve_name(runner)(self.module, as_arrays(inputs))
         return result
 
     @cached_property
@@ -74,8 +75,8 @@ class Program:
             **({TRACE_FILE: format_trace(self._timeline, self.report["target"])} if self._timeline else {}),
         }
         emitter = BACKENDS[self.report["family"]].files
-        emitted = part(emitter)(self.module) if emitter else {}
-        emitted |= part(_LANGUAGES[emit])(self.module) if emit else {}
+        emitted = resolve_name(emitter)(self.module) if emitter else {}
+        emitted |= resolve_name(_LANGUAGES[emit])(self.module) if emit else {}
         files = {**reports, **emitted, **module_files(self.module, PROGRAM_FILE)}
         require_ours(Path(folder), files)
         write_folder(Path(folder), with_manifest(files), stale=leftovers(Path(folder), files))
@@ -105,7 +106,7 @@ def _require_unedited(module: ModuleOp, folder: Path) -> None:
     """Running a folder emits its IR afresh, so an edit to an emitted file would silently be ignored."""
     if not has_chip(module) or not (emitter := BACKENDS[target_of(module, Target).family].checked_files):
         return
-    for name, expected in part(emitter)(module).items():
+    for name, expected in resolve_name(emitter)(module).items():
         if (path := folder / name).is_file() and path.read_bytes() != expected:
             cause = f"{name} is not what the {PROGRAM_FILE} beside it emits, so one of them was changed"
             raise NpuError(f"{cause}; compile again, or run a file by its own path", str(folder))

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from npu.compiler.emit.nki import kernel_op, source_of
+from npu.compiler.emit.nki import source_of
 from npu.compiler.inputs import bind_inputs, converted
 from npu.compiler.simulate import Result
 from npu.compiler.simulate.nki import run_source
 from npu.dialects import nn
 from npu.dialects.ir import entry, output_names
+from npu.dialects.nki.ops import kernel_op
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import Array, Spec, spec_of

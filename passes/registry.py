@@ -28,7 +28,7 @@ PASSES = {
     "prefetch": "npu.passes.memory.prefetch:Prefetch",
     "convert-vtcm-to-hexagon": "npu.passes.hexagon.convert_vtcm_to_hexagon:ConvertVtcmToHexagon",
     "verify-program": "npu.passes.hexagon.verify_program:VerifyProgram",
-    "estimate-latency": "npu.passes.hexagon.estimate_latency:EstimateLatency",
+    "estimate-latency": "npu.passes.estimate_latency:EstimateLatency",
     "dequantize": "npu.passes.ane.dequantize:Dequantize",
     "rescale-sums": "npu.passes.ane.rescale_sums:RescaleSums",
     "split-kernel-dma": "npu.passes.ane.split_kernel_dma:SplitKernelDma",

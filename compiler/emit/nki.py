@@ -11,9 +11,9 @@ from xdsl.dialects.func import FuncOp
 
 from npu.compiler.arrays import serialize_arrays
 from npu.dialects import facts
-from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry, functions
-from npu.dialects.nki import KernelOp, NcMatmul
+from npu.dialects.nki import NcMatmul
+from npu.dialects.nki.ops import kernel_op
 from npu.dialects.nki.program import Branch, Buffer, Index, Issue, Kernel, Loop, Span, Stage, Statement, View
 from npu.dialects.nki.syntax import kernel_id
 from npu.dialects.nki.tiles import HBM
@@ -52,13 +52,6 @@ def nki_files(module: ModuleOp) -> dict[str, str | bytes]:
 
 def kernel_file(module: ModuleOp) -> dict[str, bytes]:
     return {"kernel.py": source_of(module, entry(module)).encode()}
-
-
-def kernel_op(function: FuncOp) -> KernelOp:
-    calls = [op for op in function.body.block.ops if isinstance(op, KernelOp)]
-    if len(calls) != 1:
-        raise NpuError(f"@{function.sym_name.data} must hold one nki.kernel, not {len(calls)}; use nki-pipeline")
-    return calls[0]
 
 
 def source_of(module: ModuleOp, function: FuncOp) -> str:

@@ -1,21 +1,24 @@
 """The report's figures for the Apple Neural Engine, read from the fields of the tasks."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from npu.compiler.report.phases import Held, Step, phased_timeline
+from npu.compiler.report.timeline import SCRATCH, UNNAMED, Event, Roofs, Timeline
 from npu.dialects import facts
-from npu.dialects.ane import ProgramOp
+from npu.dialects.ane import ProgramOp, TaskOp
 from npu.dialects.ane.image import ELEMENT_BYTES, SCRATCH_BAR
 from npu.dialects.ane.task import Task
 from npu.dialects.errors import NpuError
+from npu.dialects.ir import node_name
 from npu.dialects.sizes import format_size
 from npu.dialects.target import NeuralEngine, target_of
-from npu.passes.analysis import timing
 from npu.passes.ane import evidence
 from npu.passes.ane.cost import Cost, Transfer, cost_of
+from npu.passes.ane.latency import phase_of
 
 _RECORDED = ("compulsory_bytes", "macs", "peak_bytes", "placement", "host_steps")
 _MOST_NAMED = 3
@@ -33,8 +36,7 @@ def figures(module: ModuleOp) -> dict[str, Any]:
     writes = [transfer for cost in costs for transfer in cost.writes]
     guessed = [facts.decode(op.attributes[evidence.GUESSES]) for op in ops if evidence.GUESSES in op.attributes]
     tensor_kernels = [x for op, cost in zip(ops, costs, strict=True) if op.task["RuntimeKernel"] for x in cost.kernels]
-    timed = _schedule(costs, chip)
-    latency = timed.latency()
+    seconds = sum(phase_of(cost, chip).seconds for cost in costs)
     return recorded | {
         "spill_fill_buffer_bytes": max(program.scratch_bytes for program in programs),
         "spill_bytes": _total(writes, SCRATCH_BAR),
@@ -45,9 +47,7 @@ def figures(module: ModuleOp) -> dict[str, Any]:
         "ddr_write_bytes": _total(writes),
         "recomputed_macs": max(0, sum(cost.macs for cost in costs) - recorded["macs"]),
         "computed_kernel_bytes": _total(tensor_kernels, SCRATCH_BAR),
-        "latency_s": latency,
-        "bound": timed.bound,
-        "bandwidth_bytes_per_s": round((_total(reads) + _total(writes)) / max(latency["expected"], 1e-9)),
+        "bandwidth_bytes_per_s": round((_total(reads) + _total(writes)) / max(seconds, 1e-9)),
         "tasks": {"attested mode": len(ops) - len(guessed), "guess": len(guessed)},
         "guesses": dict(Counter(reason for reasons in guessed for reason in reasons)),
         "split_kernels": facts.recall(module, "split_kernels", []),
@@ -64,14 +64,25 @@ def _copied(task: Task, cost: Cost) -> int:
     return cost.elements * ELEMENT_BYTES if is_copy and not (cost.reads or cost.writes) else 0
 
 
-def _schedule(costs: list[Cost], chip: NeuralEngine) -> timing.Schedule:
-    """Tasks run one after another, and within each the DMA overlaps the arithmetic."""
-    parts: list[timing.Task] = []
-    for cost in costs:
-        previous = range(len(parts))[-2:]
-        parts.append(timing.Task("DMA", cost.dma_seconds(chip), previous))
-        parts.append(timing.Task("arithmetic", cost.arithmetic_seconds(chip), previous))
-    return timing.schedule(parts)
+def timeline(module: ModuleOp) -> Timeline | None:
+    """Tasks that were disassembled or written by hand have times, but no memory map."""
+    chip, ops = target_of(module, NeuralEngine), [op for op in module.walk() if isinstance(op, TaskOp)]
+    placed = facts.recall(module, "l2_map", {"buffers": [], "tasks": []})
+    uses = placed["tasks"] if len(placed["tasks"]) == len(ops) else [[0, 0, -1]] * len(ops)
+    steps = []
+    for number, (op, (window, window_size, result, *reads)) in enumerate(zip(ops, uses, strict=True)):
+        cost = cost_of(op.task)
+        writes: dict[Hashable, Held] = {}
+        if result >= 0:
+            height, width, *in_l2 = placed["buffers"][result]
+            address, size = in_l2 or (None, _total(cost.writes))
+            writes[result] = Held(f"{height}x{width}xf16", size, address)
+        if window_size:
+            writes["windows", number] = Held("windows for DMA", window_size, window, SCRATCH)
+        event = Event("task", "tasks", node_name(op.location) or UNNAMED, False, cost.macs, cost.nbytes)
+        steps.append(Step(event, phase_of(cost, chip), writes, reads))
+    roofs = Roofs(max(chip.kernel_dma_bytes_per_s, chip.tile_dma_bytes_per_s), {"fp16": chip.macs_per_s})
+    return phased_timeline(steps, chip.capacity_bytes, roofs) if steps else None
 
 
 def rows(report: dict[str, Any]) -> list[tuple[str, str]]:

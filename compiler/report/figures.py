@@ -1,16 +1,15 @@
 """The report as data, read from the final IR: its transfers, and the facts that passes left in it."""
 
-from dataclasses import asdict
+from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.backends import BACKENDS, part
+from npu.compiler.backends import BACKENDS
 from npu.compiler.report.timeline import Timeline
 from npu.dialects import facts
 from npu.dialects.errors import NpuError
 from npu.dialects.target import Target, has_chip, target_of
-from npu.passes.analysis.traffic import traffic
 
 Report: TypeAlias = dict[str, Any]
 
@@ -28,7 +27,6 @@ MEANINGS = {
     "macs": "the model's multiply-accumulates",
     "recomputed_macs": "multiply-accumulates repeated to save traffic",
 }
-_COUNTED_BY_PASSES = ("compulsory_bytes", "macs", "recomputed_macs")
 
 
 def total_traffic(report: Report) -> int:
@@ -36,8 +34,7 @@ def total_traffic(report: Report) -> int:
 
 
 def timeline_of(module: ModuleOp) -> Timeline | None:
-    source = BACKENDS[target_of(module, Target).family].timeline if has_chip(module) else None
-    return part(source)(module) if source else None
+    return resolve_name(BACKENDS[target_of(module, Target).family].timeline)(module) if has_chip(module) else None
 
 
 def build_report(module: ModuleOp, pipeline: str | None, timeline: Timeline | None) -> Report:
@@ -46,7 +43,7 @@ def build_report(module: ModuleOp, pipeline: str | None, timeline: Timeline | No
             "this IR has not been placed in VTCM or any chip's memory, so it has no report; compile it first"
         )
     chip = target_of(module, Target)
-    figures = {"capacity_bytes": chip.capacity_bytes, **part(BACKENDS[chip.family].figures)(module)}
+    figures = {"capacity_bytes": chip.capacity_bytes, **resolve_name(BACKENDS[chip.family].figures)(module)}
     return {
         "target": chip.name,
         "family": chip.family,
@@ -62,19 +59,6 @@ def build_report(module: ModuleOp, pipeline: str | None, timeline: Timeline | No
         "precision_changes": _by_node(module, "precision_changes", ("tensor", "from", "to", "reason", "saved_bytes")),
         "kept_wide": _by_node(module, "kept_wide", ("reason",)),
     }
-
-
-def hexagon_figures(module: ModuleOp) -> Report:
-    if facts.recall(module, "placement") is None:
-        raise NpuError("this IR has not been placed in VTCM, so it has no report; compile it first")
-    recorded = {key: _required(module, key) for key in (*_COUNTED_BY_PASSES, "schedule", "placement")}
-    return asdict(traffic(module)) | recorded
-
-
-def _required(module: ModuleOp, key: str) -> Any:
-    if (fact := facts.recall(module, key)) is None:
-        raise NpuError(f"this IR lacks the attribute npu.{key}, so it has no report; compile it with hexagon-pipeline")
-    return fact
 
 
 def _by_node(module: ModuleOp, fact: str, keys: tuple[str, ...]) -> list[dict[str, str]]:

@@ -1,8 +1,9 @@
 """The report in a few lines. The page opens with the same ones."""
 
 from collections import Counter
+from pkgutil import resolve_name
 
-from npu.compiler.backends import BACKENDS, part
+from npu.compiler.backends import BACKENDS
 from npu.compiler.report.figures import Report, total_traffic
 from npu.dialects.sizes import format_seconds, format_size
 from npu.dialects.target import FAMILIES
@@ -41,7 +42,7 @@ def headline_rows(report: Report) -> list[tuple[str, str]]:
         repeated = f", and {report['recomputed_macs'] / report['macs']:.1%} more repeated or on padding"
         rows.append(("work", f"{report['macs']:,} MACs{repeated if report['recomputed_macs'] else ''}"))
     if own_rows := BACKENDS[report["family"]].rows:
-        rows += part(own_rows)(report)
+        rows += resolve_name(own_rows)(report)
     if "latency_s" in report:
         rows.append(("latency", _latency(report)))
     rows += [("" if rank else "costliest", text) for rank, text in enumerate(_costliest(report))]

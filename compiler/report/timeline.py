@@ -1,4 +1,4 @@
-"""A program in modelled time: what ran when, and what lay where. A family that can say this gets the full report."""
+"""A program in modelled time: what ran when, and what lay where."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from npu.dialects.tensors import Array
 from npu.passes.analysis.timing import Schedule, rounded
 
 ACTIVATION, WEIGHT, INPUT, SCRATCH = "activation", "weight", "input", "scratch"
+UNNAMED = "(unnamed)"
 _LIVE_NAMED = 5
 """How many of the tensors that are live at a spill are named."""
 
@@ -24,6 +25,8 @@ class Event(NamedTuple):
     is_transfer: bool
     macs: int
     dram_bytes: int
+    steps: int = 1
+    """0 if it is only one engine's part in another event."""
 
 
 @dataclass(slots=True)
@@ -36,7 +39,7 @@ class Stay:
     tile: str
     nbytes: int
     runs: list[tuple[int, int]]
-    """Its ranges of addresses, counting through the cores."""
+    """Its ranges of addresses, counting through the cores. A tensor that lives in DRAM has none."""
     origin: int
     """The position of the first stay of the same data, which a fill or a move carries on."""
     first: int
@@ -53,6 +56,8 @@ class Spill:
     """The stays that it comes back as."""
     needed_by: int | None = None
     """The first kernel or store that reads it, or a copy of it, after a fill."""
+    direct_reads: int = 0
+    """How often it is read where it lies in DRAM, with no fill."""
 
 
 class Roofs(NamedTuple):
@@ -76,7 +81,7 @@ class Timeline:
         return {
             "latency_s": self.schedule.latency(),
             "bound": self.schedule.bound,
-            "busy_s": {part: rounded(seconds) for part, seconds in self.schedule.busy.items()},
+            "busy_s": {part: rounded(seconds) for part, seconds in self.schedule.busy.items() if seconds},
             "nodes": self._nodes(),
             "spills": list(self._explained_spills()),
         }
@@ -89,7 +94,7 @@ class Timeline:
         for event, delay in zip(self.events, delays, strict=True):
             seconds[event.node] += delay
             total = totals[event.node]
-            total["steps"] += 1
+            total["steps"] += event.steps
             total["macs"] += event.macs
             total["ddr_bytes"] += event.dram_bytes
         for spill in self.spills:
@@ -104,7 +109,7 @@ class Timeline:
         demand = self._demand() if self.spills else np.zeros(0)
         for spill, live in zip(self.spills, self._live_at_spills(), strict=True):
             stay, reader = self.stays[spill.stay], spill.needed_by
-            back = self.stays[spill.refills[-1]].first if spill.refills else spill.event
+            back = self.stays[spill.refills[-1]].first if spill.refills else spill.event if stay.runs else stay.last
             crowded = spill.event + int(demand[spill.event : back + 1].argmax())
             largest = sorted(live.items(), key=lambda entry: -entry[1])[:_LIVE_NAMED]
             yield {
@@ -114,7 +119,7 @@ class Timeline:
                 "at_s": rounded(self.schedule.starts[spill.event]),
                 "needed_by": None if reader is None else self.events[reader].node,
                 "needed_at_s": None if reader is None else rounded(self.schedule.starts[reader]),
-                "fills": len(spill.refills),
+                "fills": len(spill.refills) + spill.direct_reads,
                 "crowded_by": self.events[crowded].node,
                 "crowded_bytes": int(demand[crowded]),
                 "live_bytes": sum(live.values()),
@@ -134,13 +139,14 @@ class Timeline:
 
     def _live_at_spills(self) -> Iterator[dict[tuple[str, str], int]]:
         """At each spill, the bytes on the chip by tensor and role."""
-        arrivals, departures = self.stays[::-1], sorted(self.stays, key=lambda stay: -stay.last)
+        on_chip = [stay for stay in self.stays if stay.runs]
+        arrivals, departures = on_chip[::-1], sorted(on_chip, key=lambda stay: -stay.last)
         live: defaultdict[tuple[str, str], int] = defaultdict(int)
         for spill in self.spills:
             while arrivals and arrivals[-1].first <= spill.event:
                 stay = arrivals.pop()
                 live[stay.tensor, stay.role] += stay.nbytes
-            while departures[-1].last < spill.event:
+            while departures and departures[-1].last < spill.event:
                 stay = departures.pop()
                 live[stay.tensor, stay.role] -= stay.nbytes
                 if not live[stay.tensor, stay.role]:

@@ -26,7 +26,7 @@ def format_trace(timeline: Timeline, target: str) -> str:
             {"ph": "M", "name": "thread_name", "pid": 1, "tid": threads[each], "args": {"name": each}}
             for each in engines
         ),
-        span(CALL, _HOST, 0, schedule.busy[CALL]),
+        *([span(CALL, _HOST, 0, schedule.busy[CALL])] if schedule.busy[CALL] else []),
     ]
     for event, start, end in zip(timeline.events, schedule.starts, schedule.ends, strict=True):
         if event.is_transfer:

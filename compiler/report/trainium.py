@@ -1,22 +1,30 @@
 """Trainium's part of the report, read from the selected kernel and the facts of the search."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
 from math import prod
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.emit.nki import kernel_op
+from npu.compiler.report.phases import Held, Step, phased_timeline
+from npu.compiler.report.timeline import Event, Roofs, Timeline
 from npu.dialects import facts, nki
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
-from npu.dialects.nki.program import Kernel, weighted_issues
-from npu.dialects.nki.tiles import HBM
+from npu.dialects.nki.instruction import TENSOR
+from npu.dialects.nki.ops import kernel_op
+from npu.dialects.nki.program import Buffer, Stage, weighted_issues
+from npu.dialects.nki.tiles import HBM, SBUF, Tile
 from npu.dialects.sizes import format_seconds
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.tensors import BF16, DTYPE_NAMES, F32, Spec
+from npu.passes.analysis.rates import GIGA
+from npu.passes.nki.latency import phase_of
 
 _MOST_REWRITES = 6
+_TRAFFIC = "ddr_read_bytes", "ddr_write_bytes", "fill_bytes", "spill_bytes", "copied_bytes", "intercore_bytes"
 
 
 def figures(module: ModuleOp) -> dict[str, Any]:
@@ -25,19 +33,14 @@ def figures(module: ModuleOp) -> dict[str, Any]:
         raise NpuError("this IR has no selected kernel, so it has no report; compile it with nki-pipeline")
     chip, kernel, winner = target_of(module, TrainiumChip), kernel_op(entry(module)).kernel, candidates[0]
     between = [x for x in kernel.tensors if x.name not in kernel.results]
-    busy, expected = winner["busy_s"], winner["modelled_s"]
-    # Busy times leave out the delay of each transfer, which the schedule has and which no lack of overlap removes.
-    serial = max(sum(busy.values()), expected)
+    moved = [_traffic(stage, {x.name for x in between}) for stage in kernel.stages]
     return {
-        **_traffic(kernel, {x.name for x in between}),
+        **{key: sum(each[key] for each in moved) for key in _TRAFFIC},
         "peak_bytes": max((stage.sbuf_bytes for stage in kernel.stages), default=0) * chip.partitions,
         "spill_fill_buffer_bytes": sum(prod(x.shape) * x.dtype.itemsize for x in between),
         "compulsory_bytes": search["compulsory_bytes"],
         "macs": search["macs"],
-        "recomputed_macs": max(0, _macs(kernel) - search["macs"]),
-        "latency_s": {"overlapped": max(busy.values()), "expected": expected, "serial": serial},
-        "bound": max(busy, key=busy.get),
-        "busy_s": busy,
+        "recomputed_macs": max(0, sum(map(_macs, kernel.stages)) - search["macs"]),
         "lower_bound_s": max(search["bounds_s"].values()),
         "instructions": winner["instructions"],
         "stages": len(kernel.stages),
@@ -46,28 +49,67 @@ def figures(module: ModuleOp) -> dict[str, Any]:
     }
 
 
-def _traffic(kernel: Kernel, between: set[str]) -> dict[str, int]:
-    keys = ("ddr_read_bytes", "ddr_write_bytes", "fill_bytes", "spill_bytes", "copied_bytes", "intercore_bytes")
-    totals = dict.fromkeys(keys, 0)
-    for stage in kernel.stages:
-        sources = {port.name: source for port, source in zip(stage.tensors, stage.sources, strict=True)}
-        for issue, values, count in weighted_issues(stage.body):
-            for views, key, if_between in ((issue.reads, keys[0], keys[2]), (issue.writes, keys[1], keys[3])):
-                for view in (x for x in views if x.buffer.memory == HBM):
-                    tile = view.extent(values)
-                    size = count * tile.partitions * tile.free * tile.dtype.itemsize
-                    totals[key] += size
-                    totals[if_between] += size * (sources[view.buffer.name] in between)
-            if isinstance(issue.instruction, nki.TensorCopy) or issue.instruction == nki.Activation("copy"):
-                tile = issue.dst.extent(values)
-                totals["copied_bytes"] += count * tile.partitions * tile.free * tile.dtype.itemsize
-    return totals
+def timeline(module: ModuleOp) -> Timeline | None:
+    if facts.recall(module, "candidates") is None:
+        return None
+    chip, kernel = target_of(module, TrainiumChip), kernel_op(entry(module)).kernel
+    between = {x.name: x for x in kernel.tensors if x.name not in kernel.results}
+    names, steps = dict(enumerate(facts.recall(module, "nests", []))), []
+    for number, stage in enumerate(kernel.stages):
+        read, written = _hbm_bytes(stage)
+        writes: dict[Hashable, Held] = {(number, name): held for name, held in _tiles(stage, chip)}
+        writes |= {name: Held(_described(between[name]), written[name], None) for name in written if name in between}
+        node = names.get(number) or f"loop nest {number + 1}"
+        event = Event("loop nest", "loop nests", node, False, _macs(stage), read.total() + written.total())
+        steps.append(Step(event, phase_of(stage, chip), writes, list(read)))
+    peak = chip.partitions**2 / chip.cycle_ns(TENSOR) * GIGA
+    peaks = {DTYPE_NAMES[dtype]: peak / nki.NcMatmul.passes(dtype) for dtype in (BF16, F32)}
+    roofs = Roofs(chip.dma_engines * chip.dma_engine_bytes_per_ns * GIGA, peaks)
+    return phased_timeline(steps, chip.capacity_bytes, roofs)
 
 
-def _macs(kernel: Kernel) -> int:
+def _tiles(stage: Stage, chip: TrainiumChip) -> Iterator[tuple[str, Held]]:
+    """Stacked in their order, since it is the vendor's compiler that gives them addresses."""
+    address = 0
+    for tile in (x for x in stage.tiles if x.memory == SBUF):
+        size = tile.partition_bytes * chip.partitions
+        yield tile.name, Held(_described(tile), size, address)
+        address += size
+
+
+def _described(buffer: Buffer) -> str:
+    return str(Spec(buffer.shape, buffer.dtype))
+
+
+def _hbm_bytes(stage: Stage) -> tuple[Counter[str], Counter[str]]:
+    """What is read and what is written of each of the kernel's tensors."""
+    sources = {port.name: source for port, source in zip(stage.tensors, stage.sources, strict=True)}
+    read, written = Counter[str](), Counter[str]()
+    for issue, values, count in weighted_issues(stage.body):
+        for views, totals in (issue.reads, read), (issue.writes, written):
+            for view in (x for x in views if x.buffer.memory == HBM):
+                totals[sources[view.buffer.name]] += count * _nbytes(view.extent(values))
+    return read, written
+
+
+def _traffic(stage: Stage, between: set[str]) -> dict[str, int]:
+    read, written = _hbm_bytes(stage)
+    filled, spilled = (sum(size for name, size in totals.items() if name in between) for totals in (read, written))
+    copied = sum(
+        count * _nbytes(issue.dst.extent(values))
+        for issue, values, count in weighted_issues(stage.body)
+        if isinstance(issue.instruction, nki.TensorCopy) or issue.instruction == nki.Activation("copy")
+    )
+    return dict(zip(_TRAFFIC, (read.total(), written.total(), filled, spilled, copied, 0), strict=True))
+
+
+def _nbytes(tile: Tile) -> int:
+    return tile.partitions * tile.free * tile.dtype.itemsize
+
+
+def _macs(stage: Stage) -> int:
     return sum(
         count * issue.reads[0].extent(values).partitions * tile.partitions * tile.free
-        for stage in kernel.stages
         for issue, values, count in weighted_issues(stage.body)
         if isinstance(issue.instruction, nki.NcMatmul) and (tile := issue.dst.extent(values))
     )
@@ -85,7 +127,7 @@ def rows(report: Mapping[str, Any]) -> list[tuple[str, str]]:
         *(("" if rank else "rewrites", text) for rank, text in enumerate(rewrites)),
         ("search", f"{tried}; moves: {moves}"),
         ("kernel", f"{report['stages']} loop nest(s), {report['instructions']:,} instructions when unrolled"),
-        ("engines", ", ".join(f"{name} {format_seconds(time)}" for name, time in report["busy_s"].items() if time)),
+        ("engines", ", ".join(f"{name} {format_seconds(time)}" for name, time in report["busy_s"].items())),
         (
             "bound",
             f"{format_seconds(report['lower_bound_s'])} for these variants; this one is at {ratio:.2f} times that",

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Self
 
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Data, SSAValue
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
+from npu.dialects.errors import NpuError
 from npu.dialects.ir import PlainOp
 from npu.dialects.nki.program import Kernel
 from npu.dialects.nki.syntax import KernelReader, format_kernel
@@ -78,3 +80,10 @@ class KernelOp(PlainOp):
         if list(map(spec_of, self.result_types)) != _result_specs(self.kernel):
             printer.print_string(" : ")
             printer.print_list(self.result_types, printer.print_attribute)
+
+
+def kernel_op(function: FuncOp) -> KernelOp:
+    calls = [op for op in function.body.block.ops if isinstance(op, KernelOp)]
+    if len(calls) != 1:
+        raise NpuError(f"@{function.sym_name.data} must hold one nki.kernel, not {len(calls)}; use nki-pipeline")
+    return calls[0]

@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields
 class Speeds:
     call_ns: int
     """What one inference costs besides its ops: the round trip from the host."""
+    host_megabytes_per_s: int
+    """How fast the host hands over inputs and takes back outputs."""
     step_ns: int
     """What starting a kernel or a copy costs."""
     descriptor_ns: int
@@ -20,6 +22,9 @@ class Speeds:
     vector_float_percent: int
     """Useful instructions in 100 cycles of one unit, which can issue several at once."""
     vector_integer_percent: int
+    """The same for integers, and for moving elements of any type."""
+    softmax_melements_per_s: int
+    """Millions of elements in a second. A softmax folds across lanes twice, and is far slower than its arithmetic."""
     vtcm_bytes_per_cycle: int
     """What all the engines of a core can read and write together."""
     dram_channels: int

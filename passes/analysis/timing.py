@@ -1,12 +1,14 @@
 """How long tasks take on engines that each run theirs in order. It knows no chip and no IR.
 
 A back end turns its program into `Task`s, in program order, and `schedule` gives three times: with perfect overlap,
-with none, and with the overlap that the program's own order and waits allow.
+with none, and with the overlap that the program's own order and waits allow. Where a program is a row of `Phase`s
+that cannot overlap each other, `in_turn` gives the same three.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 CALL = "call overhead"
@@ -20,6 +22,14 @@ class Task(NamedTuple):
     """The earlier tasks, by position, that must end before it starts. Those of its own engine are implied."""
     shares: Sequence[tuple[str, float]] = ()
     """The seconds that it needs of each shared resource, such as DRAM. An engine's name stands for that engine."""
+
+
+class Phase(NamedTuple):
+    """A part of a program that has the chip to itself."""
+
+    seconds: float
+    busy: Mapping[str, float]
+    """How much of that time each engine works."""
 
 
 @dataclass(frozen=True)
@@ -81,10 +91,23 @@ def schedule(tasks: Sequence[Task], overhead: float = 0.0) -> Schedule:
             longest = max(longest, seconds)
         serial += longest
     overlapped = overhead + max(busy.values(), default=0)
-    busy[CALL] = overhead
     starts, ends = _list_schedule(tasks, overhead)
-    busiest_first = dict(sorted(busy.items(), key=lambda entry: -entry[1]))
-    return Schedule(overlapped, max(ends, default=overhead), serial, busiest_first, starts, ends)
+    return Schedule(overlapped, max(ends, default=overhead), serial, _busiest_first(busy, overhead), starts, ends)
+
+
+def in_turn(phases: Sequence[Phase]) -> Schedule:
+    """A phase can take longer than all its engines' work, for delays that no lack of overlap would remove."""
+    busy: defaultdict[str, float] = defaultdict(float)
+    for phase in phases:
+        for engine, seconds in phase.busy.items():
+            busy[engine] += seconds
+    serial = sum(max(phase.seconds, sum(phase.busy.values())) for phase in phases)
+    times = list(accumulate((phase.seconds for phase in phases), initial=0.0))
+    return Schedule(max(busy.values(), default=0), times[-1], serial, _busiest_first(busy, 0), times[:-1], times[1:])
+
+
+def _busiest_first(busy: Mapping[str, float], overhead: float) -> dict[str, float]:
+    return dict(sorted([*busy.items(), (CALL, overhead)], key=lambda entry: -entry[1]))
 
 
 def _list_schedule(tasks: Sequence[Task], begin: float) -> tuple[list[float], list[float]]:

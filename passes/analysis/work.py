@@ -23,6 +23,8 @@ class Arithmetic(NamedTuple):
     matrix_macs: float
     """Those that the matrix unit performs: with padding, and with a 16-bit integer factor as two 8-bit ones."""
     vector_instructions: float
+    """Beside a matrix product, these gather its patches."""
+    softmax_elements: float
 
 
 def arithmetic(kernel: KernelOp, result: Layout) -> Arithmetic:
@@ -30,19 +32,21 @@ def arithmetic(kernel: KernelOp, result: Layout) -> Arithmetic:
     ops = kernel.compute_ops
     macs = sum(op.operator.macs(*op.operand_specs) for op in ops)
     padding = Tile(kernel.result_spec, Layout(result.roles)).nbytes / kernel.result_spec.nbytes
+    softmaxed = sum(op.operand_specs[0].size for op in ops if isinstance(op.operator, nn.Softmax | nn.OnlineSoftmax))
     product = next((op for op in ops if op.operator.macs(*op.operand_specs)), None)
     if kernel.engine == MATRIX and product:
         factors = product.operand_specs[:2]
         floats = is_float(factors[0].dtype)
         passes = 1 if floats else prod(factor.dtype.itemsize for factor in factors)
         padded = macs * padding * _to_whole_blocks(macs / product.spec.size)
-        return Arithmetic(floats, macs, padded * passes, sum(map(_staged_bytes, ops)) / VECTOR_BYTES)
+        return Arithmetic(floats, macs, padded * passes, sum(map(_patch_bytes, ops)) / VECTOR_BYTES, softmaxed)
     # Lanes are as wide as the data in memory. Small operands, such as a bias, do not count.
     largest = max(kernel.parameters, key=lambda spec: spec.size)
     bulk = largest.dtype, kernel.result_spec.dtype
-    lanes: float = sum(_operations(op.operator, *op.operand_specs) for op in ops)
-    lanes *= 1 + (padding - 1) * min(1, kernel.result_spec.size / largest.size)
-    return Arithmetic(any(map(is_float, bulk)), macs, 0, lanes * max(dtype.itemsize for dtype in bulk) / VECTOR_BYTES)
+    operations = sum(_operations(op.operator, *op.operand_specs) for op in ops if type(op.operator) is not nn.Softmax)
+    padding = 1 + (padding - 1) * min(1, kernel.result_spec.size / largest.size)
+    instructions = operations * padding * max(dtype.itemsize for dtype in bulk) / VECTOR_BYTES
+    return Arithmetic(any(map(is_float, bulk)), macs, 0, instructions, softmaxed * padding)
 
 
 def _to_whole_blocks(depth: float) -> float:
@@ -50,14 +54,8 @@ def _to_whole_blocks(depth: float) -> float:
     return -(-depth // CROUTON_DEPTH) * CROUTON_DEPTH / depth
 
 
-def _staged_bytes(op: nn.ComputeOp) -> float:
-    """What passes through the vector unit on its way to the matrix unit: patches, or the weights of a softmax."""
-    source = op.operand_specs[0]
-    if isinstance(op.operator, nn.Im2col):
-        return op.spec.nbytes * _to_whole_blocks(source.shape[1])
-    if isinstance(op.operator, nn.OnlineSoftmax):
-        return _operations(nn.Softmax((source.rank - 1,)), source) * source.dtype.itemsize
-    return 0
+def _patch_bytes(op: nn.ComputeOp) -> float:
+    return op.spec.nbytes * _to_whole_blocks(op.operand_specs[0].shape[1]) if isinstance(op.operator, nn.Im2col) else 0
 
 
 def _operations(operator: nn.Operator, *operands: Spec) -> int:

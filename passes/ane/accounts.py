@@ -15,7 +15,8 @@ from npu.dialects.ir import input_names, output_names, terminator
 from npu.dialects.tensors import DTYPE_NAMES, F16, is_float, spec_of
 from npu.passes.ane.cost import cost_of
 from npu.passes.ane.lowering.host import Division
-from npu.passes.ane.lowering.memory import Placement
+from npu.passes.ane.lowering.memory import Placement, l2_size, root
+from npu.passes.ane.lowering.steps import Step
 from npu.passes.graph.precision.retype import label
 
 _REASON = "the Neural Engine computes only in fp16"
@@ -50,6 +51,18 @@ def record_accounts(
         for (tensor, before), nodes in narrowed.items()
     ]
     facts.extend(module, "precision_changes", changes)
+
+
+def record_buffers(module: ModuleOp, steps: Sequence[Step], placement: Placement) -> None:
+    """For the memory map. A buffer is its rows, its width, and its range in L2 if it has one. A task is the range of
+    its windows, and then the buffers that it writes and reads, with -1 for what is no intermediate value."""
+    numbers = {buffer: number for number, buffer in enumerate([*placement.l2, *placement.scratch])}
+    buffers = [[x.rows, x.width, *([placement.l2[x], l2_size(x)] if x in placement.l2 else ())] for x in numbers]
+    tasks = [
+        [start, size, *(numbers.get(root(x), -1) for x in (step.result, step.kernel, *step.sources) if x)]
+        for step, start, size in zip(steps, placement.windows, placement.window_sizes, strict=True)
+    ]
+    facts.record(module, "l2_map", {"buffers": buffers, "tasks": tasks})
 
 
 def record_given(module: ModuleOp, programs: Sequence[ProgramOp]) -> None:

@@ -19,7 +19,7 @@ from npu.dialects.nn.data import raw_bytes
 from npu.dialects.nn.sample import drop_sample
 from npu.dialects.target import NeuralEngine, target_of
 from npu.dialects.tensors import F16, Spec, is_float, spec_of
-from npu.passes.ane.accounts import record_accounts, record_given
+from npu.passes.ane.accounts import record_accounts, record_buffers, record_given
 from npu.passes.ane.lowering.chain import Chain
 from npu.passes.ane.lowering.fields import Address, Encoder
 from npu.passes.ane.lowering.graph import Lowering
@@ -72,6 +72,7 @@ class ConvertNnToAne(ModulePass):
         encoder = Encoder(placement, addresses, chip.kernel_memory_bytes)
         tasks = [TaskOp.of(encoder.task(i, x), _constants(x), x.location) for i, x in enumerate(chain.steps)]
         record_accounts(module, function, division, [*inputs], [*outputs], placement)
+        record_buffers(module, chain.steps, placement)
         anchor = division.after[0] if division.after else terminator(function.body.block)
         _gather_at_end(function, division)
         host = nn.Builder.before(anchor)

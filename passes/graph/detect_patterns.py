@@ -10,10 +10,13 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts
 from npu.dialects.ir import functions
+from npu.passes.graph.cancel_transposes import CancelTransposes
+from npu.passes.graph.canonicalize import Canonicalize
 from npu.passes.graph.patterns.attention import find_attention, share_keys
 from npu.passes.graph.patterns.caches import mark_caches
 from npu.passes.graph.patterns.experts import route_experts
 from npu.passes.graph.patterns.rope import raise_ropes
+from npu.passes.graph.raise_composites import RaiseComposites
 from npu.passes.graph.rewrite import remove_dead_ops
 
 
@@ -23,9 +26,15 @@ class DetectPatterns(ModulePass):
 
     name = "detect-patterns"
 
+    rewrite: bool = True
+    """If false, they are only counted, in a copy that is first brought into canonical form."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        searched = op if self.rewrite else op.clone()
+        for preparation in () if self.rewrite else (Canonicalize, RaiseComposites, CancelTransposes, Canonicalize):
+            preparation().apply(ctx, searched)
         counts = Counter(dict.fromkeys(("attention", "kv_cache", "rope", "moe"), 0))
-        for function in functions(op):
+        for function in functions(searched):
             counts.update(_detect(function))
         facts.record(op, "patterns", dict(counts))
 

@@ -15,7 +15,8 @@ from npu.dialects import hexagon, nn, vtcm
 from npu.dialects.hexagon import AsyncOp, Engine, Queue
 from npu.dialects.ir import OpError, entry
 from npu.dialects.nn.caches import caches_of
-from npu.dialects.target import Speeds
+from npu.dialects.target import Speeds, chip_of
+from npu.dialects.tensors import spec_of
 from npu.dialects.tile import Layout, ViewOp, kernels, tile_of
 from npu.passes.analysis.rates import GIGA, MEGA, dram_seconds, matrix_rate, vector_rate
 from npu.passes.analysis.timing import Schedule, Task, schedule
@@ -34,6 +35,7 @@ class Work(NamedTuple):
     macs: int = 0
     matrix_macs: float = 0
     vector_instructions: float = 0
+    softmax_elements: float = 0
     descriptors: int = 0
     data_bytes: int = 0
     """Inputs, outputs, spills and fills."""
@@ -51,6 +53,10 @@ class Step(NamedTuple):
     work: Work
     after: tuple[int, ...]
     """A wait holds back every later op, so these are the latest steps of each queue that have been waited for."""
+
+
+def estimate(module: ModuleOp) -> Schedule:
+    return time_steps(list(steps_of(module).values()), handed_bytes(module), chip_of(module).speeds)
 
 
 def steps_of(module: ModuleOp) -> dict[AsyncOp, Step]:
@@ -72,6 +78,15 @@ def steps_of(module: ModuleOp) -> dict[AsyncOp, Step]:
         elif isinstance(op, nn.ComputeOp) or (isinstance(op, ViewOp) and op.operands):
             raise OpError(op, f"'{op.name}' is on no engine, so it has no time; run hexagon-pipeline first")
     return steps
+
+
+def handed_bytes(module: ModuleOp) -> int:
+    """Inputs and outputs, which pass through the host. A cache that is appended to in place stays where it is."""
+    function = entry(module)
+    caches, signature = caches_of(function), function.function_type
+    inputs = [each for number, each in enumerate(signature.inputs) if number not in caches.values()]
+    outputs = [each for number, each in enumerate(signature.outputs) if number not in caches]
+    return sum(spec_of(each).nbytes for each in inputs + outputs)
 
 
 class _WorkCounter:
@@ -114,20 +129,21 @@ class _WorkCounter:
         return Work(queue, size, descriptors=count, data_bytes=size)
 
 
-def time_steps(steps: Sequence[Step], speeds: Speeds) -> Schedule:
+def time_steps(steps: Sequence[Step], handed: int, speeds: Speeds) -> Schedule:
     priced = {work: _task(work, speeds) for work in dict.fromkeys([step.work for step in steps])}
     tasks = []
     for work, after in steps:
         engine, seconds, _, shares = priced[work]
         tasks.append(Task(engine, seconds, after, shares))
-    return schedule(tasks, speeds.call_ns / GIGA)
+    return schedule(tasks, speeds.call_ns / GIGA + handed / (speeds.host_megabytes_per_s * MEGA))
 
 
 def _task(work: Work, speeds: Speeds) -> Task:
     """An op takes as long as the slowest thing that it needs: its own engine, or a resource that it shares."""
     (core, engine), clock = work.queue, speeds.clock_mhz * MEGA
     shares = [(_named(VTCM, core), work.vtcm_bytes / speeds.vtcm_bytes_per_cycle / clock)]
-    vector = work.vector_instructions / vector_rate(speeds, work.is_float)
+    vector = work.vector_instructions / vector_rate(speeds, work.is_float and engine is Engine.HVX)
+    vector += work.softmax_elements / (speeds.softmax_melements_per_s * MEGA)
     if engine is Engine.DMA:
         cycles = work.sent_bytes / speeds.single_write_bytes_per_cycle
         cycles += work.multicast_bytes / speeds.multicast_bytes_per_cycle

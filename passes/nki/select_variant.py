@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, entry
+from npu.dialects.ir import OpError, entry, node_name
 from npu.dialects.nki import KernelOp
 from npu.dialects.nki.instruction import QUEUES
 from npu.dialects.nki.program import Kernel
@@ -66,6 +66,8 @@ class SelectVariant(ModulePass):
         order = sorted(kernels, key=lambda kernel: measured.get(kernel_id(kernel), inf))
         facts.record(op, "candidates", [_describe(kernel, kernels[kernel], measured) for kernel in order])
         facts.record(op, "search", _search_facts(graphs, ranker, order[0]))
+        chosen = zip(graphs, kernels[order[0]], strict=True)
+        facts.record(op, "nests", [node_name(graph.location) or "" for graph, plan in chosen for _ in plan.jobs])
         _replace_body(function, memory, order[0])
         for rank, kernel in enumerate(order[1:], 1):
             op.body.block.add_op(_rival(function, kernel, rank))

@@ -12,7 +12,7 @@ from npu.dialects.nki.tiles import HBM
 from npu.passes.nki.loops import Loops
 from npu.passes.nki.nests import Value
 from npu.passes.nki.schedules import Keep, Problem, Schedule, Watched
-from npu.passes.nki.timing import Usage, elapsed_ns, usage
+from npu.passes.nki.timing import Usage, careful_ns, elapsed_ns, usage
 from npu.passes.nki.transfers import TILE
 
 _ROW_BLOCKS = (128, 256, 512, 1024, 2048)
@@ -33,7 +33,6 @@ _SIDE_WEIGHT = 0.03
 """How much the queues other than the busiest count in an estimate."""
 _WORTHWHILE, _PRICE_OF_FITTING = 0.99, 1.1
 """A neighbour is taken if its figure is below this multiple of the current one; the second, if only it fits."""
-_CAREFUL_PATIENCE = 10
 _FINALISTS, _MOST_REFINEMENTS, _MOST_TIMED = 3, 3, 24
 _CLOSE_ENOUGH = 0.95
 """Search ends when the busiest queue accounts for this share of the best time."""
@@ -71,8 +70,7 @@ class Candidate:
 
     @cached_property
     def careful_ns(self) -> float:
-        """The time that is reported, for which much more of each loop is scheduled."""
-        return max(self.bound_ns, elapsed_ns(self.problem.chip, self.stage, _CAREFUL_PATIENCE))
+        return careful_ns(self.problem.chip, self.stage)
 
 
 class Tiler:

@@ -22,6 +22,7 @@ _CELL = 512
 _PSUM_PORT = "psum"
 _SETTLED_AFTER = {1: 2500, 2: 600, 3: 200}
 """A loop is extrapolated once this many rounds (or more than any here) have issued this many instructions."""
+_CAREFUL_PATIENCE = 10
 
 
 class Usage(NamedTuple):
@@ -55,6 +56,17 @@ def elapsed_ns(chip: TrainiumChip, stage: Stage, patience: float = 1) -> float:
     schedule = _Schedule(chip, stage, patience)
     schedule.block(stage.body)({})
     return schedule.end + schedule.skipped
+
+
+def careful_ns(chip: TrainiumChip, stage: Stage) -> float:
+    """The time that is reported, for which much more of each loop is scheduled."""
+    return _careful_ns(chip, stage._replace(tensors=(), sources=()))
+
+
+@lru_cache(maxsize=1 << 8)
+def _careful_ns(chip: TrainiumChip, stage: Stage) -> float:
+    """Repeated layers have equal stages, and the report asks again for those that the search chose."""
+    return max(*usage(chip, stage).busy_ns.values(), elapsed_ns(chip, stage, _CAREFUL_PATIENCE))
 
 
 class _Queue:

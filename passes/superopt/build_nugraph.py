@@ -163,7 +163,8 @@ class _Cutter:
         body = Block(arg_types=[tensor_type(Spec(node.shape, F32)) for node in segment.inputs.values()])
         build_block(body, [Variant(tuple(segment.nodes[value] for value in results))])
         specs, matrix = [spec_of(value.type) for value in results], next(iter(segment.matrix_types), F32)
-        graph = GraphOp.of(list(segment.inputs), specs, matrix, body, segment.ops[-1].location)
+        named_after = max(reversed(segment.ops), key=lambda op: op.operator.macs(*op.operand_specs))
+        graph = GraphOp.of(list(segment.inputs), specs, matrix, body, named_after.location)
         self.block.insert_op_before(graph, anchor)
         for op in segment.waiting:
             self.block.detach_op(op)

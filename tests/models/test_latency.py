@@ -6,7 +6,6 @@ import pytest
 
 from npu.compiler import compile
 from npu.dialects.target import load_chip
-from npu.passes.hexagon.latency import time_steps
 from support.needs import ROOT, shared
 from support.reference_models import reference_model
 
@@ -22,18 +21,17 @@ def test_the_chips_files_give_the_times_of_the_small_networks(benchmark, tmp_pat
     heading, *lines = shared("hexagon/latencies.csv").read_text().splitlines()
     small = [line for line in lines if line.startswith(("squeezenet", "mobilenet", "resnet18"))]
     (tmp_path / "small.csv").write_text("\n".join([heading, *small]))
-    rows = benchmark.read_rows(tmp_path / "small.csv", None)
-    score = benchmark.score(rows, [time_steps(row.steps, load_chip(row.chip).speeds) for row in rows])
+    rows = benchmark.compile_rows(benchmark.read_table(tmp_path / "small.csv"))
+    score = benchmark.score(rows, [row.timed(load_chip(row.chip).speeds) for row in rows])
     assert score.mean_error < 0.2 and score.worst_factor < 1.5
 
 
 @pytest.mark.slow
 def test_models_that_the_fit_has_not_seen(benchmark):
-    """The range holds 74% of the rows, short of the aim of 80%. If the count changes, so must docs/latency.md."""
-    rows = benchmark.read_rows(shared("hexagon/latencies.csv"), None)
+    rows = benchmark.compile_rows(benchmark.read_table(shared("hexagon/latencies.csv")))
     score = benchmark.score(rows, benchmark.held_out(rows, benchmark.Fit()))
     assert score.mean_error <= 0.25 and score.worst_factor <= 2
-    assert (score.in_range, len(rows)) == (34, 46)
+    assert len(rows) == 46 and score.in_range >= 0.8 * len(rows)
 
 
 @pytest.mark.slow

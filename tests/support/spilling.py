@@ -12,3 +12,12 @@ def spilling_net(skip_name):
     skip = net.conv(x, 32, 64, name=skip_name)
     net.op("Add", skip, net.op("Sigmoid", net.op("GlobalAveragePool", skip)), name="sum")
     return net
+
+
+def spilling_layers(name):
+    """Dense layers, which every chip takes. The first one's result is `name`, and is needed again at the end."""
+    net = Net()
+    x = skip = net.op("MatMul", net.input("x", (512, 64)), net.random(64, 256, scale=0.1), name=name)
+    for columns in 32, 32, 32, 256:
+        x = net.op("MatMul", net.op("Relu", x), net.random(256 if x is skip else 32, columns, scale=0.1))
+    return net.model(net.op("Add", x, skip))

@@ -6,7 +6,7 @@ from npu.compiler import compile
 from support.browser import chromium
 from support.onnx_graphs import Net
 from support.reference_models import reference_model
-from support.spilling import spilling_net
+from support.spilling import spilling_layers, spilling_net
 
 MARKUP = "</script><b>"
 CELLS = "[...document.querySelectorAll('#nodes tbody tr')].map(row => row.cells[{}].{})"
@@ -65,6 +65,13 @@ def test_hovering_over_the_map_explains_spills(browser, show, program):
     assert any(tip.startswith(f"{MARKUP}\n") and "spilled at" in tip and "live:" in tip for tip in seen)
     assert any("on HMX" in tip for tip in seen)
     assert browser.evaluate("document.querySelectorAll('#spills tbody tr').length") == len(program.report["spills"])
+
+
+@pytest.mark.parametrize(("target", "budget", "engine"), [("m1", "256KiB", "on DMA"), ("trn1", None, "on dma")])
+def test_other_families_get_the_same_page(browser, show, target, budget, engine):
+    show(compile(spilling_layers(MARKUP), target, vtcm=budget))
+    assert MARKUP in browser.evaluate("document.getElementById('spills').innerText")
+    assert any(engine in tip for tip in tips(browser, "#map", 40, 60))
 
 
 def test_dragging_zooms_and_a_double_click_goes_back(browser, show, program):

@@ -12,7 +12,10 @@ from npu.compiler.pipelines import PIPELINES
 from npu.compiler.report.figures import total_traffic
 from npu.compiler.text import print_module
 from npu.dialects import facts
+from npu.dialects.ir import entry
 from npu.dialects.sizes import format_seconds
+from npu.dialects.target import load_chip
+from npu.dialects.tensors import spec_of
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from support.onnx_graphs import Net, reference, snr_db
 from support.spilling import SKIP_BYTES, spilling_net
@@ -24,11 +27,11 @@ def program():
 
 
 def dense_net():
-    """Each layer's weights take most of 256 KiB, so none can load while the one before it runs."""
+    """Each layer's weights take 2 MiB, so in 3 MiB none can load while the one before it runs."""
     net = Net()
-    x = net.input("x", (128, 256))
+    x = net.input("x", (128, 1024))
     for _ in range(6):
-        x = net.op("Relu", net.op("MatMul", x, net.random(256, 256, scale=0.1)))
+        x = net.op("Relu", net.op("MatMul", x, net.random(1024, 1024, scale=0.05)))
     return net, x
 
 
@@ -75,6 +78,13 @@ def test_the_pass_agrees_with_the_report(program):
     assert facts.recall(module, "latency_s") == program.report["latency_s"]
 
 
+def test_the_call_includes_handing_over_inputs_and_outputs(program):
+    speeds, ports = load_chip("sm8650").speeds, entry(program.module).function_type
+    handed = sum(spec_of(port).nbytes for port in (*ports.inputs, *ports.outputs))
+    call = speeds.call_ns / 1e9 + handed / (speeds.host_megabytes_per_s * 1e6)
+    assert handed > 10_000 and program.report["busy_s"]["call overhead"] == pytest.approx(call, abs=1e-9)
+
+
 def test_the_summary_fits_a_screen_and_names_the_costliest_nodes(program):
     summary = program.summary()
     assert len(summary.splitlines()) <= 24 and max(map(len, summary.splitlines())) <= 120
@@ -115,7 +125,7 @@ def test_prefetching_saves_time_and_no_traffic():
 def test_the_latency_objective_is_faster_right_and_reproducible():
     net, y = dense_net()
     model = net.model(y)
-    frugal, fast = (compile(model, "sm8650", vtcm="288KiB", objective=each) for each in ("bytes", "latency"))
+    frugal, fast = (compile(model, "sm8650", vtcm="3MiB", objective=each) for each in ("bytes", "latency"))
     assert fast.report["latency_s"]["expected"] < frugal.report["latency_s"]["expected"]
     assert snr_db(fast.run(net.sample)[y], reference(model, net.sample)[y]) > 50
     module = import_model(model).module

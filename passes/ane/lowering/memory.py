@@ -27,6 +27,7 @@ class Placement:
     l2: dict[Buffer, int]
     windows: list[int]
     """Where each step's windows start in L2."""
+    window_sizes: list[int]
     scratch: dict[Buffer, int]
     scratch_bytes: int
     peak_bytes: int
@@ -43,14 +44,14 @@ def in_l2(buffer: Buffer, dram_bytes: int) -> int:
     return rows * round_up(buffer.width * ELEMENT_BYTES, L2_ALIGNMENT) + rest
 
 
-def _l2_size(buffer: Buffer) -> int:
+def l2_size(buffer: Buffer) -> int:
     return round_up(in_l2(buffer, buffer.nbytes), GRANULE)
 
 
 def place_buffers(steps: Sequence[Step], capacity: int, effort: int) -> Placement:
     kernels = {root(step.kernel) for step in steps if step.kernel}
     written = dict.fromkeys(root(step.result) for step in steps)
-    kept = {x: None for x in written if x.role is Role.INTERMEDIATE and x not in kernels and _l2_size(x) < capacity}
+    kept = {x: None for x in written if x.role is Role.INTERMEDIATE and x not in kernels and l2_size(x) < capacity}
     rounds = 0
     while True:
         _make_steps_fit(steps, kept, capacity)
@@ -68,7 +69,7 @@ def place_buffers(steps: Sequence[Step], capacity: int, effort: int) -> Placemen
     l2 = {buffer: offsets[index] for index, buffer in enumerate(buffers)}
     scratch = _pack_scratch(steps, [x for x in written if x.role is Role.INTERMEDIATE and x not in kept])
     size = max((offset + buffer.nbytes for buffer, offset in scratch.items()), default=0)
-    return Placement(l2, windows, scratch, size, peak, rounds)
+    return Placement(l2, windows, [_windows(step, kept) for step in steps], scratch, size, peak, rounds)
 
 
 def _give_addresses(plan: planning.Plan, effort: int) -> list[int]:
@@ -96,14 +97,14 @@ def _make_steps_fit(steps: Sequence[Step], kept: dict[Buffer, None], capacity: i
 def _crowding(steps: Sequence[Step], kept: dict[Buffer, None], capacity: int) -> Iterator[Buffer]:
     for step in steps:
         touched = [x for x in dict.fromkeys(map(root, (step.result, *step.sources))) if x in kept]
-        if sum(map(_l2_size, touched)) + _windows(step, kept) > capacity:
-            yield max(touched, key=_l2_size)
+        if sum(map(l2_size, touched)) + _windows(step, kept) > capacity:
+            yield max(touched, key=l2_size)
 
 
 def _problem(steps: Sequence[Step], buffers: Sequence[Buffer], capacity: int) -> planning.Problem:
     """The buffers come first, and then one for the windows of each step."""
     numbers = {buffer: index for index, buffer in enumerate(buffers)}
-    sizes = [*map(_l2_size, buffers), *(_windows(step, numbers) for step in steps)]
+    sizes = [*map(l2_size, buffers), *(_windows(step, numbers) for step in steps)]
 
     def among(*frames: Frame) -> tuple[int, ...]:
         return tuple(numbers[root(frame)] for frame in frames if root(frame) in numbers)

@@ -1,4 +1,9 @@
 // RUN: npu-opt %s --split-input-file --detect-patterns --canonicalize | filecheck %s
+// RUN: npu-opt %s --split-input-file --detect-patterns=rewrite=false | filecheck %s --check-prefix=COUNTED
+
+// COUNTED:     npu.patterns = {attention = 1 : i64, kv_cache = 1 : i64, moe = 0 : i64, rope = 0 : i64}
+// COUNTED-NOT: nn.extends
+// COUNTED:     nn.repeat
 
 // The heads of a group become rows.
 // CHECK:       npu.patterns = {attention = 1 : i64, kv_cache = 1 : i64, moe = 0 : i64, rope = 0 : i64}

@@ -1,14 +1,21 @@
 """`estimate-latency`: how long a lowered program takes in the model of its chip."""
 
 from dataclasses import dataclass
+from pkgutil import resolve_name
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from npu.dialects import facts
-from npu.dialects.target import chip_of
-from npu.passes.hexagon.latency import steps_of, time_steps
+from npu.dialects.target import Target, target_of
+from npu.passes.analysis.timing import Schedule
+
+_MODELS = {
+    "hexagon": "npu.passes.hexagon.latency:estimate",
+    "ane": "npu.passes.ane.latency:estimate",
+    "trainium": "npu.passes.nki.latency:estimate",
+}
 
 
 @dataclass(frozen=True)
@@ -18,7 +25,6 @@ class EstimateLatency(ModulePass):
     name = "estimate-latency"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        speeds = chip_of(op).speeds
-        timed = time_steps(list(steps_of(op).values()), speeds)
+        timed: Schedule = resolve_name(_MODELS[target_of(op, Target).family])(op)
         facts.record(op, "latency_s", timed.latency())
         facts.record(op, "bound", timed.bound)

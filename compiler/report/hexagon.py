@@ -1,28 +1,55 @@
-"""Reads a `Timeline` from a lowered Hexagon program."""
+"""Hexagon's part of the report, read from the transfers and steps of a lowered program."""
 
 from collections import defaultdict
+from dataclasses import asdict
 from functools import cache
-from typing import cast
+from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from npu.compiler.report.timeline import ACTIVATION, INPUT, SCRATCH, WEIGHT, Event, Roofs, Spill, Stay, Timeline
-from npu.dialects import hexagon, vtcm
+from npu.compiler.report.timeline import (
+    ACTIVATION,
+    INPUT,
+    SCRATCH,
+    UNNAMED,
+    WEIGHT,
+    Event,
+    Roofs,
+    Spill,
+    Stay,
+    Timeline,
+)
+from npu.dialects import facts, hexagon, vtcm
+from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry, input_names, node_name
 from npu.dialects.target import Chip, chip_of
 from npu.dialects.tensors import is_float
 from npu.dialects.tile import tile_of
 from npu.passes.analysis.rates import dram_seconds, matrix_rate
-from npu.passes.hexagon.latency import Work, engine_name, steps_of, time_steps
+from npu.passes.analysis.traffic import traffic
+from npu.passes.hexagon.latency import Work, engine_name, handed_bytes, steps_of, time_steps
 
-UNNAMED = "(unnamed)"
+_COUNTED_BY_PASSES = ("compulsory_bytes", "macs", "recomputed_macs")
 _WHOLE = hexagon.FillOp, hexagon.MoveOp
 _CARRIERS = *_WHOLE, hexagon.SendOp, hexagon.CopyOp
 """The ops that put a tensor somewhere else. After those in `_WHOLE` it is the same tile, and no further copy."""
 
 
-def hexagon_timeline(module: ModuleOp) -> Timeline | None:
+def figures(module: ModuleOp) -> dict[str, Any]:
+    if facts.recall(module, "placement") is None:
+        raise NpuError("this IR has not been placed in VTCM, so it has no report; compile it first")
+    recorded = {key: _required(module, key) for key in (*_COUNTED_BY_PASSES, "schedule", "placement")}
+    return asdict(traffic(module)) | recorded
+
+
+def _required(module: ModuleOp, key: str) -> Any:
+    if (fact := facts.recall(module, key)) is None:
+        raise NpuError(f"this IR lacks the attribute npu.{key}, so it has no report; compile it with hexagon-pipeline")
+    return fact
+
+
+def timeline(module: ModuleOp) -> Timeline | None:
     """None if the program has not been put on engines yet."""
     function, chip = entry(module), chip_of(module)
     if not any(isinstance(op, hexagon.AsyncOp) for op in function.body.block.ops):
@@ -31,7 +58,7 @@ def hexagon_timeline(module: ModuleOp) -> Timeline | None:
     reader = _Reader(chip, dict(zip(function.args, input_names(function), strict=True)))
     for op, step in steps.items():
         reader.read(op, step.work)
-    schedule = time_steps(list(steps.values()), chip.speeds)
+    schedule = time_steps(list(steps.values()), handed_bytes(module), chip.speeds)
     return Timeline(
         schedule, reader.events, reader.stays, reader.spills, chip.cores * chip.capacity_bytes, _roofs(chip)
     )
@@ -60,7 +87,7 @@ class _Reader:
     def read(self, op: hexagon.AsyncOp, work: Work) -> None:
         # Exact types are compared because `isinstance` on ops is slow enough to show in a compile.
         kind, operands, now = type(op), tuple(op.operands), len(self.events)
-        first_target = len(operands) - (op.writes or 0)
+        first_target = op.first_target
         node = self.inputs.get(operands[0]) or node_name(op.location) or UNNAMED
         if kind in (hexagon.SpillOp, hexagon.FillOp):
             node = self.stays[self._stay_of[operands[0]]].tensor

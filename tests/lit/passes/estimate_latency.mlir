@@ -77,3 +77,19 @@ func.func @main() {
   vtcm.apply @dense %a, %b -> %y
   func.return
 }
+
+// -----
+
+// A softmax goes by its elements, at 10 ns each.
+
+// CHECK: npu.latency_s = {expected = 2.290000e-05 : f64,
+tile.kernel @weights(%x: tensor<20x64xf16>) on vector {
+  %y = nn.softmax %x <axes = [1]> : tensor<20x64xf16>
+  tile.yield %y
+}
+func.func @main() {
+  %a = vtcm.alloc at 0 : !vtcm.buffer<20x64xf16>
+  %b = vtcm.alloc at 4096 : !vtcm.buffer<20x64xf16>
+  vtcm.apply @weights %a -> %b
+  func.return
+}

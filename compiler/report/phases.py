@@ -1,0 +1,55 @@
+"""A `Timeline` for a chip whose program is a row of phases, and which reads and writes spilled tensors in DRAM."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from npu.compiler.report.timeline import ACTIVATION, Event, Roofs, Spill, Stay, Timeline
+from npu.passes.analysis.timing import Phase, in_turn
+
+
+class Held(NamedTuple):
+    """An intermediate value, or room for a tile."""
+
+    tile: str
+    nbytes: int
+    """Its size on the chip. In DRAM, what the phase writes of it."""
+    address: int | None
+    """None in DRAM."""
+    role: str = ACTIVATION
+
+
+class Step(NamedTuple):
+    event: Event
+    phase: Phase
+    writes: Mapping[Hashable, Held]
+    reads: Sequence[Hashable]
+
+
+def phased_timeline(steps: Sequence[Step], memory_bytes: int, roofs: Roofs) -> Timeline:
+    """Each step is one event, followed by one for each engine's busy time within it."""
+    timed = in_turn([step.phase for step in steps])
+    events: list[Event] = []
+    spans: list[tuple[float, float]] = []
+    stays: dict[Hashable, Stay] = {}
+    spills: dict[Hashable, Spill] = {}
+    for (event, phase, writes, reads), start, end in zip(steps, timed.starts, timed.ends, strict=True):
+        now = len(events)
+        for key in filter(stays.__contains__, dict.fromkeys(reads)):
+            stays[key].last = now
+            if spill := spills.get(key):
+                spill.needed_by, spill.direct_reads = spill.needed_by or now, spill.direct_reads + 1
+        for key, held in writes.items():
+            if stay := stays.get(key):
+                stay.last, stay.nbytes = now, stay.nbytes + held.nbytes * (held.address is None)
+                continue
+            runs = [] if held.address is None else [(held.address, held.address + held.nbytes)]
+            if not runs:
+                spills[key] = Spill(len(stays), now)
+            stays[key] = Stay(event.node, held.role, held.tile, held.nbytes, runs, len(stays), now, now)
+        busy = {engine: seconds for engine, seconds in phase.busy.items() if seconds}
+        events.append(event._replace(name="spill") if spills.keys() & writes.keys() else event)
+        events += [Event("busy", engine, event.node, True, 0, 0, steps=0) for engine in busy]
+        spans += [(start, end), *((start, start + seconds) for seconds in busy.values())]
+    schedule = replace(timed, starts=[start for start, _ in spans], ends=[end for _, end in spans])
+    return Timeline(schedule, events, list(stays.values()), list(spills.values()), memory_bytes, roofs)

@@ -1,0 +1,53 @@
+"""The Neural Engine and Trainium account for time, nodes and spills as Hexagon does."""
+
+import json
+
+import pytest
+
+from npu.compiler import compile, load
+from npu.compiler.pipelines import PIPELINES
+from npu.compiler.report.figures import total_traffic
+from npu.dialects import facts
+from npu.passes.pipeline import parse_pipeline, run_pipeline
+from support.spilling import spilling_layers
+
+
+@pytest.fixture(scope="module", params=[("m1", "256KiB"), ("trn1", None)], ids=["ane", "trainium"])
+def program(request):
+    target, budget = request.param
+    return compile(spilling_layers("skip"), target, vtcm=budget)
+
+
+def test_the_nodes_add_up_to_the_whole(program):
+    report, nodes = program.report, program.report["nodes"]
+    times = report["latency_s"]
+    assert times["overlapped"] == max(report["busy_s"].values()) < times["expected"] < times["serial"]
+    assert sum(node["seconds"] for node in nodes) == pytest.approx(times["expected"], abs=1e-8)
+    assert sum(node["ddr_bytes"] for node in nodes) == total_traffic(report)
+    assert sum(node["macs"] for node in nodes) == report["macs"] + report["recomputed_macs"]
+    assert f"in {nodes[0]['node']}\n" in program.summary()
+
+
+def test_every_spill_is_explained(program):
+    report = program.report
+    assert sum(spill["bytes"] for spill in report["spills"]) == report["spill_bytes"] > 0
+    assert "skip" in {spill["tensor"] for spill in report["spills"]}
+    for spill in report["spills"]:
+        assert spill["at_s"] < spill["needed_at_s"] < report["latency_s"]["expected"]
+        assert spill["fills"] >= 1
+        assert 0 < spill["live_bytes"] <= report["peak_bytes"]
+        assert spill["crowded_bytes"] >= spill["bytes"] + spill["live_bytes"]
+
+
+def test_the_pass_agrees_with_the_report(program):
+    module = program.module.clone()
+    run_pipeline(module, parse_pipeline("estimate-latency", PIPELINES))
+    assert facts.recall(module, "latency_s") == program.report["latency_s"]
+
+
+def test_a_saved_folder_has_the_trace_and_gives_the_same_report(program, tmp_path):
+    program.save(tmp_path)
+    spans = [each for each in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if each["ph"] == "X"]
+    expected = program.report["latency_s"]["expected"]
+    assert max(span["ts"] + span["dur"] for span in spans) == pytest.approx(expected * 1e6, abs=2e-3)
+    assert load(tmp_path).report == program.report
