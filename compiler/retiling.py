@@ -114,7 +114,7 @@ def retile(
     with paused_gc():
         sampled = {name: array.shape for name, array in ({} if inputs is None else as_arrays(inputs)).items()}
         given = {name: tuple(shape) for name, shape in (shapes or {}).items()}
-        module = _tidied(import_onnx(source, sampled | given, dims, keep_qdq=True), chip)
+        module = _tidied(import_onnx(source, sampled | given, dims, for_export=True), chip)
     for path in (output, data_path(output)):
         require_distinct(path, [source, *weight_files(source)])
     progress("candidate 1", 0, len(_VARIATIONS) + 1 if judge else 1)

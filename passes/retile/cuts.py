@@ -6,6 +6,7 @@ from math import lcm
 from npu.dialects import nn
 from npu.dialects.tensors import is_float
 from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
+from npu.dialects.verbatim import Whole
 from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, Memory
 from npu.passes.tiling.nodes import Node
 from npu.passes.tiling.sweep import Tiling
@@ -15,8 +16,10 @@ _MOST_STRIPS, _MOST_BLOCKS, _NARROWEST = 8, 16, 24
 """Of an image, the last in pixels. Smaller tiles saved nothing, and took Qualcomm's compiler many times longer."""
 
 
-def converts_port(node: Node) -> bool:
-    """Whether a step quantizes an input or dequantizes an output. That runs on the CPU, so it must stay one op."""
+def stays_whole(node: Node) -> bool:
+    """Whether a step cannot be cut, or runs on the CPU: Erf, quantizing an input and dequantizing an output."""
+    if any(isinstance(member.operator, Whole | nn.Erf) for member in node.members):
+        return True
     operator = node.output.operator
     return isinstance(operator, nn.Dequantize) or (
         isinstance(operator, nn.Quantize) and node.output.operands[0].in_dram
@@ -35,7 +38,7 @@ def _sizes(node: Node, axis: int, is_image: bool) -> list[int]:
 
 def tilings(node: Node, memory: Memory) -> list[Tiling]:
     """No cut, then cuts along one axis, then blocks of an image. Joining the tiles of a view only adds a copy."""
-    if converts_port(node) or isinstance(node.output.operator, nn.Reshape | nn.Transpose):
+    if stays_whole(node) or isinstance(node.output.operator, nn.Reshape | nn.Transpose):
         return [Tiling()]
     is_image, fold = node.output in memory.images, node.fold
     # A partial sum of a quantized op has no scale to be stored in.

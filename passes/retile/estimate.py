@@ -11,7 +11,7 @@ import numpy as np
 
 from npu.dialects import nn
 from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
-from npu.passes.retile.cuts import converts_port, tilings
+from npu.passes.retile.cuts import stays_whole, tilings
 from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, Memory
 from npu.passes.tiling.candidates import Floats
 from npu.passes.tiling.graph import Tensor
@@ -66,7 +66,7 @@ class Estimator:
     def grow(self) -> bool:
         """Take in the step before the group, unless the group does not read it."""
         node = self.line.nodes[self.start - 1]
-        if not self.start or node.output not in self.sweep.needs or converts_port(node):
+        if not self.start or node.output not in self.sweep.needs or stays_whole(node):
             return False
         self.start -= 1
         self.sweep.add(node)

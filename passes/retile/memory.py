@@ -3,6 +3,7 @@
 from npu.dialects import nn
 from npu.dialects.target import Chip
 from npu.dialects.tensors import F16, is_float
+from npu.dialects.verbatim import Enlarging
 from npu.passes.retile.strategy import Strategy
 from npu.passes.tiling.graph import Graph, Tensor
 
@@ -19,7 +20,7 @@ class Memory:
         self.float_bytes = 1 if self.quantized else F16.itemsize if F16 in chip.matrix_types else None
         self.images: set[Tensor] = set()
         for tensor in graph.computed:
-            if isinstance(tensor.operator, nn.Conv | nn.Pool):
+            if isinstance(tensor.operator, nn.Conv | nn.Pool | Enlarging):
                 self.images.update(x for x in (tensor, tensor.operands[0]) if x.spec.rank == 4)
             elif tensor.spec.rank == 4 and not isinstance(tensor.operator, nn.Reshape | nn.Transpose):
                 self.images.update(tensor for x in tensor.operands if x in self.images)

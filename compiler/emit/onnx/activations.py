@@ -1,14 +1,9 @@
 """Activations that `nn` holds in pieces, as the single ONNX operators that runtimes fuse and quantize."""
 
-from math import isclose
-
 from npu.compiler.emit.onnx.writer import Speller, spells
 from npu.dialects import nn
 from npu.dialects.tensors import F16, F32
 from npu.passes.tiling.graph import Tensor
-
-_TOLERANCE = 1e-7
-"""Closer than fp32 can tell."""
 
 
 def _number(x: Tensor) -> float | None:
@@ -70,7 +65,7 @@ def _hard_swish(spell: Speller, operator: nn.Operator, y: Tensor) -> Tensor | No
     if not (ramp := _ramp(gate)):
         return None
     gated, alpha, beta = ramp
-    is_swish = _is_same(x, gated) and isclose(alpha, 1 / 6, rel_tol=_TOLERANCE) and beta == 0.5
+    is_swish = _is_same(x, gated) and (alpha, beta) == (float(y.spec.dtype.type(1 / 6)), 0.5)
     return spell.onnx("HardSwish", y.spec, x) if is_swish else None
 
 

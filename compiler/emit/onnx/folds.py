@@ -137,7 +137,9 @@ def _native_pool(spell: Speller, operator: nn.Pool, y: Tensor) -> Tensor | None:
     first = x.spec.rank - len(window)
     leading = x.spec.shape[:2] if first == 2 else (1, prod(x.spec.shape[:first]))
     image, result = spell.reshape(x, leading + x.spec.shape[first:]), Spec(leading + y.spec.shape[first:], x.spec.dtype)
-    geometry = {"kernel_shape": window, "strides": operator.strides, "dilations": operator.dilations, "pads": pads}
+    geometry = {"kernel_shape": window, "strides": operator.strides, "pads": pads}
+    if max(operator.dilations) > 1:  # onnxruntime cannot load a quantized AveragePool that has the attribute
+        geometry["dilations"] = operator.dilations
     if operator.combine == "max":
         return spell.reshape(spell.onnx("MaxPool", result, image, **geometry), y.spec.shape)
     mean = spell.onnx("AveragePool", result, image, count_include_pad=1, **geometry)

@@ -1,13 +1,15 @@
 """Assembles the ONNX model of a module, and writes it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from onnx import ModelProto, TensorProto, ValueInfoProto, helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.emit.onnx import activations, elementwise, folds, movement, quantization  # noqa: F401 (their rules)
+from npu.compiler.emit.onnx import activations, elementwise, folds, movement, quantization, verbatim  # noqa: F401 (rules)
 from npu.compiler.emit.onnx.copying import data_path, refer
+from npu.compiler.emit.onnx.quantized_views import with_quantized_views
 from npu.compiler.emit.onnx.writer import Node, Writer
 from npu.compiler.files import Contents, is_stream, write_together, write_whole
 from npu.dialects import nn
@@ -58,14 +60,16 @@ def _structure(module: ModuleOp) -> tuple[ModelProto, dict[str, nn.Constant]]:
     for tensor in graph.computed:
         writer.name(tensor)
     nodes = _ending_in({port: writer.name(tensor) for port, tensor in outputs.items()}, writer.nodes)
+    nodes = with_quantized_views(nodes, outputs, writer)
     used = {name for node in nodes for name in node.inputs}
     body = helper.make_graph(
-        [helper.make_node(node.kind, node.inputs, [node.output], node.output, **node.attributes) for node in nodes],
+        _protos(nodes, writer),
         function.sym_name.data,
         list(_ports(inputs)),
         list(_ports(outputs)),
     )
-    opsets = [helper.make_opsetid("", OPSET)]
+    domains = sorted({node.domain for node in body.node} - {""})
+    opsets = [helper.make_opsetid("", OPSET), *(helper.make_opsetid(domain, 1) for domain in domains)]
     model = helper.make_model(body, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="npu-opt")
     return model, {name: constant for constant, name in writer.constants.items() if name in used}
 
@@ -83,8 +87,26 @@ def _ending_in(results: dict[str, str], nodes: list[Node]) -> list[Node]:
         if node.output in needed:
             needed.update(node.inputs)
             inputs = [renamed.get(name, name) for name in node.inputs]
-            live.append(Node(node.kind, inputs, renamed.get(node.output, node.output), node.attributes))
+            live.append(replace(node, inputs=inputs, output=renamed.get(node.output, node.output)))
     return live[::-1]
+
+
+def _protos(nodes: list[Node], writer: Writer) -> list[NodeProto]:
+    """The results of one call come together again in one node."""
+    protos: list[NodeProto] = []
+    calls: dict[tuple[str, ...], NodeProto] = {}
+    for node in nodes:
+        (place, count), key = node.place, (node.kind, str(node.attributes), *node.inputs)
+        if count == 1 or key not in calls or len(calls[key].output) != count or calls[key].output[place]:
+            domain, _, op_type = node.kind.rpartition(".")
+            calls[key] = helper.make_node(
+                op_type, node.inputs, [""] * count, node.output, domain=domain or None, **node.attributes
+            )
+            protos.append(calls[key])
+        calls[key].output[place] = node.output
+    for proto in protos:
+        proto.output[:] = [name or writer.fresh(proto.name) for name in proto.output]
+    return protos
 
 
 def _ports(tensors: dict[str, Tensor]) -> Iterator[ValueInfoProto]:

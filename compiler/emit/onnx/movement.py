@@ -8,7 +8,7 @@ import numpy as np
 from npu.compiler.emit.onnx.writer import Speller, spells
 from npu.dialects import nn
 from npu.dialects.nn.windows import Window
-from npu.dialects.tensors import F32, I32, I64, Shape, Spec
+from npu.dialects.tensors import F16, F32, I32, I64, Shape, Spec
 from npu.passes.tiling.graph import Tensor
 
 _PIXEL_SHUFFLES = {"CRD": "ncijhw", "DCR": "nijchw"}
@@ -22,7 +22,7 @@ def _depth_to_space(spell: Speller, operator: nn.Reshape, y: Tensor) -> Tensor |
     if not (isinstance(moved.operator, nn.Transpose) and isinstance(moved.operands[0].operator, nn.Reshape)):
         return None
     (x,) = moved.operands[0].operands
-    if x.spec.rank != 4 or y.spec.rank != 4 or y.spec.dtype != F32:
+    if x.spec.rank != 4 or y.spec.rank != 4 or y.spec.dtype not in (F16, F32):
         return None
     (n, depth, h, w), block = x.spec.shape, y.spec.shape[2] // x.spec.shape[2]
     if block < 2 or y.spec.shape != (n, depth // block**2, h * block, w * block):
@@ -99,7 +99,7 @@ def _pad(spell: Speller, operator: nn.Pad, y: Tensor) -> Tensor:
 
 @spells(nn.Repeat)
 def _upsample(spell: Speller, operator: nn.Repeat, y: Tensor) -> Tensor | None:
-    if y.spec.rank != 4 or operator.factors[:2] != (1, 1) or y.spec.dtype != F32:
+    if y.spec.rank != 4 or operator.factors[:2] != (1, 1) or y.spec.dtype not in (F16, F32):
         return None
     return spell.onnx(
         "Resize", y.spec, *y.operands, None, spell.constant(np.array(operator.factors, F32)), mode="nearest"

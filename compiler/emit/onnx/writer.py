@@ -21,6 +21,8 @@ class Call:
     kind: str
     inputs: Sequence[Tensor | None]
     attributes: dict[str, Any]
+    place: tuple[int, int] = (0, 1)
+    """Which result this is, and of how many."""
 
 
 @dataclass(eq=False)
@@ -91,6 +93,7 @@ class Node:
     inputs: list[str]
     output: str
     attributes: dict[str, Any]
+    place: tuple[int, int] = (0, 1)
 
 
 class Writer:
@@ -110,17 +113,17 @@ class Writer:
     def _write(self, tensor: Tensor) -> str:
         if tensor.constant:
             if tensor.constant not in self.constants:
-                self.constants[tensor.constant] = self._fresh("constant")
+                self.constants[tensor.constant] = self.fresh("constant")
             return self.constants[tensor.constant]
         if not (isinstance(tensor, Called) and tensor.call):
             return self.name(_spelled(tensor))
         call = tensor.call
         inputs = [self.name(x) if x else "" for x in call.inputs]
-        output = self._fresh((tensor.location and node_name(tensor.location)) or call.kind)
-        self.nodes.append(Node(call.kind, inputs, output, call.attributes))
+        output = self.fresh((tensor.location and node_name(tensor.location)) or call.kind)
+        self.nodes.append(Node(call.kind, inputs, output, call.attributes, call.place))
         return output
 
-    def _fresh(self, stem: str) -> str:
+    def fresh(self, stem: str) -> str:
         """The model's own node name, numbered from its second use on."""
         name = stem
         while name in self._taken:

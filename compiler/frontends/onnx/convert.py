@@ -10,6 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 
 import npu.compiler.frontends.onnx.ops  # noqa: F401 (fills the table)
 from npu.compiler.frontends.onnx.external import MissingWeights
+from npu.compiler.frontends.onnx.keeping import kept
 from npu.compiler.frontends.onnx.model import Function, Graph, LazyArray, Model, Node, Opsets, Reference
 from npu.compiler.frontends.onnx.table import CONVERTERS, Body
 from npu.compiler.frontends.onnx.tensor import SIZED_BY_DATA, NotConstant, Tensor, constant, credit
@@ -91,8 +92,8 @@ def _named(node: Node, results: Sequence[Tensor | None]) -> Results:
 
 
 class _Conversion:
-    def __init__(self, model: Model, keep_qdq: bool) -> None:
-        self.functions, self.keep_qdq = model.functions, keep_qdq
+    def __init__(self, model: Model, for_export: bool) -> None:
+        self.functions, self.for_export = model.functions, for_export
         self.refused: dict[tuple[str, str], list[str]] = {}
         self.wanted_constant: list[str] = []
         self.node_count = 0
@@ -137,12 +138,14 @@ class _Conversion:
         converter.check(attributes)
         inputs = scope.inputs(node)
         if "keep_qdq" in converter.signature.parameters:
-            attributes["keep_qdq"] = self.keep_qdq
+            attributes["keep_qdq"] = self.for_export
+        opset = scope.opsets.get("", 0)
         try:
-            return _named(node, converter(inputs, attributes, scope.opsets.get("", 0), len(node.outputs)))
+            results = _named(node, converter(inputs, attributes, opset, len(node.outputs)))
         except _MALFORMED as error:
             given = ", ".join(str(x.spec) for x in inputs if x)
             raise NpuError(f"the node's attributes and inputs ({given}) do not fit together: {error}") from None
+        return kept(node, inputs, results, opset) if self.for_export else results
 
     def by_definition(self, node: Node, scope: _Scope) -> Results:
         """An operator without a converter can still be expanded if it is a function, or folded if it is constant."""
@@ -195,11 +198,14 @@ class _Conversion:
         return NotConstant(message, self.wanted_constant) if self.wanted_constant else NpuError(message)
 
 
-def convert(model: Model, inputs: Mapping[str, Tensor], keep_qdq: bool = False) -> list[Tensor]:
-    """The model's outputs. `keep_qdq` leaves quantized ops as floats between a dequantization and a quantization."""
+def convert(model: Model, inputs: Mapping[str, Tensor], for_export: bool = False) -> list[Tensor]:
+    """The model's outputs.
+
+    `for_export` leaves quantized ops as floats between a dequantization and a quantization, and some nodes unopened.
+    """
     if (opset := model.opsets.get("", OLDEST_OPSET)) < OLDEST_OPSET:
         raise NpuError(f"opset {opset} is too old; export the model with opset {OLDEST_OPSET} or later")
-    conversion = _Conversion(model, keep_qdq)
+    conversion = _Conversion(model, for_export)
     with suppress(_Blocked):
         outputs = conversion.graph(model.graph, _Scope(model.opsets, {**model.graph.initializers, **inputs}))
     if conversion.refused:

@@ -23,7 +23,7 @@ def import_onnx(
     source: "str | os.PathLike[str] | ModelProto",
     shapes: Mapping[str, Shape] | None = None,
     dims: Mapping[str, int] | None = None,
-    keep_qdq: bool = False,
+    for_export: bool = False,
 ) -> ModuleOp:
     """The model as one function. `shapes` (by input) and `dims` (by symbol) fix the sizes that it leaves open."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
@@ -32,7 +32,7 @@ def import_onnx(
         model = read_model(data, path)
         specs = input_specs(model.graph, shapes or {}, dims or {})
         inputs = {name: Tensor(spec, port=name) for name, spec in specs.items()}
-        return emit_module(inputs, list(zip(model.graph.outputs, convert(model, inputs, keep_qdq), strict=True)))
+        return emit_module(inputs, list(zip(model.graph.outputs, convert(model, inputs, for_export), strict=True)))
     except NpuError as error:
         error.place = str(path) if path else None
         raise
