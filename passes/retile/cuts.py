@@ -8,6 +8,7 @@ from npu.dialects.tensors import is_float
 from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
 from npu.dialects.verbatim import Whole
 from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, Memory
+from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node
 from npu.passes.tiling.sweep import Tiling
 
@@ -16,9 +17,15 @@ _MOST_STRIPS, _MOST_BLOCKS, _NARROWEST = 8, 16, 24
 """Of an image, the last in pixels. Smaller tiles saved nothing, and took Qualcomm's compiler many times longer."""
 
 
+def _ends_group_norm(tensor: Tensor) -> bool:
+    """Qualcomm's compiler knows a group norm by its reshapes, gain and bias, and is very slow without them."""
+    source = tensor.operands[0].operator if isinstance(tensor.operator, nn.Reshape) else None
+    return isinstance(source, Whole) and source.op_type == "InstanceNormalization"
+
+
 def stays_whole(node: Node) -> bool:
     """Whether a step cannot be cut, or runs on the CPU: Erf, quantizing an input and dequantizing an output."""
-    if any(isinstance(member.operator, Whole | nn.Erf) for member in node.members):
+    if any(isinstance(member.operator, Whole | nn.Erf) or _ends_group_norm(member) for member in node.members):
         return True
     operator = node.output.operator
     return isinstance(operator, nn.Dequantize) or (

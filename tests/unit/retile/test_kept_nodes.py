@@ -166,3 +166,13 @@ def test_half_precision_keeps_its_operators(retiled):
     x = net.op("Resize", net.op("DepthToSpace", x, blocksize=2), "", floats(1, 1, 2, 2))
     model = net.model(x)
     assert kinds(retiled(model, net.sample, least_db=60)) == kinds(model.graph)
+
+
+def test_a_group_norm_is_not_parted_from_its_gain_and_bias(retiled):
+    net = Net()
+    x = net.op("Reshape", net.input("x", (1, 128, 40, 44)), [1, 4, -1])
+    x = net.op("InstanceNormalization", x, np.ones(4, np.float32), np.zeros(4, np.float32))
+    x = net.op("Mul", net.op("Reshape", x, [1, 128, 40, 44]), net.random(128, 1, 1))
+    x = net.op("Softplus", net.op("Add", x, net.random(128, 1, 1)))
+    counts = kinds(retiled(net.model(net.op("Tanh", x)), net.sample))
+    assert (counts["Reshape"], counts["Mul"], counts["Add"]) == (2, 1, 1)
