@@ -14,6 +14,7 @@ from npu.passes.graph.cancel_transposes import CancelTransposes
 from npu.passes.graph.canonicalize import Canonicalize
 from npu.passes.graph.patterns.attention import find_attention, share_keys
 from npu.passes.graph.patterns.caches import mark_caches
+from npu.passes.graph.patterns.empty_rows import defer_guards
 from npu.passes.graph.patterns.experts import route_experts
 from npu.passes.graph.patterns.rope import raise_ropes
 from npu.passes.graph.raise_composites import RaiseComposites
@@ -44,6 +45,7 @@ def _detect(function: FuncOp) -> dict[str, int]:
     counts = {"rope": raise_ropes(block), "moe": route_experts(block)}
     sites = find_attention(block)
     counts |= {"attention": len(sites), "kv_cache": mark_caches(function, sites)}
+    defer_guards(sites)
     for site in sites:
         share_keys(site)
     remove_dead_ops(block)

@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from npu.compiler import compile
+from npu.compiler.report.figures import total_traffic
 from support.onnx_graphs import Net, reference, snr_db
 
 NONE = {"attention": 0, "kv_cache": 0, "moe": 0, "rope": 0}
@@ -27,15 +28,22 @@ def op_names(program):
     return {op.name for op in program.module.walk()}
 
 
-def repeated(net, x, length):
-    expanded = net.op("Expand", net.op("Unsqueeze", x, [2]), [1, GROUPS, HEADS // GROUPS, length, DEPTH])
+def factor_sizes(program):
+    return {op.operand_specs[1].size for op in program.module.walk() if op.name == "nn.matmul"}
+
+
+def repeated(net, x, length, groups=GROUPS):
+    expanded = net.op("Expand", net.op("Unsqueeze", x, [2]), [1, groups, HEADS // groups, length, DEPTH])
     return net.op("Reshape", expanded, [1, HEADS, length, DEPTH])
 
 
-def attend(net, queries, keys, values, mask=None, axis=-1):
+def scored(net, queries, keys, mask=None):
     scores = net.op("MatMul", queries, net.op("Transpose", net.op("Mul", keys, 0.2), perm=[0, 1, 3, 2]))
-    scores = scores if mask is None else net.op("Add", scores, mask)
-    return net.op("MatMul", net.op("Softmax", scores, axis=axis), values)
+    return scores if mask is None else net.op("Add", scores, mask)
+
+
+def attend(net, queries, keys, values, mask=None, axis=-1):
+    return net.op("MatMul", net.op("Softmax", scored(net, queries, keys, mask), axis=axis), values)
 
 
 @pytest.mark.parametrize("queries", [1, 40])
@@ -44,8 +52,81 @@ def test_grouped_queries_share_their_keys(queries, mask):
     net, mask = Net(), mask and tuple(size or queries for size in mask)
     keys, values = (repeated(net, net.input(name, (1, GROUPS, 48, DEPTH)), 48) for name in "kv")
     y = attend(net, net.input("q", (1, HEADS, queries, DEPTH)), keys, values, mask and net.input("mask", mask))
-    products = [op for op in checked(net, y, attention=1).module.walk() if op.name == "nn.matmul"]
-    assert {op.operand_specs[1].size for op in products} == {GROUPS * 48 * DEPTH}
+    assert factor_sizes(checked(net, y, attention=1)) == {GROUPS * 48 * DEPTH}
+
+
+@pytest.mark.parametrize("queries", [1, 3, 40])
+def test_a_single_head_of_keys_is_not_copied(queries):
+    net = Net()
+    keys, values = (repeated(net, net.input(name, (1, 1, 48, DEPTH)), 48, groups=1) for name in "kv")
+    y = attend(net, net.input("q", (1, HEADS, queries, DEPTH)), keys, values, net.input("mask", (queries, 48)))
+    assert factor_sizes(checked(net, y, attention=1)) == {48 * DEPTH}
+
+
+def test_a_long_cache_with_a_single_head_is_read_once():
+    net = Net()
+    keys, values = (repeated(net, net.input(name, (1, 1, 4096, DEPTH)), 4096, groups=1) for name in "kv")
+    report = checked(net, attend(net, net.input("q", (1, HEADS, 1, DEPTH)), keys, values), attention=1).report
+    assert total_traffic(report) == report["compulsory_bytes"]
+
+
+@pytest.mark.parametrize("queries", [1, 5])
+def test_one_head_of_queries_may_meet_repeated_keys(queries):
+    net = Net()
+    keys, values = (repeated(net, net.input(name, (1, GROUPS, 48, DEPTH)), 48) for name in "kv")
+    checked(net, attend(net, net.input("q", (1, 1, queries, DEPTH)), keys, values), attention=1)
+
+
+@pytest.mark.parametrize("queries", [1, 5])
+@pytest.mark.parametrize("dropped", [0, 48])
+def test_attention_may_have_sinks(queries, dropped):
+    net = Net()
+    keys, values = (repeated(net, net.input(name, (1, GROUPS, 48, DEPTH)), 48) for name in "kv")
+    parts = [scored(net, net.input("q", (1, HEADS, queries, DEPTH)), keys)]
+    parts.insert(dropped, net.random(1, HEADS, queries, 1))
+    scores = net.op("Concat", *parts, axis=-1)
+    weights = net.op("Softmax", net.op("Sub", scores, net.op("ReduceMax", scores, [-1])))
+    y = net.op("MatMul", columns(net, weights, int(not dropped), 48 + int(not dropped)), values)
+    program = checked(net, y, attention=1)
+    assert factor_sizes(program) == {GROUPS * 48 * DEPTH}
+    assert "nn.sub" not in op_names(program)
+
+
+def test_a_shift_along_another_axis_stays():
+    net = Net()
+    x = net.input("x", (8, 16))
+    assert "nn.sub" in op_names(checked(net, net.op("Softmax", net.op("Sub", x, net.op("ReduceMax", x, [0])))))
+
+
+def guarded_attention(net, length, hidden, by_mask=False, replacement=0.0):
+    """As `scaled_dot_product_attention` is exported. A mask of -inf hides every key from the first query."""
+    seen = net.random(8, length) > 0
+    seen[0] &= hidden != -np.inf
+    mask = net.op("Where", net.input("seen", seen), 0.0, float(hidden))
+    keys, values = (repeated(net, net.input(name, (1, GROUPS, length, DEPTH)), length) for name in "kv")
+    weights = net.op("Softmax", scored(net, net.input("q", (1, HEADS, 8, DEPTH)), keys, mask))
+    empty = net.op("Equal", net.op("ReduceMax", mask, [-1]), -np.inf) if by_mask else net.op("IsNaN", weights)
+    return net.op("MatMul", net.op("Where", empty, replacement, weights), values)
+
+
+@pytest.mark.parametrize(("hidden", "by_mask"), [(-np.inf, False), (-np.inf, True), (np.finfo(np.float32).min, False)])
+def test_a_guard_for_empty_rows_does_not_keep_attention_from_going_online(hidden, by_mask):
+    net = Net()
+    program = checked(net, guarded_attention(net, 2048, hidden, by_mask), vtcm="256KiB", attention=1)
+    assert "nn.online_softmax" in op_names(program)
+
+
+def test_a_guard_that_gives_other_weights_than_zero_stays():
+    net = Net()
+    checked(net, guarded_attention(net, 48, -np.inf, replacement=0.5), attention=1)
+
+
+def test_the_neural_engine_too_gives_zeros_for_an_empty_row():
+    net = Net()
+    model = net.model(y := guarded_attention(net, 48, -np.inf))
+    actual = compile(model, "m1").run(net.sample)[y]
+    assert not actual[:, :, 0].any()
+    assert snr_db(actual, reference(model, net.sample)[y]) > 40
 
 
 def test_the_scores_of_a_long_prompt_never_leave_the_chip():
@@ -185,6 +266,20 @@ class Mixture(Net):
         gates = [self.op("ReduceSum", self.op("Mul", mask, self.top), [1]) for mask in masks]
         return self.op("Sum", self.x, *(self.op("Mul", gate, self.expert(e)) for e, gate in enumerate(gates)))
 
+    def by_any(self):
+        hits = (self.op("Cast", self.op("Equal", self.chosen, e), to=TensorProto.INT64) for e in range(EXPERTS))
+        masks = [self.op("Greater", self.op("ReduceSum", each, [1]), 0) for each in hits]
+        return self.op("Sum", *(self.op("Where", mask, self.expert(e), 0.0) for e, mask in enumerate(masks)))
+
+    def by_weighting_first(self):
+        ranks = [(columns(self, self.chosen, j, j + 1), columns(self, self.top, j, j + 1)) for j in range(2)]
+        terms = [
+            self.op("Where", self.op("Equal", chosen, e), self.op("Mul", y, weight), 0.0)
+            for e, y in enumerate(map(self.expert, range(EXPERTS)))
+            for chosen, weight in ranks
+        ]
+        return self.op("Sum", *terms)
+
     def by_one_hot(self):
         hot = self.op("OneHot", self.chosen, EXPERTS, [0.0, 1.0])
         gates = self.op("ReduceSum", self.op("Mul", hot, self.op("Unsqueeze", self.top, [2])), [1])
@@ -207,6 +302,10 @@ class Mixture(Net):
 
     def with_leaky_gates(self):
         return self.summed(self.scattered(self.top, 0.01), map(self.expert, range(EXPERTS)))
+
+    def with_gates_that_zero_passes(self):
+        gates = self.op("Greater", self.scattered(self.top, 0), -0.5)
+        return self.summed(self.op("Cast", gates, to=TensorProto.FLOAT), map(self.expert, range(EXPERTS)))
 
     def with_soft_gates(self):
         return self.summed(self.op("Softmax", self.scattered(self.top, 0)), map(self.expert, range(EXPERTS)))
@@ -234,6 +333,7 @@ def experts_loaded(program):
 
 
 FORMS = [Mixture.by_scatter, Mixture.by_comparison, Mixture.by_one_hot, Mixture.by_einsum, Mixture.by_gathered_weights]
+FORMS += [Mixture.by_any, Mixture.by_weighting_first]
 
 
 @pytest.mark.parametrize(("tokens", "loaded"), [(1, 2), (3, 6), (5, EXPERTS)])
@@ -258,6 +358,7 @@ def test_results_may_be_gathered_in_place_of_gated():
     "form",
     [
         Mixture.with_leaky_gates,
+        Mixture.with_gates_that_zero_passes,
         Mixture.with_soft_gates,
         Mixture.with_a_softmax_over_tokens,
         Mixture.with_a_softmax_for_each_pair,

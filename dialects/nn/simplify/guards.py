@@ -1,6 +1,7 @@
-"""Removes the `where(isnan(p), 0, p)` that exporters put after a softmax in case a mask hides a whole row.
+"""Removes idle guards around a softmax.
 
-The guard is idle when every row keeps a finite score. The one assumption is that matrix products are finite:
+Exporters put `where(isnan(p), 0, p)` after it in case a mask hides a whole row.
+That guard is idle when every row keeps a finite score. The one assumption is that matrix products are finite:
 a model that overflows there gives NaN where it gave the guard's zeros.
 """
 
@@ -15,11 +16,21 @@ from npu.dialects.tensors import F64, Array, padded
 _MAX_DEPTH = 4
 
 
+@simplifies(nn.Softmax)
+def drop_own_shift(operator: nn.Softmax, op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    """A softmax itself subtracts the largest score."""
+    if not (shift := producer(op.operands[0], nn.Sub)):
+        return None
+    scores, peak = shift.operands
+    is_own = match(peak, nn.Reduce) == (nn.Reduce(combine="max", axes=operator.axes), (scores,))
+    return build(operator, scores) if is_own else None
+
+
 @simplifies(nn.Select)
 def drop_idle_nan_guard(operator: nn.Select, op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
     condition, _, weights = op.operands
     softmax = match(weights, nn.Softmax)
-    if not softmax or not _is_nan_test(condition, weights) or weights.type != op.result.type:
+    if not softmax or not is_nan_test(condition, weights) or weights.type != op.result.type:
         return None
     finite = _finite_entries(softmax[1][0], _MAX_DEPTH)
     if finite is None:
@@ -27,10 +38,15 @@ def drop_idle_nan_guard(operator: nn.Select, op: nn.ComputeOp, build: nn.Builder
     return weights if finite.reshape(padded(finite.shape, op.spec.rank)).any(softmax[0].axes).all() else None
 
 
-def _is_nan_test(condition: SSAValue, x: SSAValue) -> bool:
+def is_nan_test(condition: SSAValue, x: SSAValue) -> bool:
     if negation := producer(condition, nn.Not):
         return match(negation.operands[0], nn.Compare) == (nn.Compare("eq"), (x, x))
     return match(condition, nn.Compare) == (nn.Compare("ne"), (x, x))
+
+
+def is_finite(scores: SSAValue) -> bool:
+    finite = _finite_entries(scores, _MAX_DEPTH)
+    return finite is not None and bool(finite.all())
 
 
 def _finite_entries(scores: SSAValue, depth: int) -> Array | None:

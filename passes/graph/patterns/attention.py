@@ -1,4 +1,7 @@
-"""Attention: `softmax(queries @ keys) @ values`, with any elementwise scaling, capping and masking in between."""
+"""Attention: `softmax(queries @ keys) @ values`, with any elementwise scaling, capping and masking in between.
+
+A sink is a further score in each row, which joins the softmax and whose weight is then dropped.
+"""
 
 from collections.abc import Callable
 from math import prod
@@ -8,11 +11,13 @@ from xdsl.ir import Block, SSAValue
 
 from npu.dialects import nn
 from npu.dialects.nn.simplify.matching import broadcast, producer, reshaped, scalar, shape_of
-from npu.dialects.tensors import Shape, padded
+from npu.dialects.tensors import Shape, padded, with_entry
 
 _MOST_STEPS = 8
 """Between a product and the softmax."""
 _HEADS = -3
+_MANY_QUERIES = 32
+"""So many fill a product's rows by themselves."""
 
 
 class Attention(NamedTuple):
@@ -27,7 +32,8 @@ def find_attention(block: Block) -> list[Attention]:
     for op in block.ops:
         if isinstance(op, nn.ComputeOp) and _multiplies_activations(op):
             weights = _path(op.operands[0], _is_softmax, _MOST_STEPS)
-            if weights and (scores := _path(weights[0].operands[0], _multiplies_activations, _MOST_STEPS)):
+            scores = weights and _path(weights[0].operands[0], _multiplies_activations, _MOST_STEPS)
+            if weights and scores and scores[0].spec.shape[-1] == op.operand_specs[0].shape[-1]:
                 sites.append(Attention(scores[0], scores[1:] + weights, op))
     return sites
 
@@ -42,25 +48,37 @@ def _is_softmax(op: nn.ComputeOp) -> bool:
 
 
 def _path(value: SSAValue, is_start: Callable[[nn.ComputeOp], bool], reach: int) -> list[nn.ComputeOp] | None:
-    """Ops that lead to `value` from one that `is_start`, keeping every element in its row and column."""
+    """Ops that lead to `value` from one that `is_start`, keeping every element in its row."""
     if not isinstance(op := value.owner, nn.ComputeOp):
         return None
     if is_start(op):
         return [op]
-    if reach and isinstance(op.operator, nn.Elementwise | nn.Reshape):
-        for operand, spec in zip(op.operands, op.operand_specs, strict=True):
-            alike = spec.size == op.spec.size and spec.shape[-2:] == op.spec.shape[-2:]
-            if alike and (path := _path(operand, is_start, reach - 1)):
-                return [*path, op]
+    for operand in op.operands if reach else ():
+        if _keeps_rows(op, shape_of(operand)) and (path := _path(operand, is_start, reach - 1)):
+            return [*path, op]
     return None
+
+
+def _keeps_rows(op: nn.ComputeOp, before: Shape) -> bool:
+    after = op.spec.shape
+    if isinstance(op.operator, nn.Concat | nn.Slice):
+        is_in_order = not isinstance(op.operator, nn.Slice) or all(x.step == 1 for x in op.operator.ranges())
+        return is_in_order and before[:-1] == after[:-1] and abs(before[-1] - after[-1]) == 1
+    alike = prod(before) == prod(after) and before[-2:] == after[-2:]
+    return alike and isinstance(op.operator, nn.Elementwise | nn.Reshape)
 
 
 def share_keys(site: Attention) -> None:
     """Give grouped queries their keys and values unrepeated."""
-    if keys := _unrepeated(site.scores):
-        grouped = _Grouped(keys[0], site.scores)
-        grouped.replace(site.scores, keys[1])
-    if values := _unrepeated(site.mix):
+    keys, values = _unrepeated(site.scores), _unrepeated(site.mix)
+    one_group = keys and values and shape_of(keys[1])[_HEADS] == shape_of(values[1])[_HEADS] == 1
+    if keys and values and one_group and site.mix.spec.shape[-2] >= _MANY_QUERIES:
+        # A product broadcasts a single head, and then the mask need not be repeated.
+        site.scores.operands[1], site.mix.operands[1] = keys[1], values[1]
+        return
+    if keys:
+        _Grouped(keys[0], site.scores).replace(site.scores, keys[1])
+    if values:
         grouped = _Grouped(values[0], site.mix)
         # The planner streams a softmax only if it feeds its product directly, so the steps take the new shape too.
         reshapes = [at for at, step in enumerate(site.steps) if step.operator_class is nn.Reshape]
@@ -90,7 +108,10 @@ class _Grouped:
         """`shared` is the second factor of a product, with one head for each group."""
         build = nn.Builder.before(op)
         operands = [shared if shared and at == 1 else self._as_rows(build, x) for at, x in enumerate(op.operands)]
-        result = build(op.operator, *operands)
+        operator = op.operator
+        if isinstance(operator, nn.Slice):
+            operator = nn.Slice(operator.starts, (*shape_of(operands[0])[:-1], operator.sizes[-1]))
+        result = build(operator, *operands)
         *groups, _, columns = shape_of(result)
         split = build(nn.Reshape((*groups, self.queries, self.size, columns)), result)
         op.result.replace_all_uses_with(build(nn.Reshape(op.spec.shape), _swapped(build, split)))
@@ -112,8 +133,11 @@ def _reshaped(build: nn.Builder, value: SSAValue, shape: Shape) -> SSAValue:
 
 def _unrepeated(product: nn.ComputeOp) -> tuple[int, SSAValue] | None:
     """How many heads in a row have the same second factor, and that factor with each of them once."""
-    rank = len(shape_of(product.operands[1]))
-    return _once_each(product.operands[1], rank + _HEADS, _MOST_STEPS) if rank >= -_HEADS else None
+    factor, rank = product.operands[1], product.operand_specs[1].rank
+    heads = padded(product.operand_specs[0].shape, -_HEADS)[_HEADS]
+    if rank < -_HEADS or heads == 1:
+        return None
+    return (heads, factor) if shape_of(factor)[_HEADS] == 1 else _once_each(factor, rank + _HEADS, _MOST_STEPS)
 
 
 def _once_each(value: SSAValue, axis: int, reach: int) -> tuple[int, SSAValue] | None:
@@ -122,6 +146,11 @@ def _once_each(value: SSAValue, axis: int, reach: int) -> tuple[int, SSAValue] |
     operator, shape, source = op.operator, op.spec.shape, op.operands[0]
     if isinstance(operator, nn.Repeat):
         return (operator.factors[axis], source) if 1 < operator.factors[axis] == prod(operator.factors) else None
+    if isinstance(operator, nn.Broadcast):
+        is_copied = padded(shape_of(source), len(shape))[axis] < shape[axis]
+        return (
+            (shape[axis], broadcast(nn.Builder.before(op), source, with_entry(shape, axis, 1))) if is_copied else None
+        )
     position = 0
     if isinstance(operator, nn.Transpose):
         axes = [operator.permutation[axis]]

@@ -12,7 +12,7 @@ import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from npu.dialects import nn
-from npu.dialects.nn.simplify.matching import shape_of
+from npu.dialects.nn.simplify.matching import producer, shape_of
 from npu.dialects.tensors import Array, padded
 from npu.passes.graph.patterns.picking import NotExpertsError, Picker
 from npu.passes.graph.patterns.routing import Choice, Gates, choice_behind, gates_in
@@ -38,7 +38,8 @@ def route_experts(block: Block) -> int:
     uses: defaultdict[SSAValue, list[_Use]] = defaultdict(list)
     for op in ops:
         for value, role in _roles(op, gates):
-            uses[value].append(_Use(op, role))
+            read, reader = _unweighted(value, op, role)
+            uses[read].append(_Use(reader, role))
     peers: defaultdict[object, dict[int, SSAValue]] = defaultdict(dict)
     for value, ((first, role), *others) in uses.items():
         if 1 + len(others) < value.uses.get_length() or any(other.role != role for other in others):
@@ -87,6 +88,18 @@ def _roles(op: nn.ComputeOp, gates: dict[SSAValue, Gates]) -> Iterator[tuple[SSA
         elif shape_of(value) == op.spec.shape:
             owners = owners.reshape(padded(owners.shape, rank))
             yield from ((value, _Role(choice, axis=a)) for a in range(rank) if _counts_along(owners, a, choice.experts))
+
+
+def _unweighted(value: SSAValue, reader: nn.ComputeOp, role: _Role) -> tuple[SSAValue, nn.ComputeOp]:
+    """An expert's own result and its reader, where each token's weight is applied before the gate."""
+    product, chooser = producer(value, nn.Mul), role.choice.indices.owner
+    if role.expert is None or not product or not value.has_one_use():
+        return value, reader
+    if isinstance(chooser, nn.ComputeOp) and chooser.is_before_in_block(product):
+        for result, weight in (product.operands, product.operands[::-1]):
+            if result.type == value.type != weight.type and shape_of(weight)[-1:] == (1,):
+                return result, product
+    return value, reader
 
 
 def _counts_along(owners: Array, axis: int, experts: int) -> bool:

@@ -91,7 +91,7 @@ class Gates:
                     return np.where((x == 0) | (x == -np.inf) & (op.spec.dtype.kind == "f"), x, _UNKNOWN)
                 case nn.Mul() | nn.And():
                     return np.where((x == 0) | (rest[0] == 0), 0, _UNKNOWN)
-                case nn.Div():
+                case nn.Div() | nn.Compare():
                     return np.where(x == 0, 0, _UNKNOWN)
                 case nn.Add() | nn.Or():
                     return np.where((x == 0) & (rest[0] == 0), 0, _UNKNOWN)
@@ -110,6 +110,8 @@ class Gates:
 def _keeps_zeros(op: nn.ComputeOp) -> bool:
     if isinstance(op.operator, nn.Reduce):
         return len(op.operands) == 1
+    if isinstance(op.operator, nn.Compare):
+        return op.operator.predicate in ("gt", "ne") and scalar(op.operands[1]) == 0
     return isinstance(
         op.operator, (*_VIEWS, nn.Concat, nn.Cast, nn.Mul, nn.Div, nn.Add, nn.And, nn.Or, nn.Select, nn.Softmax)
     )
