@@ -3,19 +3,20 @@
 import multiprocessing
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from itertools import product
 from typing import Any, NamedTuple
 
 from npu.compiler.advice import budgets
+from npu.compiler.arrays import as_arrays
 from npu.compiler.compilation import Progress, compile
 from npu.compiler.models import Model
 from npu.compiler.pipelines import Precision
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import parse_size
-from npu.dialects.target import load_target
+from npu.dialects.target import Target, load_target
 
 
 class Point(NamedTuple):
@@ -67,11 +68,13 @@ def sweep(
     modes: Sequence[Precision | None] = list(dict.fromkeys(precisions)) or [None]
     cases = [
         (target, precision, budget)
-        for target, chip in {os.fspath(each): load_target(os.fspath(each)) for each in targets}.items()
+        for target, chip in _chips(targets)
         for precision, budget in product(modes, sizes or budgets(chip))
     ]
     if not cases:
         raise NpuError("a sweep needs at least one target")
+    if isinstance(options.get("inputs"), Mapping):
+        options["inputs"] = as_arrays(options["inputs"])  # What `numpy.load` gives is an open file.
     points: list[Point] = []
     with _workers(executor, len(cases)) as workers:
         futures = [workers.submit(_compile_point, model, *case, options) for case in cases]
@@ -85,6 +88,17 @@ def sweep(
     if all(point.error for point in points):
         raise NpuError(f"nothing compiles: {points[0].error}")
     return points
+
+
+def _chips(targets: Sequence[str | os.PathLike[str]]) -> list[tuple[str, Target]]:
+    """Each once. Points are told apart by their chips' names."""
+    by_name: dict[str, tuple[str, Target]] = {}
+    for target in (os.fspath(each) for each in targets):
+        chip = load_target(target)
+        earlier, namesake = by_name.setdefault(chip.name, (target, chip))
+        if namesake != chip:
+            raise NpuError(f"{earlier} and {target} are both named {chip.name!r}; set another `name` in one's file")
+    return list(by_name.values())
 
 
 def _compile_point(model: Model, target: str, precision: Precision | None, budget: int, options: Any) -> Point:

@@ -1,9 +1,13 @@
 """`npu sweep`, and the advice that must agree with it."""
 
 import csv
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from textwrap import dedent
 from xml.etree import ElementTree
 
+import numpy as np
 import onnx
 import pytest
 
@@ -12,6 +16,7 @@ from npu.compiler.advice import budgets
 from npu.dialects.sizes import KIB, MIB, format_size
 from npu.dialects.target import load_chip
 from npu.tools.cli import run
+from support.onnx_graphs import Net
 from support.spilling import SKIP_BYTES, spilling_net
 
 OPTIONS = {"max_recompute": 0, "effort": 0}
@@ -73,6 +78,37 @@ def test_the_command_writes_a_table_a_csv_and_a_plot(model, tmp_path, capsys):
     plot = ElementTree.parse(tmp_path / "sweep.svg")
     assert len(plot.findall(".//{*}circle")) == 2 * sum(not row["error"] for row in rows)
     assert "<small> keep" in [text.text for text in plot.findall(".//{*}text")]
+
+
+def test_a_sample_from_numpy_load_reaches_other_processes(tmp_path):
+    net = Net()
+    model = net.model(net.op("MatMul", net.input("x", (8, 32)), net.random(32, 32)))
+    np.savez(tmp_path / "sample.npz", **net.sample)
+    with np.load(tmp_path / "sample.npz") as sample:
+        (point,) = sweep(model, ["sm8650"], ["1MiB"], inputs=sample)
+    assert 0 < point.precision_error < 0.01
+
+
+def test_threads_may_prove_at_once(tmp_path):
+    """In a process of its own, which has no proof cached yet, and which z3 would bring down."""
+    (tmp_path / "kernel.py").write_text(
+        "import numpy as np\ndef f(x, w):\n    return x / np.exp(x).sum(1)[:, None] @ w\n"
+    )
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        from npu.compiler import sweep
+        shapes = {"x": (128, 128), "w": (128, 128)}
+        points = sweep("kernel.py:f", ["trn1", "trn2"], ["1MiB", "4MiB"], executor=ThreadPoolExecutor(4), shapes=shapes)
+        assert [point.fits for point in points] == [True] * 4
+    """
+    subprocess.run([sys.executable, "-c", dedent(script)], cwd=tmp_path, check=True)
+
+
+def test_chips_are_told_apart_by_name(model, executor, tmp_path):
+    assert len(sweep(model, ["sm8650", "SM8650"], ["1MiB"], executor=executor, **OPTIONS)) == 1
+    (tmp_path / "sm8650.toml").write_text('base = "sm8650"\ncores = 2\n')
+    with pytest.raises(NpuError, match="are both named 'sm8650'"):
+        sweep(model, ["sm8650", tmp_path / "sm8650.toml"], executor=executor)
 
 
 @pytest.mark.parametrize(

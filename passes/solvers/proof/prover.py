@@ -2,15 +2,24 @@
 
 from collections.abc import Callable
 from functools import reduce
+from threading import RLock
 
 import z3
 
 from npu.passes.solvers.proof.encoding import Formula, Theory
 from npu.passes.solvers.proof.terms import FOLDS, ZERO, Term, add, expand, fold, multiply, product, read
 
+_Z3 = RLock()
+"""All threads share z3's context, which takes one at a time. Formulas must also be freed while this is held."""
+
 
 def prove(old: Term, new: Term) -> bool:
     """Whether, for all sizes and values, `new` is defined and equal to `old` wherever `old` is defined."""
+    with _Z3:
+        return _prove(old, new)
+
+
+def _prove(old: Term, new: Term) -> bool:
     induction = _Induction()
     theory = induction.theory
     theory.facts += theory.conditions(old)
@@ -22,7 +31,11 @@ def prove(old: Term, new: Term) -> bool:
 
 def suspect_values(old: Term, new: Term) -> dict[str, float] | None:
     """A value for each input that may tell the two apart when every size is 1. It is only a lead, to be replayed."""
-    old, new = _at_size_one(old), _at_size_one(new)
+    with _Z3:
+        return _differing_values(_at_size_one(old), _at_size_one(new))
+
+
+def _differing_values(old: Term, new: Term) -> dict[str, float] | None:
     theory = Theory()
     goal = z3.And(theory(old) == theory(new), *theory.conditions(new))
     answer, solver = theory.search(*theory.conditions(old), z3.Not(goal))
