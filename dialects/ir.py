@@ -1,6 +1,7 @@
 """What the ops of every dialect here share, and the shape of a module: one entry function with named ports."""
 
 from collections.abc import Collection, Iterable, Sequence
+from os.path import basename
 from typing import TypeVar
 
 from xdsl.dialects.builtin import (
@@ -73,6 +74,17 @@ def node_name(location: Attribute) -> str | None:
         return location.desc.data
     if isinstance(location, FusedLoc) and isinstance(location.locations, ArrayAttr):
         return next(filter(None, map(node_name, location.locations)), None)
+    return None
+
+
+def node_or_line(location: Attribute) -> str | None:
+    """What a report calls an op. Those of a NumPy function have no names, and go by their lines."""
+    if (name := node_name(location)) is not None:
+        return name
+    if isinstance(location, FusedLoc) and isinstance(location.locations, ArrayAttr):
+        return next(filter(None, map(node_or_line, location.locations)), None)
+    if isinstance(location, FileLineColLoc):
+        return f"{basename(location.filename.data)}:{location.line.data}"
     return None
 
 

@@ -7,13 +7,13 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from npu.compiler.report.phases import Held, Step, phased_timeline
-from npu.compiler.report.timeline import SCRATCH, UNNAMED, Event, Roofs, Timeline
+from npu.compiler.report.timeline import NO_ROOM, SCRATCH, UNNAMED, Event, Roofs, Timeline
 from npu.dialects import facts
 from npu.dialects.ane import ProgramOp, TaskOp
 from npu.dialects.ane.image import ELEMENT_BYTES, SCRATCH_BAR
 from npu.dialects.ane.task import Task
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import node_name
+from npu.dialects.ir import node_or_line
 from npu.dialects.sizes import format_size
 from npu.dialects.target import NeuralEngine, target_of
 from npu.passes.ane import evidence
@@ -22,6 +22,7 @@ from npu.passes.ane.latency import phase_of
 
 _RECORDED = ("compulsory_bytes", "macs", "peak_bytes", "placement", "host_steps")
 _MOST_NAMED = 3
+_AS_WEIGHTS = "it acts as weights, which are read only from DRAM"
 
 
 def figures(module: ModuleOp) -> dict[str, Any]:
@@ -69,6 +70,7 @@ def timeline(module: ModuleOp) -> Timeline | None:
     chip, ops = target_of(module, NeuralEngine), [op for op in module.walk() if isinstance(op, TaskOp)]
     placed = facts.recall(module, "l2_map", {"buffers": [], "tasks": []})
     uses = placed["tasks"] if len(placed["tasks"]) == len(ops) else [[0, 0, -1]] * len(ops)
+    kernels = {use[3] for op, use in zip(ops, uses, strict=True) if op.task["RuntimeKernel"] and use[3:]}
     steps = []
     for number, (op, (window, window_size, result, *reads)) in enumerate(zip(ops, uses, strict=True)):
         cost = cost_of(op.task)
@@ -76,10 +78,12 @@ def timeline(module: ModuleOp) -> Timeline | None:
         if result >= 0:
             height, width, *in_l2 = placed["buffers"][result]
             address, size = in_l2 or (None, _total(cost.writes))
-            writes[result] = Held(f"{height}x{width}xf16", size, address)
+            writes[result] = Held(
+                f"{height}x{width}xf16", size, address, cause=_AS_WEIGHTS if result in kernels else NO_ROOM
+            )
         if window_size:
             writes["windows", number] = Held("windows for DMA", window_size, window, SCRATCH)
-        event = Event("task", "tasks", node_name(op.location) or UNNAMED, False, cost.macs, cost.nbytes)
+        event = Event("task", "tasks", node_or_line(op.location) or UNNAMED, False, cost.macs, cost.nbytes)
         steps.append(Step(event, phase_of(cost, chip), writes, reads))
     roofs = Roofs(max(chip.kernel_dma_bytes_per_s, chip.tile_dma_bytes_per_s), {"fp16": chip.macs_per_s})
     return phased_timeline(steps, chip.capacity_bytes, roofs) if steps else None

@@ -22,7 +22,7 @@ from npu.compiler.report.timeline import (
 )
 from npu.dialects import facts, hexagon, vtcm
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import entry, input_names, node_name
+from npu.dialects.ir import entry, input_names, node_or_line
 from npu.dialects.target import Chip, chip_of
 from npu.dialects.tensors import is_float
 from npu.dialects.tile import tile_of
@@ -88,7 +88,7 @@ class _Reader:
         # Exact types are compared because `isinstance` on ops is slow enough to show in a compile.
         kind, operands, now = type(op), tuple(op.operands), len(self.events)
         first_target = op.first_target
-        node = self.inputs.get(operands[0]) or node_name(op.location) or UNNAMED
+        node = self.inputs.get(operands[0]) or node_or_line(op.location) or UNNAMED
         if kind in (hexagon.SpillOp, hexagon.FillOp):
             node = self.stays[self._stay_of[operands[0]]].tensor
         for value in operands[:first_target]:

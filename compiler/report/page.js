@@ -58,7 +58,7 @@ function explainOnHover(canvas, describe) {
 }
 
 function spillLines(spill) {
-  const lines = [`spilled at ${formatTime(spill.at_s * 1e9)}, with ${formatSize(spill.live_bytes)} live:`];
+  const lines = [spill.cause, `spilled at ${formatTime(spill.at_s * 1e9)}, with ${formatSize(spill.live_bytes)} live:`];
   lines.push(...spill.live.map((each) => `    ${formatSize(each.bytes)}  ${each.tensor} (${each.role})`));
   lines.push(`while it is away, ${spill.crowded_by} wants ${formatSize(spill.crowded_bytes)} in all`);
   if (spill.needed_by !== null) lines.push(`next read by ${spill.needed_by} at ${formatTime(spill.needed_at_s * 1e9)}`);
@@ -126,7 +126,12 @@ function memoryMap(canvas) {
     const span = (each) => `${formatTime(each.start)} to ${formatTime(each.end)}`;
     if (atY > floor) {
       const event = events.find((each) => during(each) && Math.abs(atY - laneTop(each.engine) - LANE / 2) <= LANE / 2);
-      return event && [text(event.node), `${text(event.name)} on ${text(event.engine)}, ${span(event)}`];
+      if (!event) return null;
+      // A tensor that several tasks write is one spill, which is listed under the first of them.
+      const position = events.indexOf(event);
+      const isWritten = (spill, number) => data.spillEvents[number] <= position && spill.tensor === text(event.node);
+      const spill = text(event.name) === "spill" && data.spills.findLast(isWritten);
+      return [text(event.node), `${text(event.name)} on ${text(event.engine)}, ${span(event)}`, ...(spill ? spillLines(spill) : [])];
     }
     const stay = stays.findLast((each) => during(each) && y(each.hi) - 0.5 <= atY && atY <= y(each.lo) + 0.5);
     return stay && [

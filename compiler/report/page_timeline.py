@@ -70,7 +70,7 @@ def _spills(spills: list[dict[str, Any]]) -> str:
         title = f"{tensor}: {format_size(totals[tensor])} in {len(tiles)} tile{'s' * (len(tiles) > 1)}"
         if readers := list(dict.fromkeys(spill["needed_by"] for spill in tiles if spill["needed_by"])):
             title += f", kept for {readers[0]}" + (f" and {len(readers) - 1} more" if readers[1:] else "")
-        headings = "When", "Tile", "Size", "Live on chip then", "Most wanted while away", "Next read"
+        headings = "When", "Tile", "Size", "Why", "Live on chip then", "Most wanted while away", "Next read"
         parts.append(folded(title, table(headings, map(_spill_row, tiles))))
     return "\n".join(["<h2>Spills</h2>", '<div id="spills">', *parts, "</div>"]) if parts else ""
 
@@ -82,6 +82,7 @@ def _spill_row(spill: dict[str, Any]) -> tuple[object, ...]:
         _time(spill["at_s"]),
         spill["tile"],
         _size(spill["bytes"]),
+        spill["cause"],
         f"{format_size(spill['live_bytes'])}: {live}",
         f"{format_size(spill['crowded_bytes'])}, at {spill['crowded_by']}",
         "never" if spill["needed_by"] is None else f"{format_seconds(spill['needed_at_s'])}, by {spill['needed_by']}",
@@ -117,6 +118,7 @@ def _data(report: Report, timeline: Timeline) -> str:
         "roofs": {"dram": timeline.roofs.dram_bytes_per_second, "peaks": timeline.roofs.macs_per_second},
         "nodes": report["nodes"],
         "spills": report["spills"],
+        "spillEvents": [spill.event for spill in timeline.spills],
     }
     # Without a "<", no name can close the element that holds it.
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from npu.compiler.report.timeline import ACTIVATION, Event, Roofs, Spill, Stay, Timeline
+from npu.compiler.report.timeline import ACTIVATION, NO_ROOM, Event, Roofs, Spill, Stay, Timeline
 from npu.passes.analysis.timing import Phase, in_turn
 
 
@@ -17,6 +17,10 @@ class Held(NamedTuple):
     address: int | None
     """None in DRAM."""
     role: str = ACTIVATION
+    name: str | None = None
+    """If it does not go by the name of the phase."""
+    cause: str = NO_ROOM
+    """Why it is in DRAM, if it is."""
 
 
 class Step(NamedTuple):
@@ -45,8 +49,8 @@ def phased_timeline(steps: Sequence[Step], memory_bytes: int, roofs: Roofs) -> T
                 continue
             runs = [] if held.address is None else [(held.address, held.address + held.nbytes)]
             if not runs:
-                spills[key] = Spill(len(stays), now)
-            stays[key] = Stay(event.node, held.role, held.tile, held.nbytes, runs, len(stays), now, now)
+                spills[key] = Spill(len(stays), now, cause=held.cause)
+            stays[key] = Stay(held.name or event.node, held.role, held.tile, held.nbytes, runs, len(stays), now, now)
         busy = {engine: seconds for engine, seconds in phase.busy.items() if seconds}
         events.append(event._replace(name="spill") if spills.keys() & writes.keys() else event)
         events += [Event("busy", engine, event.node, True, 0, 0, steps=0) for engine in busy]

@@ -10,6 +10,7 @@ from npu.dialects.target import FAMILIES
 
 _MOST_REMARKS = 4
 _COSTLIEST = 3
+_LEAST_SHARE = 0.001
 
 
 def format_summary(report: Report) -> str:
@@ -39,7 +40,10 @@ def headline_rows(report: Report) -> list[tuple[str, str]]:
     peak, copied = _sizes(report, "peak_bytes", "copied_bytes")
     rows.append(("on chip", f"{peak} at the peak, {copied} copied"))
     if report["macs"]:
-        repeated = f", and {report['recomputed_macs'] / report['macs']:.1%} more repeated or on padding"
+        share = report["recomputed_macs"] / report["macs"]
+        repeated = (
+            f", and {'under ' * (share < _LEAST_SHARE)}{max(share, _LEAST_SHARE):.1%} more repeated or on padding"
+        )
         rows.append(("work", f"{report['macs']:,} MACs{repeated if report['recomputed_macs'] else ''}"))
     if own_rows := BACKENDS[report["family"]].rows:
         rows += resolve_name(own_rows)(report)
@@ -68,6 +72,8 @@ def _printable(name: str) -> str:
 def _advice(report: Report) -> list[str]:
     if "advice" in report:
         return list(report["advice"]["sentences"])
+    if report.get("computed_kernel_bytes"):
+        return ["no budget fits, since computed tensors that act as weights must pass through DRAM"]
     return [] if report["fits"] else ["add --advise to find the smallest budget that fits, and what else would help"]
 
 

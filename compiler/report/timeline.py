@@ -12,6 +12,7 @@ from npu.passes.analysis.timing import Schedule, rounded
 
 ACTIVATION, WEIGHT, INPUT, SCRATCH = "activation", "weight", "input", "scratch"
 UNNAMED = "(unnamed)"
+NO_ROOM = "there is no room for it"
 _LIVE_NAMED = 5
 """How many of the tensors that are live at a spill are named."""
 
@@ -58,6 +59,7 @@ class Spill:
     """The first kernel or store that reads it, or a copy of it, after a fill."""
     direct_reads: int = 0
     """How often it is read where it lies in DRAM, with no fill."""
+    cause: str = NO_ROOM
 
 
 class Roofs(NamedTuple):
@@ -116,6 +118,7 @@ class Timeline:
                 "tensor": stay.tensor,
                 "tile": stay.tile,
                 "bytes": stay.nbytes,
+                "cause": spill.cause,
                 "at_s": rounded(self.schedule.starts[spill.event]),
                 "needed_by": None if reader is None else self.events[reader].node,
                 "needed_at_s": None if reader is None else rounded(self.schedule.starts[reader]),

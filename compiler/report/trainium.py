@@ -8,10 +8,10 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from npu.compiler.report.phases import Held, Step, phased_timeline
-from npu.compiler.report.timeline import Event, Roofs, Timeline
+from npu.compiler.report.timeline import ACTIVATION, INPUT, WEIGHT, Event, Roofs, Timeline
 from npu.dialects import facts, nki
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import entry
+from npu.dialects.ir import entry, input_names
 from npu.dialects.nki.instruction import TENSOR
 from npu.dialects.nki.ops import kernel_op
 from npu.dialects.nki.program import Buffer, Stage, weighted_issues
@@ -24,6 +24,7 @@ from npu.passes.analysis.rates import GIGA
 from npu.passes.nki.latency import phase_of
 
 _MOST_REWRITES = 6
+_BETWEEN_NESTS = "nothing stays on the chip between loop nests"
 _TRAFFIC = "ddr_read_bytes", "ddr_write_bytes", "fill_bytes", "spill_bytes", "copied_bytes", "intercore_bytes"
 
 
@@ -54,11 +55,17 @@ def timeline(module: ModuleOp) -> Timeline | None:
         return None
     chip, kernel = target_of(module, TrainiumChip), kernel_op(entry(module)).kernel
     between = {x.name: x for x in kernel.tensors if x.name not in kernel.results}
+    inputs = dict(zip((x.name for x in kernel.arguments), input_names(entry(module)), strict=False))
+    arguments = {x.name: inputs.get(x.name) for x in kernel.arguments}
     names, steps = dict(enumerate(facts.recall(module, "nests", []))), []
     for number, stage in enumerate(kernel.stages):
         read, written = _hbm_bytes(stage)
-        writes: dict[Hashable, Held] = {(number, name): held for name, held in _tiles(stage, chip)}
-        writes |= {name: Held(_described(between[name]), written[name], None) for name in written if name in between}
+        writes: dict[Hashable, Held] = {(number, name): held for name, held in _tiles(stage, chip, arguments)}
+        writes |= {
+            name: Held(_described(between[name]), size, None, cause=_BETWEEN_NESTS)
+            for name, size in written.items()
+            if name in between
+        }
         node = names.get(number) or f"loop nest {number + 1}"
         event = Event("loop nest", "loop nests", node, False, _macs(stage), read.total() + written.total())
         steps.append(Step(event, phase_of(stage, chip), writes, list(read)))
@@ -68,12 +75,25 @@ def timeline(module: ModuleOp) -> Timeline | None:
     return phased_timeline(steps, chip.capacity_bytes, roofs)
 
 
-def _tiles(stage: Stage, chip: TrainiumChip) -> Iterator[tuple[str, Held]]:
-    """Stacked in their order, since it is the vendor's compiler that gives them addresses."""
+def _tiles(stage: Stage, chip: TrainiumChip, arguments: Mapping[str, str | None]) -> Iterator[tuple[str, Held]]:
+    """Stacked in their order, since it is the vendor's compiler that gives them addresses.
+
+    `arguments` has the model's name for each of the kernel's inputs, and None for each of its weights.
+    """
+    ports = zip(stage.tensors, stage.sources, strict=True)
+    given = {port.name: arguments[source] for port, source in ports if source in arguments}
+    loaded = {
+        issue.dst.buffer.name: given[view.buffer.name]
+        for issue, _, _ in weighted_issues(stage.body)
+        for view in issue.reads
+        if view.buffer.name in given
+    }
     address = 0
     for tile in (x for x in stage.tiles if x.memory == SBUF):
         size = tile.partition_bytes * chip.partitions
-        yield tile.name, Held(_described(tile), size, address)
+        name = loaded.get(tile.name)
+        role = ACTIVATION if tile.name not in loaded else WEIGHT if name is None else INPUT
+        yield tile.name, Held(_described(tile), size, address, role, name)
         address += size
 
 

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, entry, node_name
+from npu.dialects.ir import OpError, entry, node_or_line
 from npu.dialects.nki import KernelOp
 from npu.dialects.nki.instruction import QUEUES
 from npu.dialects.nki.program import Kernel
@@ -67,7 +67,7 @@ class SelectVariant(ModulePass):
         facts.record(op, "candidates", [_describe(kernel, kernels[kernel], measured) for kernel in order])
         facts.record(op, "search", _search_facts(graphs, ranker, order[0]))
         chosen = zip(graphs, kernels[order[0]], strict=True)
-        facts.record(op, "nests", [node_name(graph.location) or "" for graph, plan in chosen for _ in plan.jobs])
+        facts.record(op, "nests", [node_or_line(graph.location) or "" for graph, plan in chosen for _ in plan.jobs])
         _replace_body(function, memory, order[0])
         for rank, kernel in enumerate(order[1:], 1):
             op.body.block.add_op(_rival(function, kernel, rank))

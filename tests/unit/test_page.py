@@ -71,7 +71,9 @@ def test_hovering_over_the_map_explains_spills(browser, show, program):
 def test_other_families_get_the_same_page(browser, show, target, budget, engine):
     show(compile(spilling_layers(MARKUP), target, vtcm=budget))
     assert MARKUP in browser.evaluate("document.getElementById('spills').innerText")
-    assert any(engine in tip for tip in tips(browser, "#map", 40, 60))
+    seen = tips(browser, "#map", 40, 60)
+    assert any(engine in tip for tip in seen)
+    assert any(tip.startswith(f"{MARKUP}\n") and "spilled at" in tip for tip in seen)
 
 
 def test_dragging_zooms_and_a_double_click_goes_back(browser, show, program):

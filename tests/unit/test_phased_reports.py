@@ -6,9 +6,11 @@ import pytest
 
 from npu.compiler import compile, load
 from npu.compiler.pipelines import PIPELINES
-from npu.compiler.report.figures import total_traffic
+from npu.compiler.report.figures import timeline_of, total_traffic
+from npu.compiler.report.timeline import INPUT, NO_ROOM, WEIGHT
 from npu.dialects import facts
 from npu.passes.pipeline import parse_pipeline, run_pipeline
+from support.onnx_graphs import Net
 from support.spilling import spilling_layers
 
 
@@ -35,8 +37,35 @@ def test_every_spill_is_explained(program):
     for spill in report["spills"]:
         assert spill["at_s"] < spill["needed_at_s"] < report["latency_s"]["expected"]
         assert spill["fills"] >= 1
+        assert (spill["cause"] == NO_ROOM) == (report["family"] == "ane")
         assert 0 < spill["live_bytes"] <= report["peak_bytes"]
         assert spill["crowded_bytes"] >= spill["bytes"] + spill["live_bytes"]
+
+
+def test_a_computed_kernel_is_not_blamed_on_the_budget():
+    net = Net()
+    keys = net.op("Tanh", net.input("k", (32, 32)), name="keys")
+    program = compile(net.model(net.op("MatMul", net.op("Relu", net.input("q", (32, 32))), keys)), "m1")
+    (spill,) = program.report["spills"]
+    assert "acts as weights" in spill["cause"]
+    assert "no budget fits" in program.summary() and "--advise" not in program.summary()
+
+
+def test_the_map_of_sbuf_tells_inputs_from_weights():
+    net = Net()
+    y = net.op("MatMul", net.input("my.x", (128, 128)), net.random(128, 512), name="layer")
+    stays = timeline_of(compile(net.model(y), "trn1").module).stays
+    assert {(stay.tensor, stay.role) for stay in stays} >= {("my.x", INPUT), ("layer", WEIGHT)}
+    assert sum(stay.nbytes for stay in stays if stay.role == WEIGHT) >= 128 * 512 * 4
+
+
+@pytest.mark.parametrize("target", ["sm8650", "m1", "trn1"])
+def test_the_nodes_of_a_numpy_function_go_by_their_lines(target, tmp_path):
+    (tmp_path / "kernel.py").write_text("def f(x, w):\n    y = x * x\n    return y @ w\n")
+    program = compile(f"{tmp_path / 'kernel.py'}:f", target, shapes={"x": (128, 128), "w": (128, 128)})
+    assert [node["node"] for node in program.report["nodes"] if node["macs"]] == ["kernel.py:3"]
+    program.save(tmp_path / "out")
+    assert load(tmp_path / "out").report == program.report
 
 
 def test_the_pass_agrees_with_the_report(program):
