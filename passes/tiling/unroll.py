@@ -44,6 +44,8 @@ class Unroller:
             tight_reads[output] = []
         for (nodes, tiling), sweep in zip(groups, sweeps, strict=True):
             made = {node.output for node in nodes}
+            for node in nodes:
+                node.output.location = node.location  # so that its copies and stores go by the name of its kernel
             for tensor in sweep.needs:
                 if not tensor.in_dram and tensor not in made:
                     tight_reads.setdefault(tensor, []).extend([sweep.fresh(tensor)] if tiling.tight else [])

@@ -70,6 +70,7 @@ def test_nodes_and_spills_name_a_fused_tensor_alike():
     report = compile(net.model(y), "sm8650", vtcm="128KiB", max_recompute=0).report
     spillers = {node["node"] for node in report["nodes"] if node["spill_bytes"]}
     assert spillers == {spill["tensor"] for spill in report["spills"]} != set()
+    assert not [node for node in report["nodes"] if node["node"].lower().startswith("relu")]
 
 
 def test_the_pass_agrees_with_the_report(program):
