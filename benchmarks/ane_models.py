@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from agreement import worst_db
 from models import build
 
 
@@ -22,11 +23,6 @@ def npu(*arguments):
     before = clocks()
     subprocess.run([sys.executable, "-m", "npu.tools.cli", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
     return clocks() - before
-
-
-def decibels(actual, expected):
-    expected = expected.astype(np.float64)
-    return 10 * np.log10(np.sum(expected**2) / np.sum((actual - expected) ** 2))
 
 
 def main():
@@ -42,7 +38,7 @@ def main():
             compiling = npu("compile", model, "--target", "m1", "--inputs", sample, "-o", folder)
             running = npu("run", folder, "--inputs", sample, "-o", f"{folder}/out.npz")
             report, outputs = json.loads(Path(folder, "report.json").read_text()), np.load(f"{folder}/out.npz")
-            worst = min(decibels(outputs[key], expected[key]) for key in expected)
+            worst = worst_db(outputs, expected)
         attested, guesses = report["tasks"].values()
         print(
             f"{name:14} {compiling[0]:8.1f} ({compiling[1]:4.1f}) {running[0]:6.1f} ({running[1]:4.1f}) {worst:6.1f} "

@@ -21,6 +21,7 @@ from pathlib import Path
 import models
 import numpy as np
 import onnx
+from agreement import worst_db
 
 from npu.compiler import load
 
@@ -57,10 +58,6 @@ def measure(command: list[str]) -> tuple[float, int]:
     return ended[2].ru_utime + ended[2].ru_stime, peak
 
 
-def snr_db(actual: np.ndarray, expected: np.ndarray) -> float:
-    return float(20 * np.log10(np.linalg.norm(expected) / np.linalg.norm(actual - expected)))
-
-
 def row(path: Path, vtcm: str, folder: Path) -> list[str]:
     npu = shutil.which("npu", path=Path(sys.executable).parent) or "npu"
     seconds, memory = measure([npu, "compile", str(path), "--target", "sm8650", "--vtcm", vtcm, "-o", str(folder)])
@@ -74,7 +71,7 @@ def row(path: Path, vtcm: str, folder: Path) -> list[str]:
         ", ".join(str(report["patterns"][key]) for key in ("attention", "rope", "kv_cache")),
         f"{traffic / MB:.1f} MB",
         f"{traffic / report['compulsory_bytes']:.3f}",
-        f"{min(snr_db(actual[name], expected[name]) for name in expected):.0f} dB",
+        f"{worst_db(actual, expected):.0f} dB",
         "same" if actual["logits"].argmax() == expected["logits"].argmax() else "differs",
         f"{seconds:.1f} s",
         f"{memory / MB:.0f} MB",

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from agreement import worst_db
 from models import MODELS, build, default_folder, picture, tokens, trace
 
 from npu.compiler import compile
@@ -128,8 +129,7 @@ def row(name: str) -> str:
         start = time.process_time()
         program = compile(path, "sm8650", precision=precision, shapes={key: x.shape for key, x in inputs.items()})
         seconds, outputs = time.process_time() - start, program.run(inputs)
-        error = max(np.linalg.norm(outputs[key] - wanted) / np.linalg.norm(wanted) for key, wanted in expected.items())
-        cells.append(f"{-20 * np.log10(error):.0f} dB")
+        cells.append(f"{worst_db(outputs, expected):.0f} dB")
     return f"| {' | '.join(cells)} | {seconds:.1f} s | {program.report['spill_bytes'] / (1 << 20):.1f} MiB |"
 
 

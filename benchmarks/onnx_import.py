@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from agreement import worst_db
 
 from npu.compiler.frontends.onnx import import_onnx
 from npu.dialects import ir, nn
@@ -22,11 +23,8 @@ def measure(path: Path) -> str:
     seconds = time.process_time() - start
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // MAXRSS_PER_MIB
     results = nn.run_block(function.body.block, [inputs[name] for name in ir.input_names(function)])
-    error = max(
-        np.linalg.norm(result - expected[name]) / np.linalg.norm(expected[name])
-        for name, result in zip(ir.output_names(function), results, strict=True)
-    )
-    return f"| `{path.stem}` | {-20 * np.log10(error):.0f} dB | {seconds:.1f} s | {memory} MiB |"
+    decibels = worst_db(dict(zip(ir.output_names(function), results, strict=True)), expected)
+    return f"| `{path.stem}` | {decibels:.0f} dB | {seconds:.1f} s | {memory} MiB |"
 
 
 def main() -> None:

@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from agreement import worst_db
 from processes import measure, tool
-from vendor import worst_db
 
 COLUMNS = "Model | Lines of C | Wall s | CPU s | Differing elements | dB from onnxruntime | vrmpy"
 
@@ -34,7 +34,7 @@ def run_case(model: Path, vtcm: str, folder: Path) -> None:
         f"{emulated.wall_s:.1f}",
         f"{emulated.cpu_s:.1f}",
         f"{differing} of {sum(expected[name].size for name in expected)}",
-        f"{worst_db(theirs, model.with_suffix('.expected.npz')):.0f}",
+        f"{worst_db(np.load(theirs), np.load(model.with_suffix('.expected.npz'))):.0f}",
         len({line.split(":")[0] for line in log.read_text().splitlines() if "vrmpy" in line}),
     ]
     print(f"| {' | '.join(map(str, cells))} |", flush=True)

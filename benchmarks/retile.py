@@ -8,17 +8,17 @@ Bytes are that compiler's DRAM reads and writes for SM8650, in the better of its
 
 import argparse
 import os
-import subprocess
 import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
+from agreement import worst_db
 from models import build, ort
+from vendor import vendor_python
 
 from npu.compiler import retile
 from npu.compiler.retiling import CHECK_TIMEOUT_S
-from npu.compiler.vendor import qnn
 from npu.compiler.vendor.judge import Verdict
 from npu.dialects.sizes import MIB
 
@@ -48,19 +48,12 @@ COLUMNS = (
 )
 
 
-def vendor_python() -> str:
-    subprocess.run(["uv", "sync", "--quiet", "--script", qnn.__file__], check=True)
-    return subprocess.check_output(["uv", "python", "find", "--script", qnn.__file__], text=True).strip()
-
-
 def agreement_db(path: Path, model: Path) -> float:
     """Signal to error of the worst output, against onnxruntime's outputs for the original."""
     session = ort.InferenceSession(path, providers=["CPUExecutionProvider"])
     expected = np.load(model.with_suffix(".expected.npz"))
     outputs = session.run(list(expected), dict(np.load(model.with_suffix(".inputs.npz"))))
-    pairs = [(expected[name].astype(np.float64), actual) for name, actual in zip(expected, outputs, strict=True)]
-    with np.errstate(divide="ignore"):
-        return min(10 * np.log10(np.square(right).sum() / np.square(right - actual).sum()) for right, actual in pairs)
+    return worst_db(dict(zip(expected, outputs, strict=True)), expected)
 
 
 def cpu_seconds() -> float:

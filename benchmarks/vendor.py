@@ -16,6 +16,7 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
+from agreement import worst_db
 from processes import Measure, measure, tool
 
 NAMES = "minilm", "minilm-512", "conv-stack", "gated", "unet", "resnet50", "resnet50-qdq", "vit"
@@ -40,11 +41,6 @@ def vendor_python() -> str:
     return subprocess.check_output(["uv", "python", "find", "--script", VENDOR_SCRIPT], text=True).strip()
 
 
-def worst_db(outputs: Path, expected: Path) -> float:
-    actual, wanted = np.load(outputs), np.load(expected)
-    return min(20 * np.log10(np.linalg.norm(wanted[k]) / np.linalg.norm(actual[k] - wanted[k])) for k in wanted)
-
-
 def run_case(model: Path, mib: int, python: str, folder: Path) -> Case:
     sample = model.with_suffix(".inputs.npz")
     # The vendor takes only sizes from the sample, so we are given only sizes too.
@@ -63,7 +59,7 @@ def run_case(model: Path, mib: int, python: str, folder: Path) -> Case:
         *(f"{count / 1e6:.2f}" for count in (report["compulsory_bytes"], moved(report), moved(better))),
         f"{moved(report) / moved(better):.3f}" + "*" * bool(better["spill_bytes"]),
         f"{report['recomputed_macs'] / report['macs']:.0%}",
-        f"{worst_db(folder / 'out.npz', model.with_suffix('.expected.npz')):.0f}",
+        f"{worst_db(np.load(folder / 'out.npz'), np.load(model.with_suffix('.expected.npz'))):.0f}",
         f"{ours.wall_s:.1f}",
         f"{faster.wall_s:.1f}",
         f"{ours.peak_mb:.0f}",

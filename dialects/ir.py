@@ -88,6 +88,10 @@ def node_or_line(location: Attribute) -> str | None:
     return None
 
 
+def label(op: Operation) -> str:
+    return node_or_line(op.location) or op.name
+
+
 def place_at(location: Attribute | None) -> str | None:
     """Where to point a user who has to change what came from this location."""
     if location is not None and (name := node_name(location)) is not None:

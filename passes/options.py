@@ -131,3 +131,8 @@ def check_effort(name: str, effort: int) -> None:
     """The option that `-O` sets, which several passes take."""
     if effort not in (0, 1, 2):
         raise NpuError(f"{name}: effort must be 0, 1 or 2, not {effort}")
+
+
+def check_max_recompute(name: str, ratio: float) -> None:
+    if not ratio >= 0:
+        raise NpuError(f"{name}: max-recompute must be at least 0, not {ratio}")

@@ -11,13 +11,12 @@ from xdsl.ir import SSAValue
 from npu.dialects import facts, nn
 from npu.dialects.ane import ProgramOp
 from npu.dialects.ane.image import ELEMENT_BYTES, KERNEL_BAR
-from npu.dialects.ir import input_names, output_names, terminator
+from npu.dialects.ir import input_names, label, output_names, terminator
 from npu.dialects.tensors import DTYPE_NAMES, F16, is_float, spec_of
 from npu.passes.ane.cost import cost_of
 from npu.passes.ane.lowering.host import Division
 from npu.passes.ane.lowering.memory import Placement, l2_size, root
 from npu.passes.ane.lowering.steps import Step
-from npu.passes.graph.precision.retype import label
 
 _REASON = "the Neural Engine computes only in fp16"
 

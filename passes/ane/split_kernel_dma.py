@@ -13,11 +13,10 @@ from xdsl.passes import ModulePass
 from npu.dialects import facts, nn
 from npu.dialects.ane.image import ELEMENT_BYTES
 from npu.dialects.ane.registers import CORES
-from npu.dialects.ir import functions
+from npu.dialects.ir import functions, label
 from npu.dialects.target import NeuralEngine, target_of
 from npu.dialects.tensors import is_float, with_entry
 from npu.passes.ane.lowering.views import LINE
-from npu.passes.graph.precision.retype import label
 from npu.passes.graph.rewrite import rewrite
 
 

@@ -15,7 +15,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import functions
+from npu.dialects.ir import functions, label
 from npu.dialects.nn.sample import drop_sample, sample_of
 from npu.dialects.sizes import format_size
 from npu.dialects.target import Chip, chip_of
@@ -26,7 +26,7 @@ from npu.passes.graph.precision.menu import Menu
 from npu.passes.graph.precision.native import plan_native
 from npu.passes.graph.precision.plan import Plan
 from npu.passes.graph.precision.relaxed import plan_relaxed
-from npu.passes.graph.precision.retype import Change, label, retype
+from npu.passes.graph.precision.retype import Change, retype
 from npu.passes.graph.precision.savings import saved_bytes
 from npu.passes.graph.precision.traffic import Estimator
 from npu.passes.tiling.min_cut_spill import check_planning_options

@@ -10,6 +10,7 @@ from npu.dialects import facts
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
 from npu.dialects.target import chip_of
+from npu.passes.options import check_max_recompute
 from npu.passes.retile.memory import Memory
 from npu.passes.retile.planning import plan_tiles, uncut_traffic
 from npu.passes.retile.splitting import split
@@ -35,8 +36,7 @@ class SplitTiles(ModulePass):
     """Whether a tensor may be computed again for a late reader."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not self.max_recompute >= 0:
-            raise NpuError(f"{self.name}: max-recompute must be at least 0, not {self.max_recompute}")
+        check_max_recompute(self.name, self.max_recompute)
         if not self.share > 0:
             raise NpuError(f"{self.name}: share must be more than 0, not {self.share}")
         chip, function = chip_of(op), entry(op)

@@ -15,7 +15,7 @@ from npu.dialects.target import BLOCK_BYTES, Chip, chip_of
 from npu.dialects.tensors import F32, is_float
 from npu.passes.analysis.rates import GIGA, dram_seconds, matrix_rate, vector_rate
 from npu.passes.analysis.work import VECTOR_BYTES
-from npu.passes.options import check_effort
+from npu.passes.options import check_effort, check_max_recompute
 from npu.passes.tiling.annotations import annotate
 from npu.passes.tiling.graph import read_graph, write_graph
 from npu.passes.tiling.offers import Cost
@@ -25,8 +25,7 @@ from npu.passes.tiling.planner import plan_graph
 
 def check_planning_options(pass_name: str, effort: int, max_recompute: float) -> None:
     check_effort(pass_name, effort)
-    if not max_recompute >= 0:
-        raise NpuError(f"{pass_name}: max-recompute must be at least 0, not {max_recompute}")
+    check_max_recompute(pass_name, max_recompute)
 
 
 _OVER_THE_CAP = "only tiles smaller than a crouton fit, and their padding exceeds --max-recompute; raise --vtcm"

@@ -31,12 +31,6 @@ def random_graph(seed, dtype=F32, size=1.0, layers=8, kind=None, without=()):
     return flavour(seed, dtype, size).module(layers, without)
 
 
-def signal_to_error_db(expected, actual):
-    expected, actual = np.asarray(expected, np.float64), np.asarray(actual, np.float64)
-    error = np.square(expected - actual).sum()
-    return np.inf if error == 0 else 10 * np.log10(np.square(expected).sum() / error)
-
-
 def _shape(value):
     return spec_of(value.type).shape
 

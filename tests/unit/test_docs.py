@@ -19,6 +19,7 @@ from npu.passes.registry import PASSES
 from npu.tools.opt import main
 from support.needs import ROOT, missing, shared
 from support.onnx_graphs import Net
+from support.reference_models import reference_model
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -140,6 +141,17 @@ def test_packing_transcript(tmp_path):
     table, command, output = re.fullmatch(r"\$ cat buffers.csv\n(.*)\$ (.*?)\n(.*)", transcript, re.DOTALL).groups()
     (tmp_path / "buffers.csv").write_text(table)
     assert shell(command, tmp_path) == output
+
+
+@pytest.mark.slow
+def test_report_transcripts(tmp_path):
+    model = reference_model("unet")[0]
+    for path in model, model.with_suffix(".inputs.npz"):
+        shutil.copy(path, tmp_path)
+    transcripts = blocks(ROOT / "docs" / "report.md", "console")
+    assert len(transcripts) == 2
+    for command, _, output in (text.removeprefix("$ ").partition("\n") for text in transcripts):
+        assert shell(command, tmp_path) == output
 
 
 def test_benchmarks_that_are_named_exist():

@@ -15,7 +15,8 @@ from npu.passes.graph.canonicalize import Canonicalize
 from npu.passes.graph.cse_checksum import CseChecksum
 from npu.passes.graph.fold_affine import FoldAffine
 from npu.passes.graph.raise_composites import RaiseComposites
-from support.random_graphs import random_graph, signal_to_error_db
+from support.onnx_graphs import snr_db
+from support.random_graphs import random_graph
 
 PIPELINE = (Canonicalize, RaiseComposites, Canonicalize, FoldAffine, CseChecksum)
 LEAST_DB = {F64: 140, F32: 100, F16: 40, np.dtype(np.uint8): np.inf}
@@ -57,7 +58,7 @@ def test_each_pass_keeps_the_values(seed, dtype):
     expected = run(module, inputs.values())
     for passes in [*([cls] for cls in dict.fromkeys(PIPELINE)), PIPELINE]:
         actual = run(apply(module.clone(), *passes), inputs.values())
-        assert min(map(signal_to_error_db, expected, actual)) >= LEAST_DB[dtype], passes
+        assert min(map(snr_db, actual, expected)) >= LEAST_DB[dtype], passes
 
 
 @pytest.mark.parametrize("seed", range(9))

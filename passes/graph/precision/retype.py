@@ -9,7 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from npu.dialects import nn
-from npu.dialects.ir import input_names, node_name
+from npu.dialects.ir import input_names, label
 from npu.dialects.nn.operator import evaluate
 from npu.dialects.tensors import DType, Spec, is_float, spec_of
 from npu.passes.graph.precision.plan import Plan, Typing
@@ -46,10 +46,6 @@ def retyped_copy(function: FuncOp, plan: Plan, locations: Mapping[nn.ComputeOp, 
     )
     retype(copy, its_plan)
     return copy
-
-
-def label(op: Operation) -> str:
-    return node_name(op.location) or op.name
 
 
 class _Retyper:

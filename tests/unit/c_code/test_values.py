@@ -5,9 +5,10 @@ import pytest
 
 from npu.dialects import hexagon, nn
 from npu.dialects.tensors import BF16, BOOL, F16, F32, F64, I32, I64
+from support.onnx_graphs import snr_db
 from support.programs import ops_of
 from support.qemu import assert_equal_on_qemu, both_ways, compiled, module_of, source_of
-from support.random_graphs import random_graph, signal_to_error_db
+from support.random_graphs import random_graph
 
 BYTES = np.uint8, np.int8
 SPECIAL = [
@@ -62,7 +63,7 @@ def test_float_graphs_differ_only_by_rounding(tmp_path, precision, least_db, see
     module, inputs = random_graph(seed, size=0.06, layers=5)
     program = compiled(module, tmp_path, precision=precision, vtcm=("32k", "256k")[seed % 2])
     for name, expected, actual in both_ways(program, inputs):
-        assert signal_to_error_db(expected, actual) > least_db, name
+        assert snr_db(actual, expected) > least_db, name
 
 
 def test_spills_come_back(tmp_path):
@@ -203,7 +204,7 @@ def test_attention_whose_keys_arrive_in_pieces(tmp_path, precision, least_db):
     program = compiled(module, tmp_path, precision=precision, vtcm="32k")
     assert source_of(program).count("online_softmax_") > 2
     ((_, expected, actual),) = both_ways(program, inputs)
-    assert signal_to_error_db(expected, actual) > least_db
+    assert snr_db(actual, expected) > least_db
 
 
 @pytest.mark.parametrize("dtype", [F32, F16])
