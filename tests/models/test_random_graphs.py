@@ -1,10 +1,13 @@
 """The first seeds of `benchmarks/random_graphs.py`, some deeper graphs, and proof that the check can fail."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from npu.compiler.program import Program
 from npu.dialects import nn
+from npu.passes.ane.dequantize import _Rewriter
 from support.random_trials import FAMILIES, Graph, attempt, trial_of
 
 SEEDS = {"hexagon": 30, "ane": 30, "trainium": 6}
@@ -41,6 +44,18 @@ def test_one_element_that_is_slightly_off_is_caught(family, precision, share, mo
     assert attempt(trial).verdict == "right"
     monkeypatch.setattr(Program, "simulate", simulate)
     assert "y0 is off by" in attempt(trial).cause
+
+
+def test_a_wrong_zero_point_on_the_neural_engine_is_caught(monkeypatch):
+    """It is off by about one level, which is no more than the rounding that this back end leaves out."""
+
+    def shifted(rewriter, op, operator, product=_Rewriter._product):
+        return product(rewriter, op, replace(operator, zero_points=(operator.zero_points[0] + 1, 0)))
+
+    trial = trial_of("ane", 0)._replace(graph=Graph("cnn", 3, 0.25, "int8"))
+    assert attempt(trial).verdict == "right"
+    monkeypatch.setattr(_Rewriter, "_product", shifted)
+    assert "is off by" in attempt(trial).cause
 
 
 def test_a_fault_that_the_compiler_and_its_simulator_share_is_caught(monkeypatch):

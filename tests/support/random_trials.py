@@ -18,6 +18,7 @@ from npu.passes.pipeline import parse_pipeline, run_pipeline
 from support.onnx_graphs import reference
 from support.random_graphs import random_graph
 from support.tolerance import Noise, tolerances, worst_error
+from support.unrounded import unrounded
 
 _FP32 = 2.0**-20
 """Its unit roundoff is 2^-24, and a sum of 256 terms in another order differs by about 16 of those."""
@@ -102,11 +103,10 @@ class Trial(NamedTuple):
 
     def noise(self, report):
         """The least that the types in use allow: a program that reports no change of precision is held to its own."""
-        if "int" in self.graph.dtype:
-            # Integers are exact, but the Neural Engine computes with floats and does not round them to levels.
-            return Noise(0.0, levels=1.0 if self.family == "ane" else 0.0)
         if self.family == "ane":
             return _ANE
+        if "int" in self.graph.dtype:
+            return Noise(0.0)
         if report["precision_changes"] and self.family == "trainium":
             return Noise(_FP32, factors=_BF16)
         return Noise(_FP16 if report["precision_changes"] or self.graph.dtype == "float16" else _FP32)
@@ -142,7 +142,8 @@ def trial_of(family, seed):
 
 def attempt(trial):
     module, inputs = trial.module()
-    model, ops = export_onnx(module), sum(isinstance(op, nn.ComputeOp) for op in module.walk())
+    model = export_onnx(unrounded(module) if trial.family == "ane" and "int" in trial.graph.dtype else module)
+    ops = sum(isinstance(op, nn.ComputeOp) for op in module.walk())
     if trial.sampled:
         attach_sample(entry(module), inputs)
     try:

@@ -25,8 +25,6 @@ class Noise(NamedTuple):
     """Of any float tensor, relative to each element."""
     table: float = 0.0
     """Of an activation function, whatever the size of its result."""
-    levels: float = 0.0
-    """Of a quantised value, in steps."""
     factors: float = 0.0
     """Of the operands of a matrix product, relative to each element."""
 
@@ -81,10 +79,6 @@ def _with_noise(model, noise):
         node.input[:] = [noisy.get(name, name) for name in node.input]
         if node.op_type == "MatMul" and noise.factors:
             node.input[:] = [emit("Mul", x, uniform(x, 1.0, noise.factors)) for x in node.input]
-        if node.op_type in ("QuantizeLinear", "Round") and noise.levels:
-            shift = uniform(node.input[0], 0.0, noise.levels)
-            shift = shift if node.op_type == "Round" else emit("Mul", shift, node.input[1])
-            node.input[0] = emit("Add", node.input[0], shift)
         nodes.append(node)
         disturb(node.output[0], ripple(node.input[0]) if noise.table and node.op_type in _FUNCTIONS else None)
     outputs = [helper.make_tensor_value_info(noisy[port.name], types[port.name], None) for port in graph.output]
