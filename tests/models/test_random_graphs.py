@@ -29,6 +29,11 @@ def test_deep_graphs(family, seed):
     assert outcome.verdict == "right", outcome.cause
 
 
+def test_a_long_sum_that_onnxruntime_rounds_worse_is_right():
+    """Its 1,180 terms leave onnxruntime 1.8e-6 from the result in float64, and us 1.0e-6 on the other side."""
+    assert attempt(trial_of("hexagon", 3026)).verdict == "right"
+
+
 @pytest.mark.parametrize(
     ("family", "precision", "share"),
     [("hexagon", "keep", 1e-4), ("hexagon", "native", 0.02), ("ane", "native", 0.05), ("trainium", "keep", 1e-4)],

@@ -17,7 +17,7 @@ from npu.dialects.target.loading import builtin_targets
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from support.onnx_graphs import reference
 from support.random_graphs import random_graph
-from support.tolerance import Noise, tolerances, worst_error
+from support.tolerance import Noise, is_nearer_to_float64, tolerances, worst_error
 from support.unrounded import unrounded
 
 _FP32 = 2.0**-20
@@ -154,7 +154,10 @@ def attempt(trial):
     result, report, expected = program.simulate(inputs), program.report, reference(model, inputs)
     faults, shares = list(_false_claims(report, result.counters)), [0.0]
     for name, allowed in tolerances(model, inputs, expected, trial.noise(report)).items():
-        error = worst_error(result.outputs[name], expected[name])
+        pair = result.outputs[name], expected[name]
+        error = worst_error(*pair)
+        if error > allowed and trial.graph.dtype == "float32" and is_nearer_to_float64(model, inputs, name, *pair):
+            continue
         shares.append(error / allowed if allowed else 0.0)
         if not error <= allowed:
             faults.append(f"{name} is off by {error:.3g}, where {allowed:.3g} is allowed")

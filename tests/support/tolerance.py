@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 from support.onnx_graphs import reference
 
@@ -39,6 +40,17 @@ def worst_error(actual, expected):
     """NaN, which passes no bound, if either holds one."""
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     return float(np.abs(actual.astype(np.float64) - expected).max())
+
+
+def is_nearer_to_float64(model, inputs, name, actual, expected):
+    """Whether onnxruntime is the one that is further off. In a long sum of equal terms, rounding does not cancel."""
+
+    def widened(array):
+        return array.astype(np.float64) if array.dtype == np.float32 else array
+
+    weights = {weight.name: numpy_helper.to_array(weight) for weight in model.graph.initializer}
+    (exact,) = ReferenceEvaluator(model).run([name], {key: widened(x) for key, x in (weights | inputs).items()})
+    return exact.dtype == np.float64 and np.abs(actual - exact).max() <= np.abs(expected - exact).max()
 
 
 def _with_noise(model, noise):
