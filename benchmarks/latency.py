@@ -1,6 +1,6 @@
 """Fits the unknown speeds of the Hexagon chips to published device timings, and tests the fit on unseen models.
 
-    python benchmarks/latency.py [--timings ../shared/hexagon/latencies.csv] [--hub DIR] [--cache DIR] [--write]
+    uv run python benchmarks/latency.py [--timings FILE] [--hub DIR] [--cache DIR] [--write]
 
 The timings are of programs from Qualcomm's compiler, and the model prices ours, so the fit absorbs the difference
 between the two. Each row is predicted by a fit that saw no row of its model. `--hub` names a checkout of
