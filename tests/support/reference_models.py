@@ -21,7 +21,7 @@ def reference_model(name, script="models.py"):
         with FileLock(folder / f"{name}.lock"):  # tests run in several processes
             path = maker["build"](folder, name)
     except ImportError as error:
-        missing(f"making {name} needs {error.name}; run with `uv run --group torch`")
+        missing(f"making {name} needs {error.name or 'another package'}; run with `uv run --group torch`")
     except OSError as error:
         missing(f"making {name} needs a download from huggingface.co: {error}")
     return path, dict(np.load(path.with_suffix(".inputs.npz"))), dict(np.load(path.with_suffix(".expected.npz")))
