@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects import facts, nn
-from npu.dialects.ir import OpError, functions, node_name
+from npu.dialects.ir import OpError, functions, label
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.tensors import BF16, F16, F32, DType, Spec, padded, spec_of, tensor_type
 from npu.passes.superopt.graph import Node, Variant, number, source, walk
@@ -40,7 +40,7 @@ class BuildNugraph(ModulePass):
             block = function.body.block
             products = [x for x in block.ops if isinstance(nn.operator_of(x), nn.MatMul) and _type_read(x) == F32]
             if self.precision == "native" and products:
-                nodes = [node_name(x.location) or x.name for x in products]
+                nodes = [label(x) for x in products]
                 change = {"tensor": "operands", "from": "f32", "to": "bf16", "reason": "the matrix type"}
                 facts.extend(op, "precision_changes", [{"nodes": nodes, **change}])
             prepare(block)

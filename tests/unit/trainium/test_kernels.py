@@ -161,3 +161,8 @@ def test_a_constant_array_becomes_an_argument_that_the_folder_holds(tmp_path):
     assert "def kernel(x, weight):" in (tmp_path / "out/kernel.py").read_text()
     assert np.load(tmp_path / "out/weights.npz")["weight"].tolist() == list(range(6))
     assert agreement(program, kernel) >= 80
+
+
+def test_a_product_rounded_to_bf16_is_named_by_its_line():
+    program = compile(example("matmul", "float32"), "trn2", shapes=shapes_of("matmul", RAGGED), precision="native")
+    assert [change["node"] for change in program.report["precision_changes"]] == ["matmul.py:5"]
