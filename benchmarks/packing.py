@@ -7,9 +7,9 @@ import sys
 import time
 from pathlib import Path
 
-from npu.compiler.pack import check_offsets, read_buffers
+from npu.compiler.workflows.pack import check_offsets, read_buffers
 from npu.dialects.errors import NpuError
-from npu.passes.solvers.packing import Block, pack
+from npu.passes.solvers.packing.blocks import Block, pack
 
 VARIANTS = {
     "plain": list,

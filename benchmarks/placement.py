@@ -6,8 +6,8 @@ import time
 
 import highspy  # noqa: F401 - imported here so that the first row does not pay for it
 
-from npu.passes.solvers.plan import Buffer, Problem, Step
-from npu.passes.solvers.planner import place
+from npu.passes.solvers.placement.plan import Buffer, Problem, Step
+from npu.passes.solvers.placement.planner import place
 
 CROUTON = 2048
 CAPACITY = 2 << 20

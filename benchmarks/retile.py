@@ -18,8 +18,8 @@ from models import build, ort
 from vendor import vendor_python
 
 from npu.compiler import retile
-from npu.compiler.retiling import CHECK_TIMEOUT_S
 from npu.compiler.vendor.judge import Verdict
+from npu.compiler.workflows.retile import CHECK_TIMEOUT_S
 from npu.dialects.sizes import MIB
 
 TARGET = "sm8650"

@@ -20,7 +20,7 @@ from statistics import geometric_mean
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from npu.compiler.compilation import run_options
-from npu.compiler.models import import_model
+from npu.compiler.frontends.models import import_model
 from npu.compiler.pipelines import NkiPipeline
 from support.kernels import EXAMPLES, PUBLISHED, by_hand, example, modelled_seconds, shapes_of
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from npu.compiler.compilation import compile
     from npu.compiler.program import Program, load
-    from npu.compiler.retiling import retile
-    from npu.compiler.sweeps import sweep
+    from npu.compiler.workflows.retile import retile
+    from npu.compiler.workflows.sweep import sweep
     from npu.dialects.errors import NpuError
 
 __all__ = ["NpuError", "Program", "compile", "load", "retile", "sweep"]
@@ -20,8 +20,8 @@ _HOMES = {
     "Program": "npu.compiler.program",
     "compile": "npu.compiler.compilation",
     "load": "npu.compiler.program",
-    "retile": "npu.compiler.retiling",
-    "sweep": "npu.compiler.sweeps",
+    "retile": "npu.compiler.workflows.retile",
+    "sweep": "npu.compiler.workflows.sweep",
 }
 
 

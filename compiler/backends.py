@@ -33,7 +33,7 @@ BACKENDS = {
         rows="npu.compiler.report.ane:rows",
         files="npu.compiler.emit.ane:files",
         checked_files="npu.compiler.emit.ane:files",
-        emitted_run=("ane.program", "npu.compiler.run_ane:run"),
+        emitted_run=("ane.program", "npu.compiler.simulate.runners.ane:run"),
     ),
     "trainium": Backend(
         "nki-pipeline",
@@ -42,6 +42,6 @@ BACKENDS = {
         rows="npu.compiler.report.trainium:rows",
         files="npu.compiler.emit.nki:nki_files",
         checked_files="npu.compiler.emit.nki:kernel_file",
-        emitted_run=("nki.kernel", "npu.compiler.run_trainium:run"),
+        emitted_run=("nki.kernel", "npu.compiler.simulate.runners.nki:run"),
     ),
 }

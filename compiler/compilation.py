@@ -6,14 +6,14 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
-from npu.compiler import advice
-from npu.compiler.agreement import measure_error
-from npu.compiler.arrays import Arrays
 from npu.compiler.backends import BACKENDS
-from npu.compiler.models import Imported, Model, import_model
+from npu.compiler.frontends.models import Imported, Model, import_model
 from npu.compiler.pipelines import PIPELINES, Objective, Pipeline, Precision
 from npu.compiler.program import Program
 from npu.compiler.report import Report
+from npu.compiler.storage.arrays import Arrays
+from npu.compiler.workflows import advice
+from npu.compiler.workflows.agreement import measure_error
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import parse_size
 from npu.dialects.target import Target, load_target

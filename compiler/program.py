@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.arrays import Arrays, as_arrays
 from npu.compiler.backends import BACKENDS
-from npu.compiler.files import write_folder
-from npu.compiler.manifest import MANIFEST_FILE, leftovers, require_ours, with_manifest
-from npu.compiler.models import read_ir
+from npu.compiler.frontends.models import read_ir
 from npu.compiler.report import Report, Timeline, build_report, format_html, format_summary, format_trace, timeline_of
-from npu.compiler.text import module_files
-from npu.compiler.weights import sibling_of
+from npu.compiler.storage.arrays import Arrays, as_arrays
+from npu.compiler.storage.files import write_folder
+from npu.compiler.storage.manifest import MANIFEST_FILE, leftovers, require_ours, with_manifest
+from npu.compiler.storage.weights import sibling_of
+from npu.compiler.text.modules import module_files
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.ir import entry
 from npu.dialects.target import Target, has_chip, target_of
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from npu.compiler.simulate import Result
 
 PROGRAM_FILE, REPORT_FILE, PAGE_FILE, TRACE_FILE = "program.mlir", "report.json", "report.html", "trace.json"
-_RUNNERS = {"simulator": "npu.compiler.simulate:run", "qemu": "npu.compiler.qemu:run"}
+_RUNNERS = {"simulator": "npu.compiler.simulate:run", "qemu": "npu.compiler.simulate.runners.qemu:run"}
 _EMITTING_RUNNERS = dict(backend.emitted_run for backend in BACKENDS.values() if backend.emitted_run)
 _LANGUAGES = {"c": "npu.compiler.emit.c:c_files"}
 Runner = Literal["simulator", "qemu"]

@@ -11,9 +11,9 @@ from dataclasses import MISSING
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from npu.compiler.expectations import mismatches
 from npu.compiler.pipelines import PIPELINES
-from npu.compiler.text import Source, SourceError, find_weights, print_module, write_text
+from npu.compiler.text.expectations import mismatches
+from npu.compiler.text.modules import Source, SourceError, find_weights, print_module, write_text
 from npu.dialects.errors import NpuError
 from npu.passes.options import describe, format_value, options_of
 from npu.passes.pipeline import format_pipeline, run_pipeline

@@ -9,7 +9,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from npu.compiler.arrays import serialize_arrays
+from npu.compiler.storage.arrays import serialize_arrays
 from npu.dialects import facts
 from npu.dialects.ir import entry, functions
 from npu.dialects.nki import NcMatmul

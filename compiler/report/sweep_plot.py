@@ -7,7 +7,7 @@ from math import ceil, floor, log2, log10
 from typing import NamedTuple
 
 from npu.compiler.report.sweep_table import series
-from npu.compiler.sweeps import Point
+from npu.compiler.workflows.sweep import Point
 from npu.dialects.sizes import MIB, format_size
 
 _COLOURS = "#3b82c4", "#e0442e", "#3aa981", "#f5a05a", "#8a63c9", "#6b7280", "#c94f9b"

@@ -5,7 +5,7 @@ import io
 from collections import defaultdict
 from collections.abc import Sequence
 
-from npu.compiler.sweeps import Point
+from npu.compiler.workflows.sweep import Point
 from npu.dialects.sizes import format_seconds, format_size
 
 _HEADINGS = "target", "precision", "budget", "fits", "spilled", "traffic", "x compulsory", "modelled", "bound by"

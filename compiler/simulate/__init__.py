@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.inputs import bind_inputs
+from npu.compiler.frontends.inputs import bind_inputs
 from npu.compiler.simulate.engines import HexagonMachine
 from npu.compiler.simulate.machine import Machine
 from npu.compiler.simulate.tiles import run_tiles

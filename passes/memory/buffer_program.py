@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from npu.dialects import vtcm
 from npu.dialects.ir import OpError
 from npu.dialects.tile import CROUTON_BYTES, KernelOp, View, ViewOp, is_given
-from npu.passes.solvers.plan import Buffer, Move, Origin, Plan, Problem, Stay, Step
+from npu.passes.solvers.placement.plan import Buffer, Move, Origin, Plan, Problem, Stay, Step
 
 
 def allocs_of(function: FuncOp) -> list[vtcm.AllocOp]:

@@ -14,12 +14,12 @@ from npu.dialects.target import chip_of
 from npu.dialects.tile import kernels
 from npu.passes.memory.buffer_program import BufferProgram
 from npu.passes.options import check_effort
-from npu.passes.solvers.exact_placement import ExactModel, ExactModelError
 from npu.passes.solvers.highs import Model
-from npu.passes.solvers.plan import DEFAULT_BALANCE, Plan, Problem, StepTooLargeError
-from npu.passes.solvers.planner import place
-from npu.passes.solvers.residency import Timeline
-from npu.passes.solvers.residency_milp import residency_model
+from npu.passes.solvers.placement.exact import ExactModel, ExactModelError
+from npu.passes.solvers.placement.plan import DEFAULT_BALANCE, Plan, Problem, StepTooLargeError
+from npu.passes.solvers.placement.planner import place
+from npu.passes.solvers.residency.gaps import Timeline
+from npu.passes.solvers.residency.milp import residency_model
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from npu.dialects.ir import OpError, entry
 from npu.dialects.target import chip_of
 from npu.dialects.tile import CROUTON_BYTES, Tile, ViewOp
 from npu.passes.memory.buffer_program import allocs_of, steps_of
-from npu.passes.solvers.box_packing import Cuboid, Triple, pack_boxes
-from npu.passes.solvers.lifetimes import lifetimes
-from npu.passes.solvers.packing import Block, Outcome
-from npu.passes.solvers.pinned_packing import pack_around
+from npu.passes.solvers.packing.blocks import Block, Outcome
+from npu.passes.solvers.packing.boxes import Cuboid, Triple, pack_boxes
+from npu.passes.solvers.packing.lifetimes import lifetimes
+from npu.passes.solvers.packing.pinned import pack_around
 
 
 class _Life(NamedTuple):

@@ -15,8 +15,8 @@ from npu.dialects.ir import OpError, functions
 from npu.dialects.target import chip_of
 from npu.dialects.tile import CROUTON_BYTES, ViewOp
 from npu.passes.memory.buffer_program import allocs_of, steps_of
-from npu.passes.solvers.hoisting import Tenancy, Transfer, hoist
-from npu.passes.solvers.lifetimes import lifetimes
+from npu.passes.solvers.packing.lifetimes import lifetimes
+from npu.passes.solvers.placement.hoisting import Tenancy, Transfer, hoist
 
 _WRITES_OVERTAKEN = 1
 """Stores and spills share the queue and hold memory until they are done, so few may be made to wait."""

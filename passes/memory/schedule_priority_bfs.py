@@ -12,8 +12,8 @@ from npu.dialects.ir import functions, terminator
 from npu.dialects.target import chip_of
 from npu.passes.analysis.aliases import homes, housed
 from npu.passes.solvers.orders import priority_bfs
-from npu.passes.solvers.plan import Buffer, Problem, Step, StepTooLargeError
-from npu.passes.solvers.residency import heuristic_cost, peak
+from npu.passes.solvers.placement.plan import Buffer, Problem, Step, StepTooLargeError
+from npu.passes.solvers.residency.gaps import heuristic_cost, peak
 
 
 @dataclass(frozen=True)

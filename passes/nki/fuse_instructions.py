@@ -12,8 +12,8 @@ from npu.dialects import nki
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.nki.sketches import is_arithmetic, sequences
-from npu.passes.nki.strain import strain
+from npu.passes.nki.search.engine_load import strain
+from npu.passes.nki.search.sketches import is_arithmetic, sequences
 from npu.passes.superopt.claims import holds
 from npu.passes.superopt.graph import Node, Variant, substitute, transform, walk
 from npu.passes.superopt.variants import rewrite_graphs

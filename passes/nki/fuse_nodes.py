@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import nki, nn
 from npu.dialects.nugraph import GraphOp, Marker
-from npu.passes.nki.nests import bind, is_computed, nests_of, spilled
+from npu.passes.nki.codegen.nests import bind, is_computed, nests_of, spilled
 from npu.passes.superopt.graph import Node, Variant, transform, users, walk
 from npu.passes.superopt.variants import rewrite_graphs
 

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from npu.dialects import nki
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.nki.sketches import is_legal
+from npu.passes.nki.search.sketches import is_legal
 from npu.passes.superopt.graph import Node
 from npu.passes.superopt.propagate_operators import PropagateOperators, propagate
 

@@ -21,8 +21,8 @@ from npu.dialects.nugraph import GraphOp
 from npu.dialects.sizes import round_up
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.nki.assembly import Memory
-from npu.passes.nki.ranking import Plan, Ranker, least_work
+from npu.passes.nki.codegen.assembly import Memory
+from npu.passes.nki.search.ranking import Plan, Ranker, least_work
 from npu.passes.options import check_effort
 
 _SEARCHED_BY_EFFORT = (1, 2, 8)

@@ -11,8 +11,8 @@ from npu.dialects.ir import OpError
 from npu.dialects.nugraph import GraphOp, Marker
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.nki.sketches import sequences
-from npu.passes.nki.strain import strain
+from npu.passes.nki.search.engine_load import strain
+from npu.passes.nki.search.sketches import sequences
 from npu.passes.superopt.graph import Node, Variant, apply, transform, walk
 from npu.passes.superopt.variants import rewrite_graphs
 

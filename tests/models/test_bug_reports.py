@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from npu.compiler import compile
-from npu.compiler.text import print_module
+from npu.compiler.text.modules import print_module
 from npu.dialects import hexagon, vtcm
 from npu.dialects.errors import NpuError
 from npu.dialects.tensors import F16

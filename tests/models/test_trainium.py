@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from npu.compiler import compile
-from npu.compiler.kernel_check import decibels, random_inputs
+from npu.compiler.workflows.kernel_check import decibels, random_inputs
 from support.kernels import EXAMPLES, FOLDER, RAGGED, example, shapes_of
 from support.needs import missing, shared
 from support.reference_models import reference_model

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from npu.compiler import load
 from npu.compiler.frontends.numpy import NumpyKernel
-from npu.compiler.kernel_check import decibels, random_inputs
+from npu.compiler.workflows.kernel_check import decibels, random_inputs
 from npu.dialects.ir import entry
 from npu.dialects.nki.ops import kernel_op
 from npu.dialects.target import target_of

@@ -4,7 +4,7 @@ import functools
 import itertools
 import random
 
-from npu.passes.solvers.packing import Block
+from npu.passes.solvers.packing.blocks import Block
 
 
 def meet(first, second):

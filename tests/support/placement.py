@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 
-from npu.passes.solvers.plan import Buffer, Origin, Problem, Step
+from npu.passes.solvers.placement.plan import Buffer, Origin, Problem, Step
 
 GRANULE = 2048
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from npu.compiler.text import parse_module
+from npu.compiler.text.modules import parse_module
 from npu.dialects.context import NpuContext
 from npu.dialects.target import load_chip, set_chip
 from npu.passes.hexagon.convert_vtcm_to_hexagon import ConvertVtcmToHexagon

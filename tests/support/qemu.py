@@ -4,8 +4,9 @@ import numpy as np
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block
 
-from npu.compiler import NpuError, compile, qemu
-from npu.compiler.text import write_module
+from npu.compiler import NpuError, compile
+from npu.compiler.simulate.runners import qemu
+from npu.compiler.text.modules import write_module
 from npu.dialects import nn
 from npu.dialects.ir import new_module
 from npu.dialects.tensors import Spec, tensor_type

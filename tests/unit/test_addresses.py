@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from npu.passes.solvers.packing import Block, Outcome, pack, peak_live_bytes
-from npu.passes.solvers.pinned_packing import pack_around
-from npu.passes.solvers.plan import Buffer, Problem, Step
-from npu.passes.solvers.planner import place
-from npu.passes.solvers.sweep_allocation import sweep
+from npu.passes.solvers.packing.blocks import Block, Outcome, pack, peak_live_bytes
+from npu.passes.solvers.packing.pinned import pack_around
+from npu.passes.solvers.placement.plan import Buffer, Problem, Step
+from npu.passes.solvers.placement.planner import place
+from npu.passes.solvers.placement.sweep_allocation import sweep
 from support.placement import GRANULE, replay
 
 

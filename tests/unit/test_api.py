@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from npu.compiler import NpuError, compile, load
-from npu.compiler.models import import_model
+from npu.compiler.frontends.models import import_model
 from npu.compiler.pipelines import PIPELINES
-from npu.compiler.text import write_module
+from npu.compiler.text.modules import write_module
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from support.onnx_graphs import Net, reference, snr_db
 

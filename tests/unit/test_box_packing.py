@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from npu.passes.solvers.box_packing import BoxPacking, Cuboid, Outcome, pack_boxes
+from npu.passes.solvers.packing.boxes import BoxPacking, Cuboid, Outcome, pack_boxes
 from support.packing import can_be_placed
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
-from npu.compiler.arrays import read_arrays, serialize_arrays
+from npu.compiler.storage.arrays import read_arrays, serialize_arrays
 from npu.tools import cli, opt
 from support.onnx_graphs import Net, reference, snr_db
 
@@ -148,7 +148,7 @@ def test_an_interrupted_save_leaves_the_earlier_folder(monkeypatch, capsys):
 
     assert npu(f"{COMPILE} -o out") == 0
     before = contents("out")
-    monkeypatch.setattr("npu.compiler.weights.raw_bytes", interrupt)
+    monkeypatch.setattr("npu.compiler.storage.weights.raw_bytes", interrupt)
     assert npu(f"{COMPILE} -O0 -o out") == 130
     assert contents("out") == before and not capsys.readouterr().err
 

@@ -13,7 +13,7 @@ import onnx
 import pytest
 
 from npu.compiler.frontends.onnx import import_onnx
-from npu.compiler.text import write_module
+from npu.compiler.text.modules import write_module
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from npu.passes.registry import PASSES
 from npu.tools.opt import main

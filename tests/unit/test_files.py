@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from npu.compiler.files import write_folder, write_whole
+from npu.compiler.storage.files import write_folder, write_whole
 from npu.dialects.errors import NpuError
 
 

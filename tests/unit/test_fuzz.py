@@ -7,9 +7,9 @@ from contextlib import suppress
 import pytest
 
 from npu.compiler.frontends.ane.disassembler import disassemble
-from npu.compiler.pack import read_buffers
 from npu.compiler.pipelines import PIPELINES
-from npu.compiler.text import parse_module, print_module
+from npu.compiler.text.modules import parse_module, print_module
+from npu.compiler.workflows.pack import read_buffers
 from npu.dialects.errors import NpuError
 from npu.dialects.target import builtin_chips, load_chip
 from npu.passes.pipeline import parse_pipeline, run_pipeline

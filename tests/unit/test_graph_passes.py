@@ -5,7 +5,7 @@ import pytest
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block
 
-from npu.compiler.text import print_module, read_module, write_module
+from npu.compiler.text.modules import print_module, read_module, write_module
 from npu.dialects import nn
 from npu.dialects.context import NpuContext
 from npu.dialects.ir import entry, new_module, node_name

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from npu.compiler.inputs import bind_inputs
-from npu.compiler.text import parse_module
+from npu.compiler.frontends.inputs import bind_inputs
+from npu.compiler.text.modules import parse_module
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
 

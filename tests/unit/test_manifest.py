@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import pytest
 
 from npu.compiler import NpuError, compile
-from npu.compiler.manifest import MANIFEST_FILE
+from npu.compiler.storage.manifest import MANIFEST_FILE
 from support.onnx_graphs import Net
 
 

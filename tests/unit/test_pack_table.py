@@ -1,8 +1,8 @@
 import pytest
 
-from npu.compiler.pack import check_offsets, format_buffers, place_buffers, read_buffers
+from npu.compiler.workflows.pack import check_offsets, format_buffers, place_buffers, read_buffers
 from npu.dialects.errors import NpuError
-from npu.passes.solvers.packing import Block, Outcome, pack
+from npu.passes.solvers.packing.blocks import Block, Outcome, pack
 from support.needs import shared
 from support.packing import assert_packed, can_be_placed, full_memory, reversed_in_time, shuffled
 

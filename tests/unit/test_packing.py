@@ -3,11 +3,11 @@ from collections import Counter
 
 import pytest
 
-from npu.passes.solvers import decomposition
-from npu.passes.solvers.address_search import AddressSearch
-from npu.passes.solvers.backtracking import Budget
-from npu.passes.solvers.lifetimes import compress
-from npu.passes.solvers.packing import Block, Outcome, Packing, pack, peak_live_bytes
+from npu.passes.solvers.packing import decomposition
+from npu.passes.solvers.packing.address_search import AddressSearch
+from npu.passes.solvers.packing.backtracking import Budget
+from npu.passes.solvers.packing.blocks import Block, Outcome, Packing, pack, peak_live_bytes
+from npu.passes.solvers.packing.lifetimes import compress
 from support.packing import assert_packed, can_be_placed, full_memory, mostly_short_lived, reversed_in_time, shuffled
 
 

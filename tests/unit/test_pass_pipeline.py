@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from xdsl.passes import ModulePass
 
 from npu.compiler.pipelines import PIPELINES
-from npu.compiler.text import Source
+from npu.compiler.text.modules import Source
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry

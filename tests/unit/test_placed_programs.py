@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from npu.compiler.simulate import run
-from npu.compiler.text import print_module
+from npu.compiler.text.modules import print_module
 from npu.dialects import facts, vtcm
 from npu.dialects.context import NpuContext
 from npu.dialects.errors import NpuError

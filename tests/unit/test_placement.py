@@ -7,13 +7,13 @@ from dataclasses import replace
 import highspy
 import pytest
 
-from npu.passes.solvers import residency_milp
-from npu.passes.solvers.cores import Partitioning
-from npu.passes.solvers.exact_placement import ExactModel, ExactModelError
-from npu.passes.solvers.plan import Buffer, Problem, Spill, Step, StepTooLargeError, Traffic
-from npu.passes.solvers.planner import place
-from npu.passes.solvers.residency import Timeline, heuristic_cost, peak
-from npu.passes.solvers.residency_milp import residency_model
+from npu.passes.solvers.multicore.assignment import Partitioning
+from npu.passes.solvers.placement.exact import ExactModel, ExactModelError
+from npu.passes.solvers.placement.plan import Buffer, Problem, Spill, Step, StepTooLargeError, Traffic
+from npu.passes.solvers.placement.planner import place
+from npu.passes.solvers.residency import milp as residency_milp
+from npu.passes.solvers.residency.gaps import Timeline, heuristic_cost, peak
+from npu.passes.solvers.residency.milp import residency_model
 from support.placement import GRANULE, brute_force, loads, random_problem, replay
 
 
@@ -157,8 +157,8 @@ def test_equal_components_are_solved_once(monkeypatch):
 def test_highs_is_not_imported_when_everything_fits():
     script = """
 import sys
-from npu.passes.solvers.plan import Buffer, Problem, Step
-from npu.passes.solvers.planner import place
+from npu.passes.solvers.placement.plan import Buffer, Problem, Step
+from npu.passes.solvers.placement.planner import place
 place(Problem([Buffer(1)] * 2, [Step((), (0,)), Step((), (1,)), Step((0,), (1,))], 4096))
 sys.exit("highspy" in sys.modules)
 """

@@ -7,10 +7,10 @@ from itertools import pairwise
 import pytest
 
 from npu.compiler import NpuError, compile
-from npu.compiler.models import import_model
+from npu.compiler.frontends.models import import_model
 from npu.compiler.pipelines import PIPELINES
 from npu.compiler.report.figures import total_traffic
-from npu.compiler.text import print_module
+from npu.compiler.text.modules import print_module
 from npu.dialects import facts
 from npu.dialects.ir import entry
 from npu.dialects.sizes import format_seconds

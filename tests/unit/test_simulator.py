@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from npu.compiler.simulate import run
-from npu.compiler.text import parse_module, print_module
+from npu.compiler.text.modules import parse_module, print_module
 from npu.dialects import hexagon, vtcm
 from npu.dialects.errors import NpuError
 from npu.dialects.nn.data import digest

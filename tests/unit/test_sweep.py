@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 from npu.compiler import NpuError, compile, sweep
-from npu.compiler.advice import budgets
+from npu.compiler.workflows.advice import budgets
 from npu.dialects.sizes import KIB, MIB, format_size
 from npu.dialects.target import load_chip
 from npu.tools.cli import run

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from npu.compiler.text import parse_module, print_module
+from npu.compiler.text.modules import parse_module, print_module
 from npu.dialects import target
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import MIB, format_size, parse_size

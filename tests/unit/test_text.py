@@ -12,8 +12,8 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
-from npu.compiler.lexer import QuickLexer
-from npu.compiler.text import parse_module, print_module, read_module
+from npu.compiler.text.lexer import QuickLexer
+from npu.compiler.text.modules import parse_module, print_module, read_module
 from npu.dialects import facts, nn
 from npu.dialects.ir import entry, new_module, node_location, node_name, output_names
 from npu.dialects.tensors import BOOL, DTYPE_NAMES

@@ -7,7 +7,7 @@ import safetensors.numpy
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block
 
-from npu.compiler.text import print_module, read_module, write_module
+from npu.compiler.text.modules import print_module, read_module, write_module
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry, new_module

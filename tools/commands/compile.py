@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with progress_bar() as progress:
         from npu.compiler import compile
-        from npu.compiler.files import require_writable
+        from npu.compiler.storage.files import require_writable
 
         require_writable(args.output, is_folder=True)
         options = {name: getattr(args, name) for name in _OPTIONS} | planning(args)

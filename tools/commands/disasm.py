@@ -18,10 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from npu.compiler.files import require_distinct
     from npu.compiler.frontends.ane import disassemble
     from npu.compiler.simulate.ane.checks import problems
-    from npu.compiler.text import print_module, write_module
+    from npu.compiler.storage.files import require_distinct
+    from npu.compiler.text.modules import print_module, write_module
     from npu.dialects.ane import TaskOp
 
     module = disassemble(args.file)

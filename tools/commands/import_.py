@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from npu.compiler.files import require_distinct
-    from npu.compiler.models import import_model
-    from npu.compiler.text import write_module
+    from npu.compiler.frontends.models import import_model
+    from npu.compiler.storage.files import require_distinct
+    from npu.compiler.text.modules import write_module
 
     require_distinct(args.output, [args.model, args.inputs])
     write_module(import_model(model_of(args), args.shape, args.dim, args.inputs).module, args.output)

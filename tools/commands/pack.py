@@ -17,10 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from npu.compiler.files import require_writable, write_whole
-    from npu.compiler.pack import format_buffers, place_buffers, read_buffers
+    from npu.compiler.storage.files import require_writable, write_whole
+    from npu.compiler.workflows.pack import format_buffers, place_buffers, read_buffers
     from npu.dialects.sizes import format_size
-    from npu.passes.solvers.packing import DEFAULT_BUDGET
+    from npu.passes.solvers.packing.blocks import DEFAULT_BUDGET
 
     if args.output:
         require_writable(args.output)

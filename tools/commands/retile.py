@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with progress_bar() as progress:
-        from npu.compiler.files import require_writable
-        from npu.compiler.retiling import retile
+        from npu.compiler.storage.files import require_writable
+        from npu.compiler.workflows.retile import retile
 
         require_writable(args.output)
         options = {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}

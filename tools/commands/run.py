@@ -31,9 +31,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from npu.compiler.arrays import serialize_arrays, storable
-    from npu.compiler.files import Contents, is_stream, require_distinct, require_writable, write_together, write_whole
     from npu.compiler.program import files_of, load
+    from npu.compiler.storage.arrays import serialize_arrays, storable
+    from npu.compiler.storage.files import (
+        Contents,
+        is_stream,
+        require_distinct,
+        require_writable,
+        write_together,
+        write_whole,
+    )
 
     sources = [*files_of(args.program), args.inputs]
     require_distinct(args.output, sources)

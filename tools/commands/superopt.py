@@ -27,10 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with progress_bar() as progress:
-        from npu.compiler.files import require_writable
         from npu.compiler.frontends.numpy import NumpyKernel
-        from npu.compiler.kernel_cache import default_cache
-        from npu.compiler.superopt import superoptimize
+        from npu.compiler.storage.cache import default_cache
+        from npu.compiler.storage.files import require_writable
+        from npu.compiler.workflows.superopt import superoptimize
 
         require_writable(args.output, is_folder=True)
         program = superoptimize(

@@ -34,9 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with progress_bar() as progress:
         from npu.compiler import sweep
-        from npu.compiler.files import require_writable, write_folder
         from npu.compiler.report.sweep_plot import format_svg
         from npu.compiler.report.sweep_table import format_csv, format_table
+        from npu.compiler.storage.files import require_writable, write_folder
 
         if args.output:
             require_writable(args.output, is_folder=True)

@@ -10,7 +10,7 @@ from npu.compiler.emit.c.memory import VECTOR_BYTES, Memory, Port
 from npu.compiler.emit.c.scalars import c_type, quoted
 from npu.compiler.emit.c.steps import Steps
 from npu.compiler.emit.c.writer import INDENT
-from npu.compiler.files import Contents
+from npu.compiler.storage.files import Contents
 from npu.dialects import hexagon, tile
 from npu.dialects.context import NpuContext
 from npu.dialects.errors import NpuError

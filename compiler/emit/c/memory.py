@@ -12,8 +12,8 @@ from npu.dialects.nn.data import raw_bytes
 from npu.dialects.sizes import round_up
 from npu.dialects.target import Chip
 from npu.dialects.tensors import Spec, spec_of
-from npu.passes.solvers.first_fit import best_first_fit
-from npu.passes.solvers.lifetimes import compress, lifetimes
+from npu.passes.solvers.packing.first_fit import best_first_fit
+from npu.passes.solvers.packing.lifetimes import compress, lifetimes
 
 VECTOR_BYTES = 128
 

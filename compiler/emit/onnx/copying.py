@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 from onnx.external_data_helper import load_external_data_for_tensor
 
-from npu.compiler.files import write_together, write_whole
+from npu.compiler.storage.files import write_together, write_whole
 from npu.dialects.errors import NpuError
 
 

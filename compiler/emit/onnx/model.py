@@ -11,7 +11,7 @@ from npu.compiler.emit.onnx import activations, elementwise, folds, movement, qu
 from npu.compiler.emit.onnx.copying import data_path, refer
 from npu.compiler.emit.onnx.quantized_views import with_quantized_views
 from npu.compiler.emit.onnx.writer import Node, Writer
-from npu.compiler.files import Contents, is_stream, write_together, write_whole
+from npu.compiler.storage.files import Contents, is_stream, write_together, write_whole
 from npu.dialects import nn
 from npu.dialects.ir import entry, input_names, output_names
 from npu.dialects.nn.data import INLINE_BYTES, raw_bytes

@@ -13,11 +13,11 @@ from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering.steps import Frame, Step
 from npu.passes.ane.lowering.tiling import GRANULE, window_bytes
 from npu.passes.ane.lowering.views import Buffer, Role, pitch
-from npu.passes.solvers import plan as planning
-from npu.passes.solvers.addresses import assign_addresses
-from npu.passes.solvers.lifetimes import lifetimes
-from npu.passes.solvers.packing import Block, pack
-from npu.passes.solvers.planner import place
+from npu.passes.solvers.packing.blocks import Block, pack
+from npu.passes.solvers.packing.lifetimes import lifetimes
+from npu.passes.solvers.placement import plan as planning
+from npu.passes.solvers.placement.addresses import assign_addresses
+from npu.passes.solvers.placement.planner import place
 
 _MAX_SCRATCH_BYTES = 1 << 31
 

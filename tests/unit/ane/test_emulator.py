@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from npu.compiler import compile
-from npu.compiler.ane_attention import CachedAttention
 from npu.compiler.simulate.ane import accumulator
 from npu.compiler.simulate.ane.driver import Driver
+from npu.compiler.workflows.cached_attention import CachedAttention
 from npu.dialects.ane.image import assemble
 from npu.dialects.errors import NpuError
 from support.ane import program_op

@@ -9,7 +9,7 @@ from npu.compiler import compile, load
 from npu.compiler.emit.ane import container
 from npu.compiler.frontends.ane import disassemble, read_image
 from npu.compiler.simulate.ane.driver import Driver
-from npu.compiler.text import print_module, read_module, write_module
+from npu.compiler.text.modules import print_module, read_module, write_module
 from npu.dialects.ane.image import Surface, assemble
 from npu.dialects.errors import NpuError
 from npu.passes.ane.lowering import tables

@@ -5,7 +5,7 @@ import pytest
 
 from npu.compiler import load
 from npu.compiler.frontends.onnx import import_onnx
-from npu.compiler.text import print_module, write_module
+from npu.compiler.text.modules import print_module, write_module
 from npu.dialects.context import NpuContext
 from npu.passes.registry import load_pass
 from support.onnx_graphs import Net, reference, snr_db

@@ -5,7 +5,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from npu.compiler import NpuError, load, qemu
+from npu.compiler import NpuError, load
+from npu.compiler.simulate.runners import qemu
 from npu.dialects import nn, vtcm
 from npu.dialects.tensors import F32, F64
 from npu.tools import cli

@@ -5,13 +5,13 @@ import pytest
 
 from npu.compiler import NpuError, compile
 from npu.compiler.emit.nki import nki_files
-from npu.compiler.kernel_check import LEAST_DECIBELS, decibels, random_inputs
-from npu.compiler.models import import_model
+from npu.compiler.frontends.models import import_model
 from npu.compiler.program import Program
 from npu.compiler.simulate.nugraph import run_graphs
+from npu.compiler.workflows.kernel_check import LEAST_DECIBELS, decibels, random_inputs
 from npu.dialects.ir import entry
-from npu.passes.nki.schedules import Keep, Schedule
-from npu.passes.nki.tiling import Tiler
+from npu.passes.nki.codegen.schedules import Keep, Schedule
+from npu.passes.nki.search.tiling import Tiler
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from support.kernels import EXAMPLES, RAGGED, agreement, example, shapes_of, written
 

@@ -6,7 +6,7 @@ import pytest
 
 from npu.compiler import NpuError, compile
 from npu.compiler.emit.nki import nki_files
-from npu.compiler.models import import_model
+from npu.compiler.frontends.models import import_model
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from support.kernels import agreement, written
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from npu.compiler import superopt
+from npu.compiler.workflows import superopt
 from npu.tools.cli import run
 from support.kernels import example
 

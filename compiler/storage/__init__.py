@@ -1,0 +1,1 @@
+"""What is kept on disk: compile folders, weights, arrays and caches."""

@@ -1,0 +1,180 @@
+"""Modules to and from text and files. What is read has been verified, and errors point into the text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.utils.exceptions import ParseError
+
+from npu.compiler.storage.files import Contents, is_stream, write_together, write_whole
+from npu.compiler.storage.weights import WeightsFile, require_replaceable, serialize, sibling_of, stored_constants
+from npu.compiler.text.parser import SourceParser
+from npu.compiler.text.printer import CanonicalPrinter
+from npu.dialects import facts
+from npu.dialects.context import NpuContext
+from npu.dialects.encoding import decode_text
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import OpError, node_name
+from npu.dialects.nn.data import Lookup
+from npu.dialects.verify import verify
+from npu.passes.pipeline import paused_gc
+
+
+class SourceError(NpuError):
+    """A rejection at a place in the text."""
+
+    def __init__(self, message: str, name: str, line: int, column: int) -> None:
+        super().__init__(message, f"{name}:{line}:{column}")
+        self.line, self.column = line, column
+
+
+@dataclass
+class Source:
+    """Text that holds a module. Once parsed, it knows where each op stood, though their locations do not say."""
+
+    text: str
+    name: str = "<string>"
+    first_line: int = 1
+    _positions: dict[Operation, int] = field(default_factory=dict, init=False, repr=False)
+
+    @staticmethod
+    def decode(data: bytes, name: str) -> "Source":
+        if data.startswith(b"ML\xefR"):
+            raise NpuError("this is MLIR bytecode; turn it into text with mlir-opt --mlir-print-op-generic", name)
+        try:
+            return Source(decode_text(data), name)
+        except UnicodeDecodeError as error:
+            raise NpuError(
+                f"not MLIR text: byte {error.start} is not UTF-8; a model must go through `npu import` first", name
+            ) from None
+
+    @staticmethod
+    def read(path: str | Path) -> "Source":
+        try:
+            return Source.decode(Path(path).read_bytes(), str(path))
+        except OSError as error:
+            raise NpuError(f"cannot read the file: {error.strerror}", str(path)) from None
+
+    def parse(self, weights: Lookup | None = None, allow_unregistered: bool = False) -> ModuleOp:
+        context = NpuContext(weights)
+        context.allow_unregistered = allow_unregistered
+        with paused_gc(), self.locating_errors():
+            module = self._parse(context)
+            _require_known_format(module)
+            verify(module)
+        return module
+
+    def _parse(self, context: NpuContext) -> ModuleOp:
+        parser = None
+        try:
+            parser = SourceParser(context, self.text, self.name)
+            self._positions = parser.positions
+            module = parser.parse_module()
+        except ParseError as error:
+            self._require_known_format_in_text()
+            if parser and error.msg.startswith("values used but not") and (use := parser.undefined_value()):
+                raise self.error_at(use.start, f"use of undefined value {use.text}") from None
+            raise self.error_at(error.span.start, error.msg) from None
+        except Exception as error:
+            # xDSL rejects some text with whatever exception its constructors happen to raise.
+            cause = "the text is nested too deeply" if isinstance(error, RecursionError) else str(error)
+            raise self.error_at(parser.pos if parser else 0, cause or "this is not valid here") from None
+        self._positions.setdefault(module, min(self._positions.values(), default=0))
+        return module
+
+    def _require_known_format_in_text(self) -> None:
+        """Text from a later version may well fail to parse, and then the version is the thing to report."""
+        match = re.search(r"npu\.format_version = (\d{1,9})", self.text)
+        if match and int(match[1]) > facts.FORMAT_VERSION:
+            raise self.error_at(match.start(), _unknown_format(int(match[1])))
+
+    def error_at(self, position: int, message: str) -> SourceError:
+        line = self.first_line + self.text.count("\n", 0, position)
+        return SourceError(message, self.name, line, position - self.text.rfind("\n", 0, position))
+
+    def error_on(self, op: Operation, message: str) -> SourceError:
+        """An op that a pass made is blamed on the op whose location it took, or else on what holds it."""
+        if (name := node_name(op.location)) is not None:
+            message = f"node {name!r}: {message}"
+        position = self._positions.get(op)
+        if position is None:
+            position = next((at for old, at in self._positions.items() if old.location is op.location), None)
+        while position is None and (parent := op.parent_op()) is not None:
+            op, position = parent, self._positions.get(parent)
+        return self.error_at(position or 0, message)
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Within this, an error about an op of the module is raised with the op's place in the text."""
+        try:
+            yield
+        except OpError as error:
+            raise self.error_on(error.op, error.message) from None
+
+
+def _unknown_format(version: object) -> str:
+    return (
+        f"the IR has format version {version}, but this npu-opt reads only up to {facts.FORMAT_VERSION}; "
+        "upgrade npu-opt, or compile the model again"
+    )
+
+
+def _require_known_format(module: ModuleOp) -> None:
+    version = facts.recall(module, "format_version", facts.FORMAT_VERSION)
+    if not isinstance(version, int) or version > facts.FORMAT_VERSION:
+        raise OpError(module, _unknown_format(version))
+
+
+def find_weights(path: str | Path | None, weights: str | Path | None = None) -> WeightsFile | None:
+    """The file that the user named, which must exist, or else the sibling of the IR at `path`, which need not."""
+    if weights is None:
+        return None if path is None else WeightsFile(sibling_of(Path(path)))
+    if not Path(weights).is_file():
+        raise NpuError("there is no such weights file", str(weights))
+    return WeightsFile(weights)
+
+
+def parse_module(text: str, name: str = "<string>", weights: Lookup | None = None) -> ModuleOp:
+    return Source(text, name).parse(weights)
+
+
+def read_module(path: str | Path, weights: str | Path | None = None) -> ModuleOp:
+    return Source.read(path).parse(find_weights(path, weights))
+
+
+def print_module(module: ModuleOp, generic: bool = False, debuginfo: bool = False) -> str:
+    printer = CanonicalPrinter(generic, debuginfo)
+    with paused_gc():
+        printer.print_op(module)
+    return printer.text() + "\n"
+
+
+def module_files(module: ModuleOp, name: str) -> dict[str, Contents]:
+    """The IR, with its locations, and its weights if it has any, as `write_folder` takes them."""
+    files = _files(print_module(module, debuginfo=True), [module], Path(name))
+    return {str(path): contents for path, contents in files.items()}
+
+
+def _files(text: str, modules: Sequence[ModuleOp], path: Path) -> dict[Path, Contents]:
+    constants = stored_constants(modules)
+    return {sibling_of(path): serialize(constants), path: text} if constants else {path: text}
+
+
+def write_text(text: str, modules: Sequence[ModuleOp], path: str | Path) -> None:
+    """Write the text of some modules, and their weights beside it. A device or a pipe gets only the text."""
+    path = Path(path)
+    if is_stream(path):
+        write_whole(path, text)
+        return
+    files = _files(text, modules, path)
+    if len(files) > 1:
+        require_replaceable(sibling_of(path))
+    write_together(files)
+
+
+def write_module(module: ModuleOp, path: str | Path, generic: bool = False, debuginfo: bool = True) -> None:
+    write_text(print_module(module, generic, debuginfo), [module], path)

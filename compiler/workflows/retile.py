@@ -1,0 +1,177 @@
+"""Rewrites an ONNX model as standard ONNX that Qualcomm's own compiler spills less with."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from npu.compiler.compilation import Progress
+from npu.compiler.emit.onnx import write_onnx
+from npu.compiler.emit.onnx.copying import copy_onnx, data_path, weight_files
+from npu.compiler.frontends.onnx import import_onnx
+from npu.compiler.storage.arrays import Arrays, as_arrays
+from npu.compiler.storage.files import require_distinct
+from npu.compiler.vendor.contest import Contest, judge_original
+from npu.compiler.vendor.judge import Answer, Judge, Refusal, Verdict
+from npu.dialects import facts
+from npu.dialects.errors import NpuError
+from npu.dialects.ir import entry
+from npu.dialects.sizes import parse_size
+from npu.dialects.target import Chip, load_chip, set_chip
+from npu.passes.pipeline import parse_pipeline, paused_gc, run_pipeline
+from npu.passes.retile.split_tiles import SplitTiles
+from npu.passes.retile.steps import has_quantization
+from npu.passes.tiling.graph import read_graph
+
+CHECK_TIMEOUT_S = 300.0
+_TIDY = "canonicalize,raise-composites,canonicalize,fold-affine,cse-checksum,fold-tables"
+_NO_TILES = {"share": float("inf")}
+_VARIATIONS: tuple[dict[str, Any], ...] = (
+    _NO_TILES,
+    {"compute_twice": False},
+    {"share": 2.0},
+    {"split_batches": True},
+    {"images": "columns"},
+    {"images": "rows"},
+    {"share": 0.6},
+)
+"""Changes to the options of `split-tiles`. One that leaves the plan as it was costs no run of the compiler."""
+
+
+@dataclass(frozen=True)
+class Retiling:
+    """What `retile` wrote. The bytes are DRAM traffic: by the vendor's compiler if checked, else by our estimate."""
+
+    bytes_before: int | None
+    """None if the vendor's compiler rejects the original."""
+    bytes_after: int
+    macs: int
+    recomputed_macs: int
+    groups: int
+    """How many chains of ops were cut into tiles."""
+    before: Answer | None = None
+    after: Verdict | None = None
+    is_original: bool = False
+    trials: tuple[tuple[Answer, ...], ...] = ()
+    """For each candidate, the answers of the vendor's compiler. The first is what is written without a check."""
+
+    def summary(self) -> str:
+        before = "rejected" if self.bytes_before is None else f"{self.bytes_before / 1e6:.1f} MB"
+        share = self.recomputed_macs / max(1, self.macs)
+        lines = [
+            f"traffic     {before} -> {self.bytes_after / 1e6:.1f} MB",
+            f"recomputed  {self.recomputed_macs:,} of {self.macs:,} MACs ({share:.1%})",
+            "rewritten   nothing, as no candidate beat the original"
+            if self.is_original
+            else f"rewritten   into canonical form, with {self.groups} chain{'s' * (self.groups != 1)} of ops tiled",
+        ]
+        if isinstance(self.before, Refusal):
+            lines.append(f"original    {self.before.reason}")
+        if self.after is None:
+            lines.append(
+                "unchecked   these are our estimates, and the result may be worse; use --check-with to be sure"
+            )
+        else:
+            late = sum(isinstance(answer, Refusal) and answer.timed_out for trial in self.trials for answer in trial)
+            lines.append(
+                f"candidates  {len(self.trials)}" + f", with {late} of their runs given up as too slow" * bool(late)
+            )
+            option = f"htp_graph_finalization_optimization_mode={self.after.mode}"
+            lines.append(f"checked     by Qualcomm's compiler; deploy with {option}")
+        return "\n".join(lines)
+
+
+def retile(
+    model: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    target: str | os.PathLike[str],
+    *,
+    vtcm: int | str | None = None,
+    max_recompute: float = SplitTiles.max_recompute,
+    check_with: str | os.PathLike[str] | None = None,
+    check_timeout: float = CHECK_TIMEOUT_S,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    inputs: Arrays | None = None,
+    progress: Progress = lambda stage, done, total: None,
+) -> Retiling:
+    """Write `model` to `output`, retiled for a Hexagon chip. The arguments that `compile` has mean the same here.
+
+    Args:
+        check_with: A Python interpreter that has `onnxruntime-qnn`. Qualcomm's compiler then picks the best of a few
+            candidates, or the original if none is better.
+        check_timeout: The most CPU seconds for one run of that compiler. A candidate that takes far longer than the
+            original is given up sooner.
+    """
+    source, output = Path(model), Path(output)
+    chip = load_chip(os.fspath(target))
+    chip = chip if vtcm is None else chip.with_budget(parse_size(vtcm))
+    judge = None if check_with is None else Judge(os.fspath(check_with), chip, check_timeout)
+    progress("import", 0, 1)
+    with paused_gc():
+        sampled = {name: array.shape for name, array in ({} if inputs is None else as_arrays(inputs)).items()}
+        given = {name: tuple(shape) for name, shape in (shapes or {}).items()}
+        module = _tidied(import_onnx(source, sampled | given, dims, for_export=True), chip)
+    for path in (output, data_path(output)):
+        require_distinct(path, [source, *weight_files(source)])
+    progress("candidate 1", 0, len(_VARIATIONS) + 1 if judge else 1)
+    split = SplitTiles(max_recompute)
+    best = _tiled(module, split)
+    result = Retiling(**facts.recall(best, "retiling"))
+    if judge:
+        before = judge_original(judge, source, entry(module))
+        contest = Contest(judge, before)
+        contest.enter(best)
+        _search(contest, module, split, progress)
+        if winner := contest.finish():
+            best, after = winner
+            result = _as_judged(Retiling(**facts.recall(best, "retiling")), before, after)
+        elif isinstance(before, Verdict):
+            result = _as_judged(replace(result, recomputed_macs=0, groups=0, is_original=True), before, before)
+        else:
+            raise NpuError(f"no rewrite of ours compiles, and nor does the original: {before.reason}", str(source))
+        result = replace(result, trials=tuple(tuple(entrant.answers.values()) for entrant in contest.entries))
+    progress("writing", 1, 1)
+    if result.is_original:
+        copy_onnx(source, output)
+    else:
+        write_onnx(best, output)
+    return result
+
+
+def _tidied(module: ModuleOp, chip: Chip) -> ModuleOp:
+    """Folding would move arithmetic across the quantizations of a quantized model, so that is left as it is."""
+    set_chip(module, chip)
+    if not has_quantization(read_graph(entry(module))):
+        run_pipeline(module, parse_pipeline(_TIDY))
+    return module
+
+
+def _tiled(module: ModuleOp, split: SplitTiles) -> ModuleOp:
+    with paused_gc():
+        candidate = module.clone()
+        run_pipeline(candidate, [split])
+    return candidate
+
+
+def _search(contest: Contest, module: ModuleOp, split: SplitTiles, progress: Progress) -> None:
+    """Vary one option at a time, and keep each change that takes the lead. That option is then decided."""
+    decided: set[str] = set()
+    for done, change in enumerate(_VARIATIONS, 1):
+        if contest.is_settled:
+            return
+        if decided.intersection(change):
+            continue
+        progress(f"candidate {done + 1}", done, len(_VARIATIONS) + 1)
+        varied = replace(split, **change)
+        if contest.enter(_tiled(module, varied)) and change is not _NO_TILES:
+            split = varied
+            decided.update(change)
+
+
+def _as_judged(result: Retiling, before: Answer, after: Verdict) -> Retiling:
+    bytes_before = before.ddr_bytes if isinstance(before, Verdict) else None
+    return replace(result, bytes_before=bytes_before, bytes_after=after.ddr_bytes, before=before, after=after)

@@ -1,0 +1,283 @@
+"""Turns a nest and a schedule into loops, on demand from the outputs backwards.
+
+A *sweep* is a loop over the blocks of one column axis, around a loop over the tiles of a block of rows. Each store
+and each fold over several blocks asks for a sweep. Anything else is computed where it is needed, a tile at a time,
+unless it is *kept*: then the first sweep that needs it leaves it in SBUF for the others.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+
+import numpy as np
+
+from npu.dialects import nki
+from npu.dialects.nki.instruction import FULL
+from npu.dialects.nki.program import Branch, Issue, View, number
+from npu.dialects.nki.tiles import PSUM, SBUF
+from npu.dialects.nugraph import Running
+from npu.dialects.tensors import F32
+from npu.passes.nki.codegen.allocation import Rooms
+from npu.passes.nki.codegen.nests import Axis, Value, running_sums
+from npu.passes.nki.codegen.schedules import Problem, Schedule
+from npu.passes.nki.codegen.scopes import ZERO, Range, Scope, Slot, part
+from npu.passes.nki.codegen.transfers import BANK, TILE
+
+_LOWEST = float(np.finfo(F32).min)
+"""Where a running maximum starts, so that a block that is all masked out gives no NaN."""
+
+
+class Loops(Rooms):
+    def __init__(self, problem: Problem, schedule: Schedule, kept: frozenset[Value]) -> None:
+        super().__init__(problem, schedule)
+        nest, self.kept = self.nest, kept
+        self.made: Counter[Value] = Counter()
+        """How often each value is computed, where more than once shows as at least 2."""
+        self.streams = {x: sums for x in nest.values if (sums := self._streaming_sums(x))}
+        self.provisional = {
+            value for x, sums in self.streams.items() for total in sums for value in total.cone if x in value.cone
+        } - {total for sums in self.streams.values() for total in sums}
+        """What is computed from a running maximum, and so is good only in the round that made it."""
+        self._open: list[Value] = []
+        self._wanted_sums: dict[tuple[Scope, Value], View] = {}
+        with ExitStack() as stack:
+            scope = self.root
+            for axis in nest.batch:
+                scope = stack.enter_context(scope.loop("bb", Range.whole(axis.extent), 1, axis))
+            scope = stack.enter_context(scope.loop("ii", scope.block(nest.rows), self.steps[nest.rows], nest.rows))
+            for column in dict.fromkeys(self.swept(output.value.column) for output in nest.outputs):
+                outputs = [output for output in nest.outputs if self.swept(output.value.column) is column]
+                self._prepare([output.value for output in outputs], column, scope)
+                with self.sweep(scope, column) as tile:
+                    for output in outputs:
+                        for window in problem.writes[output.root]:
+                            self.store(output, window, tile, self.tile(output.value, tile))
+
+    def _streaming_sums(self, value: Value) -> list[Value] | None:
+        if not (isinstance(value.operator, Running) and self.swept(value.inputs[0].over)):
+            return None
+        sums = running_sums(self.nest, value)
+        return sums if sums and not any(self.swept(total.column) for total in sums) else None
+
+    def tile(self, value: Value, scope: Scope) -> View:
+        """The value in the scope's tile of rows and block of columns."""
+        if value not in scope.tiles:
+            if value.tensor is not None and self.nest.rows is not None and self.nest.rows not in value.axes:
+                scope.tiles[value] = self.row(value, scope)
+            elif isinstance(value.operator, Running):
+                scope.tiles[value] = self.tile(value.inputs[0], scope)
+            else:
+                scope.tiles[value] = self._kept(value, scope) if value in self.kept else self._make(value, scope)
+        return scope.tiles[value]
+
+    def _kept(self, value: Value, scope: Scope) -> View:
+        home, blocks, columns = self.home(value, scope, whole=True), scope.parent, scope.block(value.column)
+        assert blocks is not None
+        if value not in home.held and blocks.parent is home and blocks.axis is self.swept(value.column):
+            extent = value.column.extent if value.column else 1
+            slot = blocks.filling[value] = self.hold(value, home, self.stem(value), extent, self.dtype(value))
+            return self._make(value, scope, slot.at(scope.index).view(scope.range.size, columns.start, columns.size))
+        if value not in home.held:
+            self._prepare([value], value.column, home)
+        if value not in home.held:
+            with self.sweep(home, value.column) as tile:
+                self.tile(value, tile)
+        return home.held[value].at(scope.index).view(scope.range.size, columns.start, columns.size)
+
+    def _count(self, value: Value, scope: Scope) -> None:
+        home = self.home(value, scope, whole=True)
+        inside = list(scope.chain())
+        again = any(x.axis and x.axis not in value.axes for x in inside[: inside.index(home)])
+        self.made[value] += 1 + again
+
+    def _make(self, value: Value, scope: Scope, dst: View | None = None) -> View:
+        operator, columns = value.operator, scope.block(value.column)
+        if self.swept(value.over):
+            total = self._accumulated(value, scope).at(scope.index).view(scope.range.size, ZERO, columns.size)
+            if dst is None and self.dtype(value) == F32:
+                return total
+            return self.copy(scope, dst or self.fresh(value, scope), total, self.schedule.scalar_copies_products)
+        if value.tensor is not None and not self.window(value).runs_along(value.axes, self.nest.rows, value.column):
+            block = self.block(value, scope, self.nest.rows, value.column, self.dtype(value))
+            return block.at(scope.index).view(scope.range.size, ZERO, columns.size)
+        self._count(value, scope)
+        dst = dst or self.fresh(value, scope)
+        if value.tensor is not None:
+            tile = {self.nest.rows: scope.range, value.column: columns}
+            scope.issue(nki.DmaCopy(), dst, self.in_hbm(self.window(value), value.axes, scope, tile))
+        elif isinstance(operator, nki.NcTranspose):
+            self.transpose_strip(scope, dst, self.tile(value.inputs[0], scope), scope.range, columns)
+        elif isinstance(operator, nki.NcMatmul):
+            on_scalar = self.schedule.scalar_copies_products
+            self._product(value, scope, lambda n, bank: self.copy(n, _within(n, dst), bank, on_scalar))
+        elif isinstance(operator, nki.RowFold):
+            self._fold_block(value, scope, dst)
+        elif isinstance(operator, nki.TensorTensorScan):
+            self._scan(value, operator, scope, dst)
+        else:
+            self._elementwise(value, scope, dst)
+        return dst
+
+    def _elementwise(self, value: Value, scope: Scope, dst: View) -> None:
+        """A product that nothing else needs is read straight from PSUM."""
+        operator = value.operator
+        assert isinstance(operator, nki.Instruction)
+        sums = self._wanted_sums.pop((scope, value), None)
+        slots = list(zip(operator.slots(self.problem.chip), value.operands, strict=True))
+        direct = [x for slot, x in slots if FULL in slot.kinds and isinstance(x, Value) and self._is_direct(x, value)]
+        fused = direct[-1] if direct and sums is None else None
+        # Columns go first: a sum among them may make one of the full tiles on the way.
+        tiles = {x: self.tile(x, scope) for x in sorted(value.inputs, key=lambda x: bool(x.column)) if x is not fused}
+
+        def issue(n: Scope, bank: View) -> None:
+            views = {x: _within(n, view) if x.column else view for x, view in tiles.items()}
+            operands = (views.get(x, bank) if isinstance(x, Value) else x for x in value.operands)
+            n.issue(operator, _within(n, dst), *operands)
+
+        if fused is None:
+            operands = tuple(tiles[x] if isinstance(x, Value) else x for x in value.operands)
+            scope.body.append(Issue(operator, dst, operands, row_sums=sums))
+        else:
+            self._count(fused, scope)
+            self._product(fused, scope, issue)
+
+    def _is_direct(self, product: Value, user: Value) -> bool:
+        alone = self.nest.users[product] == [user] and user.inputs.count(product) == 1
+        elsewhere = product in self.kept or any(output.value is product for output in self.nest.outputs)
+        return isinstance(product.operator, nki.NcMatmul) and not self.swept(product.over) and alone and not elsewhere
+
+    def _product(self, value: Value, scope: Scope, take: Callable[[Scope, View], object]) -> None:
+        """Multiply over the current block of the contracted axis, and hand each bank of the result to `take`."""
+        (turned, weights), matrix, rows = value.inputs, self.problem.matrix, self.nest.rows
+        left = turned.inputs[0]
+        by_dma = isinstance(left.operator, nki.DmaTranspose)
+        as_stored = left.tensor is not None and (by_dma or self.window(left).runs_along(left.axes, value.over, rows))
+        ready = self.block(left, scope, value.over, rows, matrix) if as_stored else self.tile(turned, scope)
+        moving = self.block(weights, scope, value.over, value.column, matrix)
+        with scope.loop("nn", scope.block(value.column), BANK) as n:
+            ring = self.allocator.ring(n, "banks", PSUM, self.schedule.psum_depth, (scope.range.most, BANK), F32)
+            bank = ring.view(scope.range.size, ZERO, n.range.size)
+            with n.loop("kk", scope.block(value.over), TILE) as k:
+                if isinstance(ready, Slot):
+                    stationary = ready.at(k.index).view(k.range.size, scope.offset, scope.range.size)
+                else:
+                    stationary = part(ready, k.offset, scope.range.size, k.range.size)
+                operands = stationary, moving.at(k.index).view(k.range.size, n.offset, n.range.size)
+                k.body.append(Issue(nki.NcMatmul(), bank, operands, accumulate=k.name))
+            take(n, bank)
+
+    def _fold_block(self, value: Value, scope: Scope, dst: View) -> View:
+        (data,) = value.inputs
+        if isinstance(value.operator, nki.TensorReduce):
+            return scope.issue(value.operator, dst, self.tile(data, scope))
+        self._wanted_sums[scope, data] = dst
+        tile = self.tile(data, scope)
+        if self._wanted_sums.pop((scope, data), None):  # The activation had been issued already.
+            scope.issue(nki.TensorReduce("add"), dst, tile)
+        return dst
+
+    def _scan(self, value: Value, operator: nki.Instruction, scope: Scope, dst: View) -> None:
+        """Each block starts from the last column of the block before."""
+        rows, columns = scope.range.size, scope.block(value.column)
+        data = [
+            self.tile(x, scope) if isinstance(x, Value) else self.filled(x, columns.most).view(rows, ZERO, columns.size)
+            for x in value.operands
+        ]
+        if not self.swept(value.column):
+            scope.issue(operator, dst, *data, 0.0)
+            return
+        blocks = scope.home([value.column])
+        assert blocks.name is not None and blocks.parent is not None
+        tiles = -(-scope.block(self.nest.rows).most // TILE)
+        ring = self.allocator.ring(blocks.parent, "carry", SBUF, 2, (scope.range.most, tiles, 1), F32)
+        carry = ring.at(scope.index).view(rows, ZERO, number(1))
+        first, later = (Issue(operator, dst, (*data, initial)) for initial in (0.0, carry))
+        scope.body.append(Branch(blocks.name, (first,), (later,)))
+        scope.issue(nki.TensorCopy(), carry, part(dst, columns.size.plus(number(-1)), number(1)))
+
+    def _is_bound(self, value: Value, scope: Scope) -> bool:
+        return all(any(x.axis is axis for x in scope.chain()) for axis in value.axes if self.swept(axis))
+
+    def _prepare(self, values: Iterable[Value], axis: Axis | None, home: Scope) -> None:
+        """Finish the folds that a sweep will need whole, so that it can use what they keep."""
+        for value in values:
+            if value in self.streams or value in self.home(value, home, whole=True).held:
+                continue
+            varies = axis is not None and value.column is axis
+            if varies or not self.swept(value.over) or not self._is_bound(value, home):
+                self._prepare(value.inputs, axis, home)
+            elif value not in self._open:
+                self._accumulated(value, home)
+
+    def _accumulated(self, value: Value, scope: Scope) -> Slot:
+        """Sweep the axis that a value folds, along with every other fold that can share the sweep."""
+        home = self.home(value, scope)
+        if ("total", value) not in home.held:
+            self._open.append(value)
+            self._prepare(value.inputs, value.over, home)
+            group = self._companions(value, home)
+            self._open += group
+            self._prepare([x for fold in group for x in fold.inputs], value.over, home)
+            totals = {x: self.hold(x, home, "total", home.block(x.column).most, F32) for x in group}
+            with self.sweep(home, value.over) as tile:
+                factors = self._rescalings(group, home, tile)
+                for fold in group:
+                    self._count(fold, home)
+                    total = totals[fold].at(tile.index).view(tile.range.size, ZERO, tile.block(fold.column).size)
+                    self._fold_into(fold, tile, total, factors.get(fold))
+            home.held |= {("total", fold): slot for fold, slot in totals.items()}
+            del self._open[-len(group) - 1 :]
+        return home.held["total", value]
+
+    def _companions(self, value: Value, home: Scope) -> list[Value]:
+        peaks = [marker.inputs[0] for marker in self.streams]
+        group = [value]
+        for other in self.nest.values:
+            if other.over is value.over and other not in (*self._open, *peaks) and ("total", other) not in home.held:
+                at_home = self._is_bound(other, home) and self.home(other, home) is home
+                is_kept = other in self.home(other, home, whole=True).held
+                if at_home and not is_kept and not any(other in x.cone or x in other.cone for x in group):
+                    group.append(other)
+        return sorted(group, key=lambda fold: isinstance(fold.operator, nki.NcMatmul))
+
+    def _rescalings(self, group: list[Value], home: Scope, tile: Scope) -> dict[Value, View]:
+        """Raise each running maximum, and give its sums the factor that makes up for the rise."""
+        factors: dict[Value, View] = {}
+        for marker, sums in self.streams.items():
+            if any(total in group for total in sums):
+                (peak,), name = marker.inputs, _sweep_name(tile)
+                assert isinstance(marker.operator, Running)
+                held = self.hold(peak, home, "running_max", 1, F32).at(tile.index)
+                running = tile.tiles[marker] = held.view(tile.range.size, ZERO, number(1))
+                new, factor = self._fold_block(peak, tile, self.fresh(peak, tile)), self.fresh(marker, tile)
+                first = Issue(nki.TensorScalar("maximum"), running, (new, _LOWEST))
+                later = (
+                    Issue(nki.TensorScalar("maximum", op1="subtract"), factor, (new, running, running)),
+                    Issue(nki.Activation("exp"), factor, (factor, marker.operator.rate, 0.0)),
+                    Issue(nki.TensorTensor("maximum"), running, (running, new)),
+                )
+                tile.body.append(Branch(name, (first,), later))
+                factors |= dict.fromkeys(sums, factor)
+        return factors
+
+    def _fold_into(self, fold: Value, tile: Scope, total: View, factor: View | None) -> None:
+        combine = nki.TensorTensor(fold.operator.op if isinstance(fold.operator, nki.TensorReduce) else "add")
+
+        def take(scope: Scope, dst: View, block: View) -> None:
+            rescale = () if factor is None else (Issue(nki.TensorScalar("multiply"), dst, (dst, factor)),)
+            later = (*rescale, Issue(combine, dst, (dst, block)))
+            scope.body.append(Branch(_sweep_name(tile), (Issue(nki.TensorCopy(), dst, (block,)),), later))
+
+        if isinstance(fold.operator, nki.NcMatmul):
+            self._product(fold, tile, lambda n, bank: take(n, _within(n, total), bank))
+        else:
+            take(tile, total, self._fold_block(fold, tile, self.fresh(fold, tile, F32)))
+
+
+def _within(n: Scope, view: View) -> View:
+    return part(view, n.offset, n.range.size)
+
+
+def _sweep_name(tile: Scope) -> str:
+    assert tile.parent is not None and tile.parent.name is not None
+    return tile.parent.name

@@ -1,0 +1,66 @@
+"""What a loop nest is generated from: the problem, which is given, and the schedule, which is searched for."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.tensors import DType
+from npu.passes.nki.codegen.nests import Nest
+from npu.passes.nki.codegen.windows import Window
+from npu.passes.superopt.graph import Node
+
+
+class Keep(IntEnum):
+    """Which values stay in SBUF when several sweeps need them. Each level includes those before it."""
+
+    COLUMNS = 0
+    TRANSPOSES = 1
+    PRODUCTS = 2
+    LOADS = 3
+    ALL = 4
+
+
+class Schedule(NamedTuple):
+    """The choices that turn a nest into loops. An axis is a strip of blocks, and a block is some tiles."""
+
+    blocks: tuple[int, ...]
+    """The positions in one block of the row axis, then of each column axis."""
+    keep: Keep = Keep.PRODUCTS
+    whole_rows: bool = True
+    """Whether a row that is broadcast along partitions is made once, or again for each block."""
+    load_depth: int = 2
+    work_depth: int = 2
+    held_depth: int = 2
+    """The length of the ring for what is held for a whole block of rows."""
+    psum_depth: int = 2
+    scalar_copies_products: bool = True
+    scalar_copies_transposes: bool = False
+    """Which engine empties PSUM."""
+
+
+class Watched:
+    """Stands in for a schedule and notes which choices are read. The others cannot have changed the result."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule, self._read = schedule, dict[str, object]()
+
+    def __getattr__(self, name: str) -> object:
+        return self._read.setdefault(name, getattr(self._schedule, name))
+
+    def agrees_with(self, other: Schedule) -> bool:
+        return all(getattr(other, name) == choice for name, choice in self._read.items())
+
+
+class Problem(NamedTuple):
+    nest: Nest
+    reads: Mapping[Node, Window]
+    writes: Mapping[Node, list[Window]]
+    matrix: DType
+    chip: TrainiumChip
+
+    def windows(self) -> list[Window]:
+        return [*self.reads.values(), *(window for windows in self.writes.values() for window in windows)]
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(window.name for window in self.windows()))

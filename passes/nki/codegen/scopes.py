@@ -1,0 +1,157 @@
+"""The bookkeeping of loop generation: open loops, and the rings of tiles that their rounds take turns with."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from npu.dialects.nki.instruction import Instruction
+from npu.dialects.nki.program import Buffer, Index, Issue, Loop, Span, Statement, View, number, size_name, variable
+from npu.dialects.tensors import DType, Shape
+from npu.passes.nki.codegen.nests import Axis, Value
+
+ZERO = number(0)
+
+
+class Range(NamedTuple):
+    """The positions of an axis that a round covers."""
+
+    start: Index
+    size: Index
+    sizes: frozenset[int]
+    """The values that `size` can take."""
+
+    @staticmethod
+    @lru_cache(maxsize=1 << 10)
+    def whole(extent: int) -> "Range":
+        return Range(ZERO, number(extent), frozenset([extent]))
+
+    @property
+    def most(self) -> int:
+        return max(self.sizes)
+
+    @property
+    def span(self) -> Span:
+        return Span(self.start, self.size)
+
+
+class Slot(NamedTuple):
+    """One member of a ring, with any further leading indices chosen."""
+
+    buffer: Buffer
+    indices: tuple[Index, ...]
+
+    def at(self, index: Index) -> "Slot":
+        """Axes of size 1 are not declared, so there is nothing to index."""
+        return self if index == ZERO else Slot(self.buffer, (*self.indices, index))
+
+    def view(self, partitions: Index, start: Index, size: Index) -> View:
+        return View(self.buffer, (Span(ZERO, partitions), *self.indices, Span(start, size)))
+
+
+def part(view: View, offset: Index, size: Index, partitions: Index | None = None) -> View:
+    """Some of the columns of a tile on the chip."""
+    rows, *middle, columns = view.indices
+    assert isinstance(columns, Span)
+    rows = rows if partitions is None else Span(ZERO, partitions)
+    return View(view.buffer, (rows, *middle, Span(columns.start.plus(offset), size)))
+
+
+@dataclass(eq=False)
+class Scope:
+    """The body of a loop. A loop of one round has no name, and its body goes straight into its parent's.
+
+    A loop joins its parent only when it closes, so whatever is added to the parent meanwhile comes before it.
+    That is all there is to hoisting.
+    """
+
+    parent: "Scope | None" = None
+    name: str | None = None
+    rounds: int = 1
+    axis: Axis | None = None
+    """The axis whose blocks it goes over, if it has several."""
+    range: Range = field(default_factory=lambda: Range.whole(1))
+    offset: Index = ZERO
+    """Where the round starts within the range that the loop divides."""
+    body: list[Statement] = field(default_factory=list)
+    tiles: dict[Value, View] = field(default_factory=dict)
+    """In a loop over tiles of rows, the values computed so far."""
+    held: dict[Hashable, Slot] = field(default_factory=dict)
+    """What is complete, for all the tiles of a block."""
+    filling: dict[Hashable, Slot] = field(default_factory=dict)
+    """What will be held by the parent once this loop has closed."""
+
+    @property
+    def index(self) -> Index:
+        return ZERO if self.name is None else variable(self.name)
+
+    def chain(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.parent
+
+    def home(self, axes: Collection[Axis | None]) -> "Scope":
+        """The outermost scope in which these axes have the blocks that they have here."""
+        return next(x for x in self.chain() if x.parent is None or (x.axis is not None and x.axis in axes))
+
+    def block(self, axis: Axis | None) -> Range:
+        if axis is None:
+            return Range.whole(1)
+        return next((scope.range for scope in self.chain() if scope.axis is axis), None) or Range.whole(axis.extent)
+
+    def issue(self, instruction: Instruction, dst: View, *operands: View | float) -> View:
+        self.body.append(Issue(instruction, dst, operands))
+        return dst
+
+    @contextmanager
+    def loop(self, stem: str, whole: Range, step: int, axis: Axis | None = None) -> Iterator["Scope"]:
+        """Go over a range, `step` at a time."""
+        if whole.most <= step:
+            scope = Scope(self, range=whole)
+            yield scope
+            self.body += scope.body
+        else:
+            taken = sum(1 for outer in self.chain() if outer.name and outer.name.rstrip("0123456789") == stem)
+            name = f"{stem}{taken + 1}" if taken else stem
+            sizes = frozenset(size for total in whole.sizes for size in (min(step, total), total % step) if size)
+            offset = variable(name).times(step)
+            size = number(step) if sizes == {step} else variable(size_name(name))
+            scope = Scope(
+                self, name, -(-whole.most // step), axis, Range(whole.start.plus(offset), size, sizes), offset
+            )
+            yield scope
+            self.body.append(Loop(name, whole.size, step, tuple(scope.body)))
+        self.held |= scope.filling
+
+    def turn(self, depth: int) -> Index:
+        """Which member of a ring this round uses. It is `ZERO` where there is no other round."""
+        terms, period = [], 1
+        for scope in self.chain():
+            if scope.name and period % depth:
+                terms.append((period % depth, scope.name))
+                period *= scope.rounds
+        return Index(tuple(reversed(terms)), 0, depth) if terms else ZERO
+
+
+class Allocator:
+    def __init__(self, taken: Collection[str]) -> None:
+        self.tiles: list[Buffer] = []
+        self._taken, self._counts = set(taken), Counter[str]()
+
+    def buffer(self, stem: str, memory: str, shape: Shape, dtype: DType) -> Buffer:
+        name = stem
+        while name in self._taken:
+            self._counts[stem] += 1
+            name = f"{stem}{self._counts[stem] + 1}"
+        self._taken.add(name)
+        self.tiles.append(Buffer(name, memory, shape, dtype))
+        return self.tiles[-1]
+
+    def ring(self, scope: Scope, stem: str, memory: str, depth: int, shape: Shape, dtype: DType) -> Slot:
+        """A new ring of tiles of this shape, whose first axis is the partitions."""
+        turn = scope.turn(depth)
+        middle = [size for size in (1 if turn == ZERO else depth, *shape[1:-1]) if size > 1]
+        return Slot(self.buffer(stem, memory, (shape[0], *middle, shape[-1]), dtype), ()).at(turn)

@@ -1,0 +1,142 @@
+"""Ranks the variants of a nuGraph, each under its best schedules."""
+
+from collections.abc import Hashable, Sequence
+from math import inf, prod
+from typing import NamedTuple
+
+from xdsl.utils.exceptions import VerifyException
+
+from npu.dialects import nki
+from npu.dialects.ir import OpError
+from npu.dialects.nki.instruction import SCALAR, TENSOR, VECTOR
+from npu.dialects.nki.program import Stage
+from npu.dialects.nki.tiles import check_capacity
+from npu.dialects.nugraph import GraphOp, Spill
+from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.tensors import F32, Spec, spec_of
+from npu.passes.nki.codegen.assembly import Memory
+from npu.passes.nki.codegen.nests import bind, nests_of
+from npu.passes.nki.codegen.schedules import Problem
+from npu.passes.nki.codegen.windows import Window
+from npu.passes.nki.search.engine_load import issued
+from npu.passes.nki.search.tiling import Candidate, Tiler, with_ports
+from npu.passes.superopt.graph import Node, Variant, source, walk
+from npu.passes.superopt.variants import read_variants
+
+_WORTHWHILE = 0.96
+"""A further variant is timed only if its busiest queue takes less than this share of the best time so far."""
+
+
+class Job(NamedTuple):
+    """One nest of a variant. Equal nests share a tiler, whose tensors `names` maps to this one's."""
+
+    tiler: Tiler
+    names: dict[str, str]
+
+
+class Plan(NamedTuple):
+    variant: Variant
+    jobs: tuple[Job, ...]
+    candidates: tuple[Candidate, ...]
+
+    @property
+    def time_ns(self) -> float:
+        return sum(candidate.time_ns for candidate in self.candidates)
+
+    @property
+    def careful_ns(self) -> float:
+        return sum(candidate.careful_ns for candidate in self.candidates)
+
+    def stages(self) -> list[Stage]:
+        return [with_ports(x.stage, job.names) for job, x in zip(self.jobs, self.candidates, strict=True)]
+
+
+class Ranker:
+    def __init__(self, chip: TrainiumChip, memory: Memory, searched: int, columns: int | None) -> None:
+        self.chip, self.memory, self.searched, self.columns = chip, memory, searched, columns
+        self.tilers: dict[Hashable, Tiler] = {}
+        self._spills: dict[tuple[GraphOp, Node], Window] = {}
+
+    def plans(self, graph: GraphOp, count: int) -> list[Plan]:
+        """The fastest few that fit the chip, in order."""
+        options = [(variant, self._jobs(graph, variant)) for variant in read_variants(graph)]
+        options.sort(key=lambda option: sum(job.tiler.rough for job in option[1]))
+        fitting: list[tuple[Variant, tuple[Job, ...]]] = []
+        for variant, jobs in options:
+            if len(fitting) < 2 * self.searched and not any(job.tiler.settled.overflow for job in jobs):
+                fitting.append((variant, jobs))
+        fitting.sort(key=lambda option: sum(job.tiler.settled.estimate for job in option[1]))
+        plans: list[Plan] = []
+        for variant, jobs in fitting[: self.searched]:
+            bound_ns = sum(job.tiler.settled.bound_ns for job in jobs)
+            if bound_ns < _WORTHWHILE * min((plan.time_ns for plan in plans), default=inf):
+                best = tuple(job.tiler.best for job in jobs)
+                slowest = max(range(len(jobs)), key=lambda index: best[index].time_ns)
+                others = jobs[slowest].tiler.timed()
+                plans += [Plan(variant, jobs, (*best[:slowest], x, *best[slowest + 1 :])) for x in others]
+        if not plans:
+            self._explain(graph, [max((job.tiler.best for job in jobs), key=_overflow) for _, jobs in options])
+        return sorted(sorted(plans, key=lambda plan: plan.time_ns)[:count], key=lambda plan: plan.careful_ns)
+
+    def _explain(self, graph: GraphOp, failures: Sequence[Candidate]) -> None:
+        stage = min(failures, key=_overflow).stage
+        try:
+            check_capacity(self.chip, stage.sbuf_bytes, stage.banks(self.chip))
+        except VerifyException as error:
+            raise OpError(graph, f"no candidate fits: in the smallest, {error}") from None
+
+    def _jobs(self, graph: GraphOp, variant: Variant) -> tuple[Job, ...]:
+        lowered = any(isinstance(node.operator, nki.Instruction) for node in walk(variant.results))
+        if not lowered or (groups := nests_of(variant.results)) is None:
+            raise OpError(graph, "a variant is not made of loop nests; run synthesize-isa and fuse-nodes first")
+        writes: dict[Node, list[Window]] = {}
+        for node, result in zip(variant.results, graph.results, strict=True):
+            writes.setdefault(node, []).append(self.memory.window(result))
+        for node in walk(variant.results):
+            if isinstance(node.operator, Spill) and node not in writes:
+                if (graph, node) not in self._spills:
+                    self._spills[graph, node] = self.memory.allocate("spill", Spec(node.shape, F32))
+                writes[node] = [self._spills[graph, node]]
+        reads = {node: windows[0] for node, windows in writes.items()}
+        for argument, operand in zip(graph.body.args, graph.operands, strict=True):
+            reads[source(argument.index, spec_of(argument.type).shape)] = self.memory.window(operand)
+        return tuple(self._job(graph, roots, reads, writes) for roots in groups)
+
+    def _job(
+        self, graph: GraphOp, roots: tuple[Node, ...], reads: dict[Node, Window], writes: dict[Node, list[Window]]
+    ) -> Job:
+        nest = bind(roots)
+        assert nest is not None
+        reads = {value.tensor: reads[value.tensor] for value in nest.values if value.tensor is not None}
+        problem = Problem(nest, reads, {root: writes[root] for root in roots}, graph.matrix, self.chip)
+        names = problem.names()
+        key = (
+            roots,
+            graph.matrix,
+            *(window._replace(name=str(names.index(window.name))) for window in problem.windows()),
+        )
+        tiler = self.tilers.setdefault(key, Tiler(problem, self.columns))
+        return Job(tiler, dict(zip(tiler.problem.names(), names, strict=True)))
+
+
+def _overflow(candidate: Candidate) -> float:
+    return candidate.overflow
+
+
+class Work(NamedTuple):
+    """What no schedule of a graph can avoid, each the least over its variants."""
+
+    macs: int
+    tensor_ns: float
+    elementwise_ns: float
+    """At one element for each lane in each cycle, shared ideally between Vector and Scalar."""
+
+
+def least_work(graph: GraphOp, chip: TrainiumChip) -> Work:
+    variants = read_variants(graph)
+    products = [[x for x in walk(variant.results) if isinstance(x.operator, nki.NcMatmul)] for variant in variants]
+    macs = min(sum(prod(node.space.extents) for node in nodes) for nodes in products)
+    elements = min(sum(prod(node.space.extents) for node in issued(variant.results)) for variant in variants)
+    cycles = macs / chip.partitions**2 * nki.NcMatmul.passes(graph.matrix)
+    lanes_per_ns = chip.partitions * (1 / chip.cycle_ns(VECTOR) + 1 / chip.cycle_ns(SCALAR))
+    return Work(macs, cycles * chip.cycle_ns(TENSOR), elements / lanes_per_ns)

@@ -1,0 +1,230 @@
+"""Searches the schedules of a nest: block sizes, what to keep on the chip, ring lengths and engines."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+from typing import cast
+
+from npu.dialects import nki
+from npu.dialects.nki.program import Buffer, Stage, rename, views_of
+from npu.dialects.nki.tiles import HBM
+from npu.passes.nki.codegen.loops import Loops
+from npu.passes.nki.codegen.nests import Value
+from npu.passes.nki.codegen.schedules import Keep, Problem, Schedule, Watched
+from npu.passes.nki.codegen.transfers import TILE
+from npu.passes.nki.timing import Usage, careful_ns, elapsed_ns, usage
+
+_ROW_BLOCKS = (128, 256, 512, 1024, 2048)
+_COLUMN_BLOCKS = (128, 256, 512, 1024, 2048, 4096, 8192)
+_SETTINGS = {
+    "keep": tuple(Keep),
+    "held_depth": (1, 2),
+    "work_depth": (1, 2, 4),
+    "load_depth": (1, 2, 4),
+    "whole_rows": (True, False),
+    "scalar_copies_products": (True, False),
+    "scalar_copies_transposes": (True, False),
+    "psum_depth": (1, 2, 4),
+}
+_STARTS = ((128, 2048, Keep.LOADS), (512, 1024, Keep.PRODUCTS), (1024, 512, Keep.TRANSPOSES))
+"""Rows, columns and what is kept: the first suits streaming, and the others suit matrix products."""
+_SIDE_WEIGHT = 0.03
+"""How much the queues other than the busiest count in an estimate."""
+_WORTHWHILE, _PRICE_OF_FITTING = 0.99, 1.1
+"""A neighbour is taken if its figure is below this multiple of the current one; the second, if only it fits."""
+_FINALISTS, _MOST_REFINEMENTS, _MOST_TIMED = 3, 3, 24
+_CLOSE_ENOUGH = 0.95
+"""Search ends when the busiest queue accounts for this share of the best time."""
+
+
+@dataclass(eq=False)
+class Candidate:
+    problem: Problem
+    schedule: Schedule
+    stage: Stage
+
+    @cached_property
+    def overflow(self) -> float:
+        """The share by which it exceeds SBUF or PSUM."""
+        chip = self.problem.chip
+        shares = self.stage.sbuf_bytes / chip.usable_partition_bytes, self.stage.banks(chip) / chip.psum_banks
+        return sum(max(0, share - 1) for share in shares)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return usage(self.problem.chip, self.stage)
+
+    @cached_property
+    def bound_ns(self) -> float:
+        return max(self.usage.busy_ns.values())
+
+    @cached_property
+    def estimate(self) -> float:
+        """A quick score that also leads a candidate that is too large towards one that fits."""
+        return (self.bound_ns + _SIDE_WEIGHT * sum(self.usage.busy_ns.values())) * (1 + self.overflow) ** 2
+
+    @cached_property
+    def time_ns(self) -> float:
+        return inf if self.overflow else max(self.bound_ns, elapsed_ns(self.problem.chip, self.stage))
+
+    @cached_property
+    def careful_ns(self) -> float:
+        return careful_ns(self.problem.chip, self.stage)
+
+
+class Tiler:
+    """Local search, first on the estimate and then on the timing model. No candidate that overflows is returned."""
+
+    def __init__(self, problem: Problem, columns: int | None = None) -> None:
+        self.problem, nest = problem, problem.nest
+        self.extents = [axis.extent if axis else 1 for axis in (nest.rows, *nest.columns)]
+        choices = [_ROW_BLOCKS, *[(columns,) if columns else _COLUMN_BLOCKS] * len(nest.columns)]
+        self.sizes = [sorted({min(size, n) for size in sizes}) for sizes, n in zip(choices, self.extents, strict=True)]
+        self.tried: dict[Schedule, Candidate] = {}
+        self._stages: dict[Stage, Candidate] = {}
+        self._kept: dict[object, frozenset[Value]] = {}
+        self._earlier: dict[object, list[tuple[Watched, Loops]]] = {}
+
+    def candidate(self, schedule: Schedule) -> Candidate:
+        if schedule not in self.tried:
+            stage = _stage(self._loops(schedule))
+            # Schedules that give the same loops share one candidate.
+            self.tried[schedule] = self._stages.setdefault(stage, Candidate(self.problem, schedule, stage))
+        return self.tried[schedule]
+
+    def _loops(self, schedule: Schedule) -> Loops:
+        """Keep the last value that is computed twice, until the schedule allows keeping no more."""
+        key = (schedule.keep, *(block < extent for block, extent in zip(schedule.blocks, self.extents, strict=True)))
+        if key in self._kept:
+            return self._generated(schedule, self._kept[key])
+        kept: frozenset[Value] = frozenset()
+        while True:
+            loops = self._generated(schedule, kept)
+            repeated = [x for x in loops.nest.values if loops.made[x] > 1 and x not in kept | loops.provisional]
+            if not (allowed := [value for value in repeated if _level(value) <= schedule.keep]):
+                self._kept[key] = kept
+                return loops
+            kept |= {allowed[-1]}
+
+    def _generated(self, schedule: Schedule, kept: frozenset[Value]) -> Loops:
+        """Most neighbours differ only in a choice that this nest has no use for."""
+        earlier = self._earlier.setdefault((schedule.blocks, kept), [])
+        for watched, loops in earlier:
+            if watched.agrees_with(schedule):
+                return loops
+        watched = Watched(schedule)
+        earlier.append((watched, loops := Loops(self.problem, cast(Schedule, watched), kept)))
+        return loops
+
+    def _neighbours(self, schedule: Schedule) -> Iterator[Schedule]:
+        def resized(blocks: tuple[int, ...], axis: int, by: int) -> tuple[int, ...]:
+            sizes = self.sizes[axis]
+            index = min(max(sizes.index(blocks[axis]) + by, 0), len(sizes) - 1)
+            return (*blocks[:axis], sizes[index], *blocks[axis + 1 :])
+
+        axes = range(len(self.sizes))
+        for axis in axes:
+            for by in (-1, 1, len(self.sizes[axis])):
+                yield schedule._replace(blocks=resized(schedule.blocks, axis, by))
+        for name, settings in _SETTINGS.items():
+            yield from (schedule._replace(**{name: setting}) for setting in settings)  # type: ignore[arg-type]
+        for up in axes:
+            for down in axes:
+                yield schedule._replace(blocks=resized(resized(schedule.blocks, up, 1), down, -1))
+
+    def _start(self, rows: int, columns: int, keep: Keep) -> Schedule:
+        wanted = [rows, *[columns] * (len(self.sizes) - 1)]
+        nearest = (min(sizes, key=lambda size: abs(size - w)) for sizes, w in zip(self.sizes, wanted, strict=True))
+        return Schedule(tuple(nearest), keep)
+
+    @cached_property
+    def _starts(self) -> list[Candidate]:
+        return sorted((self.candidate(self._start(*start)) for start in _STARTS), key=lambda x: x.estimate)
+
+    @cached_property
+    def settled(self) -> Candidate:
+        """The one with the best estimate among those that fit, or else the one that overflows least."""
+        for start in self._starts[:2]:
+            self._settle(start.schedule)
+        if all(candidate.overflow for candidate in self.tried.values()):
+            smallest = self._start(TILE, TILE, Keep.COLUMNS)
+            self._settle(smallest._replace(whole_rows=False, load_depth=1, work_depth=1, held_depth=1, psum_depth=1))
+        return min(self.tried.values(), key=lambda candidate: (candidate.overflow, candidate.estimate))
+
+    @cached_property
+    def best(self) -> Candidate:
+        return self.settled if self.settled.overflow else self._refine()
+
+    @property
+    def rough(self) -> float:
+        """The estimate of the best starting point, whether or not it fits."""
+        return self._starts[0].estimate
+
+    def _settle(self, schedule: Schedule) -> None:
+        """Descend on the estimate. It cannot see stalls, so rings shrink only while there is no room."""
+        while True:
+            current = self.candidate(schedule)
+            for neighbour in self._neighbours(schedule):
+                shrinks = neighbour.load_depth < schedule.load_depth or neighbour.psum_depth < schedule.psum_depth
+                other = self.candidate(neighbour) if current.overflow or not shrinks else current
+                if _is_step_forward(current, other):
+                    schedule = neighbour
+                    break
+            else:
+                return
+
+    def _refine(self) -> Candidate:
+        fitting = sorted(dict.fromkeys(x for x in self.tried.values() if not x.overflow), key=lambda x: x.estimate)
+        best = fitting[0]
+        for other in fitting[1:_FINALISTS]:
+            if other.bound_ns < best.time_ns * _WORTHWHILE and other.time_ns < best.time_ns:
+                best = other
+        for _ in range(_MOST_REFINEMENTS):
+            start = best
+            for neighbour in self._neighbours(best.schedule):
+                if best.time_ns * _CLOSE_ENOUGH < fitting[0].bound_ns or len(self.timed()) >= _MOST_TIMED:
+                    return best
+                other = self.candidate(neighbour)
+                promising = not other.overflow and other.bound_ns < best.time_ns * _WORTHWHILE
+                if promising and other.time_ns < best.time_ns * _WORTHWHILE:
+                    best = other
+            if best is start:
+                break
+        return best
+
+    def timed(self) -> list[Candidate]:
+        """Those that the timing model has seen, fastest first."""
+        seen = [x for x in dict.fromkeys(self.tried.values()) if "time_ns" in vars(x) and not x.overflow]
+        return sorted(seen, key=lambda candidate: candidate.time_ns)
+
+
+def _is_step_forward(current: Candidate, other: Candidate) -> bool:
+    if other.overflow > current.overflow:
+        return False
+    fits_at_last = current.overflow and not other.overflow
+    return other.estimate < current.estimate * (_PRICE_OF_FITTING if fits_at_last else _WORTHWHILE)
+
+
+def _level(value: Value) -> Keep:
+    if value.column is None:
+        return Keep.COLUMNS
+    if value.tensor is not None:
+        return Keep.LOADS
+    if isinstance(value.operator, nki.NcTranspose):
+        return Keep.TRANSPOSES
+    return Keep.PRODUCTS if isinstance(value.operator, nki.NcMatmul) else Keep.ALL
+
+
+def _stage(loops: Loops) -> Stage:
+    return Stage((), (), tuple(loops.allocator.tiles), tuple(loops.root.body))
+
+
+def with_ports(stage: Stage, names: dict[str, str]) -> Stage:
+    """Declare the tensors that a stage uses. `names` gives the kernel's name for each window's."""
+    ports: dict[Buffer, Buffer] = {}
+    for view in views_of(stage.body):
+        if view.buffer.memory == HBM and view.buffer not in ports:
+            earlier = sum(old.name == view.buffer.name for old in ports)
+            ports[view.buffer] = view.buffer._replace(name=view.buffer.name + "_view" * earlier)
+    return Stage(tuple(ports.values()), tuple(names[old.name] for old in ports), stage.tiles, rename(stage.body, ports))

@@ -1,0 +1,1 @@
+"""The assignment of work to cores."""

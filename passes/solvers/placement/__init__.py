@@ -1,0 +1,1 @@
+"""Cores, residency and addresses for the buffers of a scheduled program."""

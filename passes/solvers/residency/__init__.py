@@ -1,0 +1,1 @@
+"""Which buffers stay on chip between their uses."""
