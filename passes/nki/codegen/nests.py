@@ -152,6 +152,10 @@ class _Binder:
         load = nki.DmaTranspose() if use.by_dma else nki.DmaCopy()
         return self.values.setdefault((use.node, axes, load), Value(load, (), axes, tensor=use.node))
 
+    def _shared(self, value: Value) -> Value:
+        """Operands name their axes in no order, so they alone do not tell a sum of rows from a sum of columns."""
+        return self.values.setdefault((value.operator, value.operands, value.axes, value.column, value.over), value)
+
     def _add(self, node: Node, uses: list[_Use]) -> None:
         operator, rank = node.operator, len(node.shape)
         assert operator is not None
@@ -159,13 +163,13 @@ class _Binder:
         operands = tuple(self._value(use) if use.node.value is None else use.node.value for use in uses)
         if isinstance(operator, nki.ActivationReduce):
             activation, axes = nki.Activation(operator.op), (*space[: rank - 1], space[-1])
-            operands = (self.values.setdefault((activation, operands), Value(activation, operands, axes, axes[-1])),)
+            operands = (self._shared(Value(activation, operands, axes, axes[-1])),)
         elif isinstance(operator, nki.NcMatmul):
             stationary = self._value(uses[0])
             turned = Value(nki.NcTranspose(), (stationary,), stationary.axes, space[-1])
-            operands = (self.values.setdefault((stationary, space[-1]), turned), operands[1])
+            operands = (self._shared(turned), operands[1])
         value = Value(operator, operands, space[:rank], space[rank - 1], space[-1] if len(space) > rank else None)
-        self.values[node] = self.values.setdefault((operator, operands), value)
+        self.values[node] = self._shared(value)
 
     def nest(self, roots: Sequence[Node], uses: dict[Node, list[_Use]], ends: Sequence[_Use]) -> Nest | None:
         for node, operands in uses.items():
