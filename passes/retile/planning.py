@@ -34,30 +34,35 @@ class Plan(NamedTuple):
     price: float
 
 
-class _Offer(NamedTuple):
+class _Prefix(NamedTuple):
     """At each price of work: the best way to run all steps up to some point, by its last group."""
 
-    prices: Floats
+    lagrangians: Floats
     costs: Floats
     """Traffic, steps added and MACs repeated."""
     starts: list[int]
     tilings: list[Tiling]
 
 
-def _offers(line: Timeline, last: int, memory: Memory, before: list[_Offer], allowance: float) -> Iterator[_Offer]:
+def _extensions(
+    line: Timeline, last: int, memory: Memory, before: list[_Prefix], allowance: float
+) -> Iterator[_Prefix]:
     estimator = Estimator(line, last, memory)
     while True:
         start = estimator.start
         steps = (estimator.counts - 1) * (last + 2 - start)
         costs = np.stack([estimator.traffic(), steps, estimator.recomputed()], 1)
-        prices = costs[:, 0] + _BYTES_PER_STEP * costs[:, 1] + _BYTES_PER_MAC[:, None] * costs[:, 2]
+        lagrangians = costs[:, 0] + _BYTES_PER_STEP * costs[:, 1] + _BYTES_PER_MAC[:, None] * costs[:, 2]
         # Steps that are not cut are groups of one. A lone step is never cut: the other compiler does that itself.
-        prices[:, (estimator.counts > 1) == (start == last)] = np.inf
-        prices[:, costs[:, 2] > allowance] = np.inf
-        best = prices.argmin(1)
+        lagrangians[:, (estimator.counts > 1) == (start == last)] = np.inf
+        lagrangians[:, costs[:, 2] > allowance] = np.inf
+        best = lagrangians.argmin(1)
         tilings = [estimator.tilings[index] for index in best]
-        yield _Offer(
-            before[start].prices + prices.min(1), before[start].costs + costs[best], [start] * len(best), tilings
+        yield _Prefix(
+            before[start].lagrangians + lagrangians.min(1),
+            before[start].costs + costs[best],
+            [start] * len(best),
+            tilings,
         )
         has_trouble = before[last].costs[0, 0] > before[max(0, last - _LONGEST_GROUP)].costs[0, 0] or costs[0, 0] > 0
         if not has_trouble or len(costs) == 1 or last + 1 - start == _LONGEST_GROUP or not estimator.grow():
@@ -66,21 +71,21 @@ def _offers(line: Timeline, last: int, memory: Memory, before: list[_Offer], all
 
 def _partition(graph: Graph, line: Timeline, memory: Memory, allowance: float) -> Plan:
     """Dynamic programming over where each group ends."""
-    best = [_Offer(np.zeros_like(_BYTES_PER_MAC), np.zeros((len(_BYTES_PER_MAC), 3)), [], [])]
+    best = [_Prefix(np.zeros_like(_BYTES_PER_MAC), np.zeros((len(_BYTES_PER_MAC), 3)), [], [])]
     for last in range(len(line.nodes)):
-        offers = list(_offers(line, last, memory, best, allowance))
-        winners = [offers[index] for index in np.argmin([offer.prices for offer in offers], 0)]
-        rows = ([field[rate] for field in winner] for rate, winner in enumerate(winners))
-        prices, costs, starts, tilings = map(list, zip(*rows, strict=True))
-        best.append(_Offer(np.array(prices), np.array(costs), starts, tilings))
+        prefixes = list(_extensions(line, last, memory, best, allowance))
+        winners = [prefixes[index] for index in np.argmin([prefix.lagrangians for prefix in prefixes], 0)]
+        rows = ([field[multiplier] for field in winner] for multiplier, winner in enumerate(winners))
+        lagrangians, costs, starts, tilings = map(list, zip(*rows, strict=True))
+        best.append(_Prefix(np.array(lagrangians), np.array(costs), starts, tilings))
     traffic, steps, recomputed = best[-1].costs.T
     totals = np.where(recomputed <= allowance, traffic + _BYTES_PER_STEP * steps, np.inf)
-    rate, groups, stop = int(totals.argmin()), [], len(line.nodes)
+    multiplier, groups, stop = int(totals.argmin()), [], len(line.nodes)
     while stop:
-        start = best[stop].starts[rate]
-        groups.append(Group(line.nodes[start:stop], best[stop].tilings[rate]))
+        start = best[stop].starts[multiplier]
+        groups.append(Group(line.nodes[start:stop], best[stop].tilings[multiplier]))
         stop = start
-    return Plan(graph, groups[::-1], float(traffic[rate]), float(totals[rate]))
+    return Plan(graph, groups[::-1], float(traffic[multiplier]), float(totals[multiplier]))
 
 
 def _in_order(graph: Graph) -> tuple[Graph, Timeline]:

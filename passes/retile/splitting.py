@@ -5,7 +5,7 @@ from dataclasses import replace
 from npu.dialects import nn
 from npu.dialects.nn.space import Cut
 from npu.dialects.tensors import Box, extents, whole
-from npu.passes.retile.mosaic import Mosaic
+from npu.passes.retile.tile_map import TileMap
 from npu.passes.tiling.graph import Emit, Graph, Tensor
 from npu.passes.tiling.nodes import Node
 from npu.passes.tiling.partition import Group
@@ -19,18 +19,18 @@ def _box(boxes: Boxes, index: int) -> Box:
 
 class _Splitter:
     def __init__(self) -> None:
-        self.mosaics: dict[Tensor, Mosaic] = {}
+        self.tile_maps: dict[Tensor, TileMap] = {}
         self.order: list[Tensor] = []
         self.tiled: set[Tensor] = set()
         self.partial: Tensor | None = None
         """The result so far of a reduction that runs in pieces."""
 
-    def mosaic(self, tensor: Tensor) -> Mosaic:
-        if tensor not in self.mosaics:
-            self.mosaics[tensor] = Mosaic(tensor)
+    def tile_map(self, tensor: Tensor) -> TileMap:
+        if tensor not in self.tile_maps:
+            self.tile_maps[tensor] = TileMap(tensor)
             if tensor.in_dram:
-                self.mosaics[tensor].add(whole(tensor.spec.shape), tensor)
-        return self.mosaics[tensor]
+                self.tile_maps[tensor].add(whole(tensor.spec.shape), tensor)
+        return self.tile_maps[tensor]
 
     def add_group(self, group: Group) -> None:
         self._join_inputs(group)
@@ -49,13 +49,13 @@ class _Splitter:
     def _join_inputs(self, group: Group) -> None:
         """A group reads whole tensors. Given the tiles of the one before, Qualcomm's compiler interleaves the two."""
         for tensor in (x for node in group.nodes for x in node.inputs if x in self.tiled):
-            self.mosaic(tensor).add(whole(tensor.spec.shape), self.whole(tensor))
+            self.tile_map(tensor).add(whole(tensor.spec.shape), self.whole(tensor))
 
     def whole(self, tensor: Tensor) -> Tensor:
-        return self.mosaic(tensor)[whole(tensor.spec.shape)]
+        return self.tile_map(tensor)[whole(tensor.spec.shape)]
 
     def _keep(self, member: Tensor, box: Box, tile: Tensor) -> None:
-        self.mosaic(member).add(box, tile)
+        self.tile_map(member).add(box, tile)
         self.order.append(tile)
 
     def _add_tile(self, node: Node, trace: Trace, index: int, goes_on: bool, is_last: bool) -> None:
@@ -83,7 +83,7 @@ class _Splitter:
             if needs.used[index]:
                 wanted, needed = _box(wants, index), _box(needs, index)
                 margins = ((lo - start, stop - hi) for (lo, hi), (start, stop) in zip(needed, wanted, strict=True))
-                operands.append(self.mosaic(operand)[needed])
+                operands.append(self.tile_map(operand)[needed])
                 cuts.append(Cut(extents(needed), tuple(margins)))
         return operands, cuts
 

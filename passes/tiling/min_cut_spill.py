@@ -17,8 +17,8 @@ from npu.passes.analysis.rates import GIGA, dram_seconds, matrix_rate, vector_ra
 from npu.passes.analysis.work import VECTOR_BYTES
 from npu.passes.options import check_effort, check_max_recompute
 from npu.passes.tiling.annotations import annotate
+from npu.passes.tiling.costs import Cost
 from npu.passes.tiling.graph import read_graph, write_graph
-from npu.passes.tiling.offers import Cost
 from npu.passes.tiling.partition import Partitioner
 from npu.passes.tiling.planner import plan_graph
 

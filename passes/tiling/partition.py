@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from npu.passes.tiling.candidates import Breadth, Floats
+from npu.passes.tiling.costs import MULTIPLIERS, UNTILED, CandidateCosts, Cost, Objective
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node
-from npu.passes.tiling.offers import RATES, UNTILED, Cost, Objective, Offers
 from npu.passes.tiling.pricing import Pricer, largest_tile
 from npu.passes.tiling.regions import Ints
 from npu.passes.tiling.sweep import Tiling
@@ -58,13 +58,13 @@ class Partitioner:
     def __init__(self, capacity: int, effort: int, seconds: Cost | None = None) -> None:
         self.capacity, self.effort, self.seconds = capacity, effort, seconds
         self._walks: dict[object, int] = {}
-        self._offers: dict[object, Offers | None] = {}
+        self._priced: dict[object, CandidateCosts | None] = {}
 
     def plan(self, line: Timeline, most_recomputed: float) -> Plan:
         alone = [self.alone(line, at) for at in range(len(line.nodes))]
-        if stuck := [node for node, offers in zip(line.nodes, alone, strict=True) if offers is None]:
+        if stuck := [node for node, priced in zip(line.nodes, alone, strict=True) if priced is None]:
             raise NoFitError(stuck)
-        choices = [{at: offers} for at, offers in enumerate(alone) if offers]
+        choices = [{at: priced} for at, priced in enumerate(alone) if priced]
         troubled = [not self._is_roomy(line, at) or choices[at][at].costs[0, 0] > 0 for at in range(len(choices))]
         for last, its_choices in enumerate(choices):
             if any(troubled[max(0, last - _LEAD) : last + 1]):
@@ -72,17 +72,17 @@ class Partitioner:
         costs, starts = _cheapest(choices)
         loads = sum(x.tile.nbytes for node in line.nodes for x in node.resident if x.in_dram)
         compulsory = loads + sum(output.spec.nbytes for output in line.outputs)
-        prices = Objective(
+        scores = Objective(
             compulsory, sum(node.macs for node in line.nodes), len(choices), self.effort, self.seconds
         ).scores(costs)
         allowed = costs[:, 2] <= max(most_recomputed, costs[:, 2].min())
-        rate = int(np.where(allowed, prices, np.inf).argmin())
+        multiplier = int(np.where(allowed, scores, np.inf).argmin())
         groups, stop = [], len(choices)
         while stop:
-            start = int(starts[stop - 1][rate])
-            groups.append(Group(line.nodes[start:stop], choices[stop - 1][start].tiling(rate)))
+            start = int(starts[stop - 1][multiplier])
+            groups.append(Group(line.nodes[start:stop], choices[stop - 1][start].tiling(multiplier)))
             stop = start
-        return Plan(groups[::-1], Cost(*costs[rate].tolist()), float(prices[rate]))
+        return Plan(groups[::-1], Cost(*costs[multiplier].tolist()), float(scores[multiplier]))
 
     def _is_roomy(self, line: Timeline, at: int, besides: int = 0) -> bool:
         """Whether a node can run on whole tensors with everything that is live on the chip."""
@@ -90,14 +90,14 @@ class Partitioner:
         made = 0 if line.nodes[at].overwritable else line.sizes[at]
         return line.crossing[at] + made + besides <= self.capacity and largest <= largest_tile(self.capacity)
 
-    def alone(self, line: Timeline, at: int) -> Offers | None:
+    def alone(self, line: Timeline, at: int) -> CandidateCosts | None:
         node = line.nodes[at]
         loads = sum(x.tile.footprint for x in node.resident if x.in_dram)
         if self._is_roomy(line, at, loads + node.scratch):
             return UNTILED
         for breadth in (self._breadth(line, at, at), *_LAST_RESORTS):
-            if offers := next(self._walk(line, at, breadth)):
-                return offers
+            if priced := next(self._walk(line, at, breadth)):
+                return priced
         return None
 
     def _breadth(self, line: Timeline, first: int, last: int) -> Breadth:
@@ -109,23 +109,28 @@ class Partitioner:
         return Breadth(min(tiles, max(64, tiles // 8)), min(2 * tiles, MOST_TILES), 2, _GROWTH[self.effort])
 
     def _longer(
-        self, line: Timeline, last: int, troubled: list[bool], choices: list[dict[int, Offers]], allowance: float
-    ) -> Iterator[tuple[int, Offers]]:
+        self,
+        line: Timeline,
+        last: int,
+        troubled: list[bool],
+        choices: list[dict[int, CandidateCosts]],
+        allowance: float,
+    ) -> Iterator[tuple[int, CandidateCosts]]:
         """The offers for groups of several nodes that end at `last`, by where they start."""
         earliest = max(0, last + 1 - _LONGEST_GROUP[self.effort])
-        apart = choices[last][last].prices
+        apart = choices[last][last].lagrangians
         walk = self._walk(line, last, self._breadth(line, earliest, last), allowance, skip=1)
         for start in range(last - 1, earliest - 1, -1):
-            if not any(troubled[start : start + _LEAD + 1]) or not (offers := next(walk, None)):
+            if not any(troubled[start : start + _LEAD + 1]) or not (priced := next(walk, None)):
                 return
-            yield start, offers
-            apart = apart + choices[start][start].prices
-            if (offers.prices > apart + 2 * line.crossing[start]).all():
+            yield start, priced
+            apart = apart + choices[start][start].lagrangians
+            if (priced.lagrangians > apart + 2 * line.crossing[start]).all():
                 return
 
     def _walk(
         self, line: Timeline, last: int, breadth: Breadth, allowance: float = 0, skip: int = 0
-    ) -> Iterator[Offers | None]:
+    ) -> Iterator[CandidateCosts | None]:
         """The offers for ever longer groups. Nothing is traced until one is found that has not been priced."""
         pricer: Pricer | None = None
         seen: dict[Tensor, int] = {line.nodes[last].output: 0}
@@ -141,23 +146,25 @@ class Partitioner:
             around = line.surroundings(start, last + 1)
             sets = around.needed_later, around.results, around.loaded_before
             marked = (frozenset(map(seen.get, tensors)) for tensors in sets)
-            key = walk, *marked, around.bystanders, around.blame
-            if key not in self._offers:
+            key = walk, *marked, around.live_through, around.spill_share
+            if key not in self._priced:
                 pricer = pricer or Pricer(line.nodes[last], self.capacity, breadth, allowance)
                 for earlier in reversed(line.nodes[start : last + 1 - len(pricer.nodes)]):
                     pricer.prepend(earlier)
-                self._offers[key] = pricer.offers(around)
-            yield self._offers[key]
+                self._priced[key] = pricer.price(around)
+            yield self._priced[key]
 
 
-def _cheapest(choices: list[dict[int, Offers]]) -> tuple[Floats, list[Ints]]:
+def _cheapest(choices: list[dict[int, CandidateCosts]]) -> tuple[Floats, list[Ints]]:
     """At each rate: the cost of the best partition, and where the group that ends at each node starts."""
-    rates = np.arange(len(RATES))
-    costs, prices, starts = [np.zeros((len(RATES), 3))], [np.zeros(len(RATES))], []
+    multipliers = np.arange(len(MULTIPLIERS))
+    costs, lagrangians, starts = [np.zeros((len(MULTIPLIERS), 3))], [np.zeros(len(MULTIPLIERS))], []
     for its_choices in choices:
-        totals = np.array([prices[start] + offers.prices for start, offers in its_choices.items()])
+        totals = np.array([lagrangians[start] + priced.lagrangians for start, priced in its_choices.items()])
         best = totals.argmin(0)
-        prices.append(totals[best, rates])
-        costs.append(np.array([costs[start] + offers.costs for start, offers in its_choices.items()])[best, rates])
+        lagrangians.append(totals[best, multipliers])
+        costs.append(
+            np.array([costs[start] + priced.costs for start, priced in its_choices.items()])[best, multipliers]
+        )
         starts.append(np.array(list(its_choices))[best])
     return costs[-1], starts

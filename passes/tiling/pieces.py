@@ -67,7 +67,7 @@ def _overlapping(boxes: Boxes, box: Box) -> Flags:
     return np.asarray(boxes.used & ((boxes.lo < hi) & (boxes.hi > lo)).all(1))
 
 
-class Mosaic:
+class PieceMap:
     """A tensor that outlives its group: disjoint boxes, each with the tile that holds it."""
 
     def __init__(self, block: Block, tensor: Tensor, tight_reads: list[Boxes]) -> None:

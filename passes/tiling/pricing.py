@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from npu.passes.tiling.candidates import Breadth, Figures, Floats, candidates, units
+from npu.passes.tiling.costs import CandidateCosts
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node, Unit
-from npu.passes.tiling.offers import Offers
 from npu.passes.tiling.regions import Flags, Ints
 from npu.passes.tiling.sweep import Sweep
 
@@ -30,9 +30,9 @@ class Surroundings(NamedTuple):
     """Those of its tensors that a later group reads."""
     results: frozenset[Tensor]
     """Those that it makes and that are outputs of the model."""
-    bystanders: int
+    live_through: int
     """The bytes of live tensors that it does not touch."""
-    blame: float
+    spill_share: float
     """Its share of the cost of spilling them."""
     loaded_before: frozenset[Tensor]
     """The model's inputs that both it and an earlier group read."""
@@ -70,7 +70,7 @@ class Pricer:
             self.figures[tensor] = self.candidates.figures(tensor.tile, needs, fresh)
         return self.figures[tensor]
 
-    def offers(self, around: Surroundings) -> Offers | None:
+    def price(self, around: Surroundings) -> CandidateCosts | None:
         """The best tiling at each rate, or None if none fits."""
         tensors, candidates = list(self.sweep.needs), self.candidates
         made = {node.output for node in self.nodes}
@@ -98,7 +98,7 @@ class Pricer:
         if feasible.size < _WORTH_NARROWING * fits.size and len(self.nodes) > 1:
             self._narrow(feasible)
         costs, tight = np.stack([traffic, steps, recomputed], 1)[feasible], tight[feasible]
-        return Offers.best_of(costs, lambda row: candidates.tiling(feasible[row], bool(tight[row])))
+        return CandidateCosts.best_of(costs, lambda row: candidates.tiling(feasible[row], bool(tight[row])))
 
     def _narrow(self, kept: Ints) -> None:
         """A tiling that fails a group fails every longer one."""
@@ -182,7 +182,7 @@ class Pricer:
         traffic += (incoming - kept_in) * rereads + outgoing - kept_out
         left = room - np.maximum(kept_in, kept_out + lingering)
         # A bystander that is small enough to have been made whole spills whole, however little room it lacks.
-        lacking = np.maximum(around.bystanders - left, 0)
-        lump = around.bystanders if around.bystanders <= largest_tile(self.capacity) else 0
-        traffic += 2 * around.blame * np.maximum(lacking, lump * (lacking > 0))
-        return traffic, incoming + outgoing + around.bystanders > room
+        lacking = np.maximum(around.live_through - left, 0)
+        lump = around.live_through if around.live_through <= largest_tile(self.capacity) else 0
+        traffic += 2 * around.spill_share * np.maximum(lacking, lump * (lacking > 0))
+        return traffic, incoming + outgoing + around.live_through > room

@@ -11,13 +11,13 @@ from npu.dialects.ir import functions
 from npu.dialects.limits import MAX_STEPS
 from npu.dialects.nn.caches import caches_of
 from npu.dialects.target import chip_of
-from npu.passes.tiling.accounts import account
 from npu.passes.tiling.annotations import is_annotated, read_groups
 from npu.passes.tiling.graph import clear_body, read_graph
 from npu.passes.tiling.kernels import Kernels
 from npu.passes.tiling.layouts import lay_out
 from npu.passes.tiling.partition import Group, Partitioner
 from npu.passes.tiling.planner import plan_graph
+from npu.passes.tiling.statistics import statistics
 from npu.passes.tiling.sweep import Sweep
 from npu.passes.tiling.unroll import Unroller
 
@@ -44,7 +44,7 @@ class TileGroups(ModulePass):
             caches = graph.caches(caches_of(function))
             unroller = Unroller(graph, clear_body(function), kernels, chip.capacity_bytes)
             unroller.run(groups, sweeps, caches)
-            for key, value in account(graph, sweeps, caches, unroller.loaded_elements()).items():
+            for key, value in statistics(graph, sweeps, caches, unroller.loaded_elements()).items():
                 facts.record(op, key, value)
 
 

@@ -37,13 +37,13 @@ class Timeline:
     def surroundings(self, start: int, stop: int) -> Surroundings:
         entering = sorted({operand for at in range(start, stop) for operand in self.operands[at] if operand < start})
         later = frozenset(self.nodes[at].output for at in (*entering, *range(start, stop)) if self.death[at] >= stop)
-        bystanders = self.crossing[start] - sum(self.sizes[at] for at in entering)
+        live_through = self.crossing[start] - sum(self.sizes[at] for at in entering)
         per_step = self._crossing_per_step[start] - sum(self._per_step[at] for at in entering)
         # A bystander is spilled once however many groups it outlasts, and about half of them would force it out.
-        blame = min(1.0, 2 * (stop - start) * per_step / bystanders) if bystanders else 0.0
+        spill_share = min(1.0, 2 * (stop - start) * per_step / live_through) if live_through else 0.0
         results = self.outputs.intersection(node.output for node in self.nodes[start:stop])
         again = frozenset(x for loads in self._loads[start:stop] for x in loads if self._first_load[x] < start)
-        return Surroundings(later, results, bystanders, round(blame, 2), again)
+        return Surroundings(later, results, live_through, round(spill_share, 2), again)
 
     def reordered(self, order: list[int]) -> "Timeline":
         return Timeline([self.nodes[at] for at in order], self.outputs)

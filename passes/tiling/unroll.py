@@ -16,7 +16,7 @@ from npu.passes.tiling.kernels import Kernels, Phase, geometries
 from npu.passes.tiling.layouts import factors
 from npu.passes.tiling.nodes import Node, Unit
 from npu.passes.tiling.partition import Group
-from npu.passes.tiling.pieces import Mosaic, Piece
+from npu.passes.tiling.pieces import Piece, PieceMap
 from npu.passes.tiling.regions import Boxes
 from npu.passes.tiling.sweep import Sweep
 
@@ -28,7 +28,7 @@ class Unroller:
         self.graph, self.block, self.kernels, self.capacity = graph, block, kernels, capacity
         self.sources = Sources(graph, block)
         self.loads: dict[tuple[SSAValue, Box, tile.Layout], Piece] = {}
-        self.mosaics: dict[Tensor, Mosaic] = {}
+        self.piece_maps: dict[Tensor, PieceMap] = {}
         self.outputs: dict[Tensor, list[SSAValue]] = defaultdict(list)
 
     def run(self, groups: list[Group], sweeps: list[Sweep], caches: dict[int, int]) -> None:
@@ -49,7 +49,7 @@ class Unroller:
             for tensor in sweep.needs:
                 if not tensor.in_dram and tensor not in made:
                     tight_reads.setdefault(tensor, []).extend([sweep.fresh(tensor)] if tiling.tight else [])
-        self.mosaics = {tensor: Mosaic(self.block, tensor, reads) for tensor, reads in tight_reads.items()}
+        self.piece_maps = {tensor: PieceMap(self.block, tensor, reads) for tensor, reads in tight_reads.items()}
         for group, sweep in zip(groups, sweeps, strict=True):
             _GroupUnroller(self, group.nodes, sweep).run()
         self.block.add_op(ReturnOp(*results))
@@ -69,7 +69,7 @@ class Unroller:
     def fetch(self, tensor: Tensor, box: Box) -> Piece:
         """A tile that holds at least `box` of a tensor from outside the group."""
         if not tensor.in_dram:
-            return self.mosaics[tensor].read(box)
+            return self.piece_maps[tensor].read(box)
         # A tile loaded twice is one value, so that placement may choose to keep it.
         key = self.sources[tensor], box, tensor.layout
         if key not in self.loads:
@@ -78,8 +78,8 @@ class Unroller:
         return self.loads[key]
 
     def publish(self, tensor: Tensor, piece: Piece) -> None:
-        if tensor in self.mosaics:
-            for box in self.mosaics[tensor].add(piece):
+        if tensor in self.piece_maps:
+            for box in self.piece_maps[tensor].add(piece):
                 for output in self.outputs.get(tensor, ()):
                     given = tile.given_part(output)
                     for new in [box] if given is None else subtract(box, given):

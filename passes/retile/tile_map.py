@@ -7,7 +7,7 @@ from npu.dialects.tensors import Box, contains, extents, intersect, relative
 from npu.passes.tiling.graph import Emit, Tensor
 
 
-class Mosaic:
+class TileMap:
     def __init__(self, tensor: Tensor) -> None:
         self.tensor, self.emit = tensor, Emit(tensor.location)
         self.tiles: dict[Box, Tensor] = {}

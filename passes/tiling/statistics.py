@@ -58,7 +58,7 @@ def _compulsory_bytes(graph: Graph, sweeps: list[Sweep], identity: dict[Tensor, 
     return sum(read.values()) + sum(output.spec.nbytes for output in graph.outputs)
 
 
-def account(graph: Graph, sweeps: list[Sweep], caches: dict[int, int], loaded: Loaded) -> dict[str, int]:
+def statistics(graph: Graph, sweeps: list[Sweep], caches: dict[int, int], loaded: Loaded) -> dict[str, int]:
     unwritten = sum(graph.inputs[argument].spec.nbytes for argument in caches.values())
     identity = _identities(graph)
     useful: dict[object, Node] = {}

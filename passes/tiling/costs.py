@@ -15,7 +15,7 @@ from npu.passes.tiling.sweep import Tiling
 
 _BYTES_PER_STEP = (8, 256, 2048, 8192, 32768)
 _BYTES_PER_MAC = (1e-6, 1 / 4_000, 1 / 400, 1 / 80, 1 / 16, 1e6)
-RATES = np.array([(1, step, mac) for step, mac in product(_BYTES_PER_STEP, _BYTES_PER_MAC)])
+MULTIPLIERS = np.array([(1, step, mac) for step, mac in product(_BYTES_PER_STEP, _BYTES_PER_MAC)])
 """Each row weighs a `Cost`. The last is the most frugal: it repeats no work if it can help it."""
 
 
@@ -26,19 +26,19 @@ class Cost(NamedTuple):
     recomputed: float
 
 
-class Offers(NamedTuple):
+class CandidateCosts(NamedTuple):
     """The best way to run one group at each of the rates."""
 
     costs: Floats
-    prices: Floats
+    lagrangians: Floats
     tiling: Callable[[int], Tiling]
 
     @staticmethod
-    def best_of(costs: Floats, tiling: Callable[[int], Tiling]) -> "Offers":
+    def best_of(costs: Floats, tiling: Callable[[int], Tiling]) -> "CandidateCosts":
         """`costs` has a row for each candidate, and `tiling` gives the candidate of a row."""
-        prices = RATES @ costs.T
-        best = prices.argmin(1)
-        return Offers(costs[best], prices.min(1), lambda rate: tiling(int(best[rate])))
+        lagrangians = MULTIPLIERS @ costs.T
+        best = lagrangians.argmin(1)
+        return CandidateCosts(costs[best], lagrangians.min(1), lambda multiplier: tiling(int(best[multiplier])))
 
 
 _PER_STEP, _PER_STEP_SQUARED = 5e-6, (5e-8, 5e-8, 2e-9)
@@ -70,4 +70,4 @@ class Objective(NamedTuple):
         )
 
 
-UNTILED = Offers.best_of(np.array([Cost(0, 1, 0)], float), lambda row: Tiling())
+UNTILED = CandidateCosts.best_of(np.array([Cost(0, 1, 0)], float), lambda row: Tiling())
