@@ -90,11 +90,13 @@ def compile(
 
 def _fastest(read: Callable[[], Imported], options: Pipeline, progress: Progress) -> Program:
     """The first rival wins a tie, and only its failure is the user's to hear of: the others have less memory."""
-    first, *others = options.rivals()
+    first, *others = options.alternatives()
     best = run_options(read, first, progress)
-    for rival in others:
+    for alternative in others:
         with suppress(NpuError):
-            best = min(best, run_options(read, rival, progress), key=lambda each: each.report["latency_s"]["expected"])
+            best = min(
+                best, run_options(read, alternative, progress), key=lambda each: each.report["latency_s"]["expected"]
+            )
     return best
 
 

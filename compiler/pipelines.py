@@ -35,7 +35,7 @@ class Pipeline(ABC):
     @abstractmethod
     def passes(self) -> list[ModulePass]: ...
 
-    def rivals(self) -> Sequence["Pipeline"]:
+    def alternatives(self) -> Sequence["Pipeline"]:
         """The pipelines that `compile` runs, of which it keeps the fastest program."""
         return [self]
 
@@ -55,7 +55,7 @@ class HexagonPipeline(Pipeline):
     objective: Objective = "bytes"
     share: float = 1.0
 
-    def rivals(self) -> Sequence[Pipeline]:
+    def alternatives(self) -> Sequence[Pipeline]:
         """Several, for the least time: the planner sees neither overlap nor addresses."""
         if self.objective != "latency":
             return [self]

@@ -16,7 +16,7 @@ from npu.dialects.errors import NpuError
 from npu.dialects.ir import node_or_line
 from npu.dialects.sizes import format_size
 from npu.dialects.target import NeuralEngine, target_of
-from npu.passes.ane import evidence
+from npu.passes.ane import attested_modes
 from npu.passes.ane.cost import Cost, Transfer, cost_of
 from npu.passes.ane.latency import phase_of
 
@@ -30,12 +30,14 @@ def figures(module: ModuleOp) -> dict[str, Any]:
     programs = [op for op in module.walk() if isinstance(op, ProgramOp)]
     ops = [op for program in programs for op in program.task_ops]
     recorded = {key: facts.recall(module, key) for key in _RECORDED}
-    if not ops or None in recorded.values() or any(evidence.EVIDENCE not in op.attributes for op in ops):
+    if not ops or None in recorded.values() or any(attested_modes.LABEL not in op.attributes for op in ops):
         raise NpuError("this IR has no finished tasks, so it has no report; compile it with ane-pipeline")
     costs = [cost_of(op.task) for op in ops]
     reads = [transfer for cost in costs for transfer in (*cost.reads, *cost.kernels)]
     writes = [transfer for cost in costs for transfer in cost.writes]
-    guessed = [facts.decode(op.attributes[evidence.GUESSES]) for op in ops if evidence.GUESSES in op.attributes]
+    guessed = [
+        facts.decode(op.attributes[attested_modes.GUESSES]) for op in ops if attested_modes.GUESSES in op.attributes
+    ]
     tensor_kernels = [x for op, cost in zip(ops, costs, strict=True) if op.task["RuntimeKernel"] for x in cost.kernels]
     seconds = sum(phase_of(cost, chip).seconds for cost in costs)
     return recorded | {

@@ -92,7 +92,7 @@ class Timeline:
         """Costliest first. A node's time includes what its kernels wait for, and not the transfers that they hide."""
         totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
         seconds: defaultdict[str, float] = defaultdict(float)
-        delays = self.schedule.blame([event.is_transfer for event in self.events])
+        delays = self.schedule.exposed_times([event.is_transfer for event in self.events])
         for event, delay in zip(self.events, delays, strict=True):
             seconds[event.node] += delay
             total = totals[event.node]

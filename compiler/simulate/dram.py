@@ -41,7 +41,7 @@ class Regions(dict[SSAValue, Region]):
 
 
 @contextmanager
-def blaming(op: Operation) -> Iterator[None]:
+def errors_at(op: Operation) -> Iterator[None]:
     """Give an error that has no place yet the place of `op`."""
     try:
         yield

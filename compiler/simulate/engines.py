@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
 from npu.compiler.simulate.dma import run_descriptor, run_gather
-from npu.compiler.simulate.dram import blaming
+from npu.compiler.simulate.dram import errors_at
 from npu.compiler.simulate.machine import Machine
 from npu.dialects import hexagon, vtcm
 from npu.dialects.errors import NpuError
@@ -50,7 +50,7 @@ class HexagonMachine(Machine):
             awaited = op.operands[0].owner
             assert isinstance(awaited, hexagon.AsyncOp)
             while awaited in self.in_flight:
-                with blaming(oldest := self.queues[awaited.queue].popleft()):
+                with errors_at(oldest := self.queues[awaited.queue].popleft()):
                     self.execute(oldest)
                 del self.in_flight[oldest]
             self.release(op)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from npu.compiler.simulate.dram import Regions, blaming
+from npu.compiler.simulate.dram import Regions, errors_at
 from npu.compiler.simulate.memory import Bytes, Region
 from npu.dialects import nn, tile, vtcm
 from npu.dialects.errors import NpuError
@@ -52,13 +52,13 @@ class Machine:
         *ops, terminator = self.block.ops
         self.regions.bind(self.block, arguments)
         for op in ops:
-            with blaming(op):
+            with errors_at(op):
                 if isinstance(op, vtcm.AllocOp):
                     self._place(op)
                 elif not isinstance(op, nn.ConstantOp | tile.OutputOp):
                     self._hold_slots(op)
                     self.issue(op)
-        with blaming(terminator):
+        with errors_at(terminator):
             self.finish()
             return [self.regions.read(View.of(value)) for value in terminator.operands]
 

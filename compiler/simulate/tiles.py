@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
-from npu.compiler.simulate.dram import Regions, blaming
+from npu.compiler.simulate.dram import Regions, errors_at
 from npu.dialects import nn, tile
 from npu.dialects.errors import NpuError
 from npu.dialects.tensors import Array, slices
@@ -23,7 +23,7 @@ def run_tiles(module: ModuleOp, block: Block, arguments: Sequence[Array]) -> lis
         return np.asarray(tiles[view.value][slices(view.box)]) if view.value in tiles else dram.read(view)
 
     for op in ops:
-        with blaming(op):
+        with errors_at(op):
             match op:
                 case nn.ConstantOp() | tile.OutputOp():
                     pass
@@ -45,5 +45,5 @@ def run_tiles(module: ModuleOp, block: Block, arguments: Sequence[Array]) -> lis
             if last_user[operand] is op:
                 tiles.pop(operand, None)
                 dram.pop(operand, None)
-    with blaming(terminator):
+    with errors_at(terminator):
         return [read(tile.View.of(value)) for value in terminator.operands]

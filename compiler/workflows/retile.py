@@ -14,7 +14,7 @@ from npu.compiler.emit.onnx.copying import copy_onnx, data_path, weight_files
 from npu.compiler.frontends.onnx import import_onnx
 from npu.compiler.storage.arrays import Arrays, as_arrays
 from npu.compiler.storage.files import require_distinct
-from npu.compiler.vendor.contest import Contest, judge_original
+from npu.compiler.vendor.autotuner import Autotuner, judge_original
 from npu.compiler.vendor.judge import Answer, Judge, Refusal, Verdict
 from npu.dialects import facts
 from npu.dialects.errors import NpuError
@@ -123,17 +123,17 @@ def retile(
     result = Retiling(**facts.recall(best, "retiling"))
     if judge:
         before = judge_original(judge, source, entry(module))
-        contest = Contest(judge, before)
-        contest.enter(best)
-        _search(contest, module, split, progress)
-        if winner := contest.finish():
+        tuner = Autotuner(judge, before)
+        tuner.evaluate(best)
+        _search(tuner, module, split, progress)
+        if winner := tuner.finish():
             best, after = winner
             result = _as_judged(Retiling(**facts.recall(best, "retiling")), before, after)
         elif isinstance(before, Verdict):
             result = _as_judged(replace(result, recomputed_macs=0, groups=0, is_original=True), before, before)
         else:
             raise NpuError(f"no rewrite of ours compiles, and nor does the original: {before.reason}", str(source))
-        result = replace(result, trials=tuple(tuple(entrant.answers.values()) for entrant in contest.entries))
+        result = replace(result, trials=tuple(tuple(trial.answers.values()) for trial in tuner.trials))
     progress("writing", 1, 1)
     if result.is_original:
         copy_onnx(source, output)
@@ -157,17 +157,17 @@ def _tiled(module: ModuleOp, split: SplitTiles) -> ModuleOp:
     return candidate
 
 
-def _search(contest: Contest, module: ModuleOp, split: SplitTiles, progress: Progress) -> None:
+def _search(tuner: Autotuner, module: ModuleOp, split: SplitTiles, progress: Progress) -> None:
     """Vary one option at a time, and keep each change that takes the lead. That option is then decided."""
     decided: set[str] = set()
     for done, change in enumerate(_VARIATIONS, 1):
-        if contest.is_settled:
+        if tuner.is_settled:
             return
         if decided.intersection(change):
             continue
         progress(f"candidate {done + 1}", done, len(_VARIATIONS) + 1)
         varied = replace(split, **change)
-        if contest.enter(_tiled(module, varied)) and change is not _NO_TILES:
+        if tuner.evaluate(_tiled(module, varied)) and change is not _NO_TILES:
             split = varied
             decided.update(change)
 

@@ -55,7 +55,7 @@ class Schedule:
         """The report's `latency_s`."""
         return {key: rounded(getattr(self, key)) for key in ("overlapped", "expected", "serial")}
 
-    def blame(self, background: Sequence[bool]) -> list[float]:
+    def exposed_times(self, background: Sequence[bool]) -> list[float]:
         """For each task, how long it runs past all earlier ones. With the overhead, these sum to `expected`.
 
         Tasks in the background are passed over, so that their time falls on the tasks that wait for them.

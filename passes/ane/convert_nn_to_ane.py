@@ -19,7 +19,6 @@ from npu.dialects.nn.data import raw_bytes
 from npu.dialects.nn.sample import drop_sample
 from npu.dialects.target import NeuralEngine, target_of
 from npu.dialects.tensors import F16, Spec, is_float, spec_of
-from npu.passes.ane.accounts import record_accounts, record_buffers, record_given
 from npu.passes.ane.lowering.chain import Chain
 from npu.passes.ane.lowering.fields import Address, Encoder
 from npu.passes.ane.lowering.graph import Lowering
@@ -29,6 +28,7 @@ from npu.passes.ane.lowering.nan_tests import ask_the_scores
 from npu.passes.ane.lowering.rules import is_supported
 from npu.passes.ane.lowering.steps import Step
 from npu.passes.ane.lowering.views import Buffer, View, pitch
+from npu.passes.ane.statistics import record_buffers, record_given, record_statistics
 from npu.passes.graph.precision.flow import is_constant
 from npu.passes.graph.rewrite import remove_dead_ops, rewrite
 from npu.passes.options import check_effort
@@ -71,7 +71,7 @@ class ConvertNnToAne(ModulePass):
         placement = place_buffers(chain.steps, chip.capacity_bytes, self.effort)
         encoder = Encoder(placement, addresses, chip.kernel_memory_bytes)
         tasks = [TaskOp.of(encoder.task(i, x), _constants(x), x.location) for i, x in enumerate(chain.steps)]
-        record_accounts(module, function, division, [*inputs], [*outputs], placement)
+        record_statistics(module, function, division, [*inputs], [*outputs], placement)
         record_buffers(module, chain.steps, placement)
         anchor = division.after[0] if division.after else terminator(function.body.block)
         _gather_at_end(function, division)

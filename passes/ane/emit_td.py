@@ -20,7 +20,7 @@ from npu.dialects.ane.values import (
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError, listed
 from npu.dialects.sizes import round_up
-from npu.passes.ane import evidence
+from npu.passes.ane import attested_modes
 from npu.passes.ane.cost import cost_of
 from npu.passes.ane.lowering.chain import MAX_TASKS
 from npu.passes.ane.lowering.tables import NO_KNOTS, SPACING_WORD, TABLE_WORDS
@@ -74,22 +74,22 @@ def _is_finished(program: ProgramOp) -> bool:
 
 
 def _label(op: TaskOp) -> None:
-    if evidence.EVIDENCE in op.attributes:
+    if attested_modes.LABEL in op.attributes:
         return
     table = op.constant("table")
     if table is not None and table.spec.shape != (TABLE_WORDS,):
         raise OpError(op, f"a table has {TABLE_WORDS} entries, not {table.spec}")
     is_knotless = table is not None and bool(table.array().view(np.uint16)[SPACING_WORD] == NO_KNOTS)
-    reasons = evidence.guesses(op.task, is_knotless)
-    op.attributes[evidence.EVIDENCE] = StringAttr(evidence.GUESS if reasons else evidence.ATTESTED)
+    reasons = attested_modes.guesses(op.task, is_knotless)
+    op.attributes[attested_modes.LABEL] = StringAttr(attested_modes.GUESS if reasons else attested_modes.ATTESTED)
     if reasons:
-        op.attributes[evidence.GUESSES] = ArrayAttr(map(StringAttr, reasons))
+        op.attributes[attested_modes.GUESSES] = ArrayAttr(map(StringAttr, reasons))
 
 
 def _refuse_guesses(ops: list[TaskOp]) -> None:
-    guessed = [op for op in ops if evidence.GUESSES in op.attributes]
+    guessed = [op for op in ops if attested_modes.GUESSES in op.attributes]
     if guessed:
-        reasons = [(op, why) for op in guessed for why in facts.decode(op.attributes[evidence.GUESSES])]
+        reasons = [(op, why) for op in guessed for why in facts.decode(op.attributes[attested_modes.GUESSES])]
         cause = f"{len(guessed)} of {len(ops)} tasks rest on a guess"
         raise OpError(guessed[0], f"{cause}:{listed(reasons)}change these nodes, or leave out --attested-only")
 

@@ -22,7 +22,7 @@ from npu.dialects.target import Chip, chip_of
 from npu.dialects.tensors import BF16, DTYPE_NAMES, F16, DType, is_float
 from npu.passes.graph.precision import warnings
 from npu.passes.graph.precision.accuracy import MAX_ERROR, worst_error
-from npu.passes.graph.precision.menu import Menu
+from npu.passes.graph.precision.candidates import CastCandidates
 from npu.passes.graph.precision.native import plan_native
 from npu.passes.graph.precision.plan import Plan
 from npu.passes.graph.precision.relaxed import plan_relaxed
@@ -58,7 +58,7 @@ class RelaxedPrecisionCast(ModulePass):
             if self.mode == "native" and F16 in chip.matrix_types:
                 self._lower(op, function)
             elif self.mode == "relaxed" and (types := _narrow_types(chip)):
-                self._relax(op, function, Menu(function, types))
+                self._relax(op, function, CastCandidates(function, types))
             else:
                 facts.extend(op, "notes", _why_unchanged(function, chip))
             drop_sample(function)
@@ -72,9 +72,9 @@ class RelaxedPrecisionCast(ModulePass):
             if (worst := _measure(module, function)) and original and worst[1] > self.max_error:
                 facts.extend(module, "warnings", [warnings.lost_accuracy(original, function, *worst, self.max_error)])
 
-    def _relax(self, module: ModuleOp, function: FuncOp, menu: Menu) -> None:
+    def _relax(self, module: ModuleOp, function: FuncOp, candidates: CastCandidates) -> None:
         estimator = Estimator(function, chip_of(module), self.effort, self.max_recompute)
-        decision = plan_relaxed(menu, estimator, self.max_error)
+        decision = plan_relaxed(candidates, estimator, self.max_error)
         _record_kept(module, decision.plan)
         if decision.forgone_bytes:
             amount = format_size(round(decision.forgone_bytes))

@@ -12,7 +12,7 @@ from npu.dialects import nki
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.nki.search.engine_load import strain
+from npu.passes.nki.search.engine_load import engine_load
 from npu.passes.nki.search.sketches import is_arithmetic, sequences
 from npu.passes.superopt.claims import holds
 from npu.passes.superopt.graph import Node, Variant, substitute, transform, walk
@@ -68,9 +68,9 @@ def _merge_arithmetic(variant: Variant, chip: TrainiumChip) -> Variant:
         before = variant
         for root in reversed(walk(variant.results)):
             if (_can_merge(root) or isinstance(root.operator, nki.RowFold)) and root in walk(variant.results):
-                best, least = variant, strain(variant.results, chip)
+                best, least = variant, engine_load(variant.results, chip)
                 for new, steps in _replacements(root, chip):
-                    if (score := strain(results := substitute(variant.results, {root: new}), chip)) < least:
+                    if (score := engine_load(results := substitute(variant.results, {root: new}), chip)) < least:
                         best, least = Variant(results, variant.steps + steps), score
                 variant = best
         if variant is before:

@@ -27,7 +27,7 @@ from npu.passes.options import check_effort
 
 _SEARCHED_BY_EFFORT = (1, 2, 8)
 """How many variants of a graph get a full search of their schedules."""
-_MOST_GRAPHS_WITH_RIVALS = 4
+_MOST_GRAPHS_WITH_RUNNERS_UP = 4
 _NS = 1e-9
 
 
@@ -56,7 +56,7 @@ class SelectVariant(ModulePass):
         graphs = [graph for graph in function.body.block.ops if isinstance(graph, GraphOp)]
         memory = Memory(function)
         ranker = Ranker(chip, memory, _SEARCHED_BY_EFFORT[self.effort], self._columns(chip))
-        count = 1 + self.rivals if len(graphs) <= _MOST_GRAPHS_WITH_RIVALS else 1
+        count = 1 + self.rivals if len(graphs) <= _MOST_GRAPHS_WITH_RUNNERS_UP else 1
         ranked = [ranker.plans(graph, count) for graph in graphs]
         kernels: dict[Kernel, list[Plan]] = {}
         for rank in range(count):
@@ -70,7 +70,7 @@ class SelectVariant(ModulePass):
         facts.record(op, "nests", [node_or_line(graph.location) or "" for graph, plan in chosen for _ in plan.jobs])
         _replace_body(function, memory, order[0])
         for rank, kernel in enumerate(order[1:], 1):
-            op.body.block.add_op(_rival(function, kernel, rank))
+            op.body.block.add_op(_runner_up(function, kernel, rank))
 
     def _columns(self, chip: TrainiumChip) -> int | None:
         """Blocks start at whole tiles."""
@@ -133,9 +133,9 @@ def _replace_body(function: FuncOp, memory: Memory, kernel: Kernel) -> None:
     block.add_op(ReturnOp(*call.results))
 
 
-def _rival(function: FuncOp, kernel: Kernel, rank: int) -> FuncOp:
-    rival = function.clone()
-    rival.sym_name = StringAttr(f"rival{rank}")
-    call = next(op for op in rival.body.block.ops if isinstance(op, KernelOp))
+def _runner_up(function: FuncOp, kernel: Kernel, rank: int) -> FuncOp:
+    runner_up = function.clone()
+    runner_up.sym_name = StringAttr(f"rival{rank}")
+    call = next(op for op in runner_up.body.block.ops if isinstance(op, KernelOp))
     call.properties = KernelOp.of(kernel, ()).properties
-    return rival
+    return runner_up

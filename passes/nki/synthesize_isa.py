@@ -11,7 +11,7 @@ from npu.dialects.ir import OpError
 from npu.dialects.nugraph import GraphOp, Marker
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.nki.search.engine_load import strain
+from npu.passes.nki.search.engine_load import engine_load
 from npu.passes.nki.search.sketches import sequences
 from npu.passes.superopt.graph import Node, Variant, apply, transform, walk
 from npu.passes.superopt.variants import rewrite_graphs
@@ -36,7 +36,7 @@ class SynthesizeIsa(ModulePass):
                     return node
                 inputs = [x for x in node.operands if not x.is_scalar]
                 if found := sequences(node, inputs, chip, _LONGEST_SEQUENCE):
-                    return min(found, key=lambda x: strain([x], chip, inputs))
+                    return min(found, key=lambda x: engine_load([x], chip, inputs))
                 if isinstance(node.operator, nn.Transpose):
                     return node  # It moves axes that become loops, which only changes addresses.
                 cause = f"no sequence of up to {_LONGEST_SEQUENCE} instructions of {chip.name}"

@@ -12,7 +12,7 @@ _LITERALS = [number(x) for x in (0, 1, 0.5, GELU_ERF_GAIN, GELU_TANH_GAIN, GELU_
 """The numbers that identities and the definitions of functions depend on. Of any other, only the sign matters."""
 
 
-class Ties:
+class UnionFind:
     """Which things are tied together, as a union-find."""
 
     def __init__(self) -> None:
@@ -23,28 +23,28 @@ class Ties:
             item = self._parent[item]
         return item
 
-    def tie(self, first: Hashable, second: Hashable) -> None:
+    def union(self, first: Hashable, second: Hashable) -> None:
         if (a := self.find(first)) != (b := self.find(second)):
             self._parent[b] = a
 
-    def copy(self) -> "Ties":
-        other = Ties()
+    def copy(self) -> "UnionFind":
+        other = UnionFind()
         other._parent = dict(self._parent)
         return other
 
 
-def tied_axes(results: Sequence[Node]) -> Ties:
+def axis_classes(results: Sequence[Node]) -> UnionFind:
     """The axes, each a node and a position, that must have one size for the results to be comparable."""
-    ties = Ties()
+    classes = UnionFind()
     for node in walk(results):
         for operand, accesses in zip(node.operands, node.space.maps if node.operands else (), strict=True):
             for position, access in enumerate(accesses):
                 if operand.shape[position] > 1:
-                    ties.tie((node, access.axis), (operand, position))
+                    classes.union((node, access.axis), (operand, position))
     for result in results:
         for position in range(len(result.shape)):
-            ties.tie((results[0], position), (result, position))
-    return ties
+            classes.union((results[0], position), (result, position))
+    return classes
 
 
 class Pattern(NamedTuple):
@@ -63,10 +63,10 @@ def generalize(results: Sequence[Node], inputs: Sequence[Node] = ()) -> Pattern:
     leaves = [node for node in walk(results, inputs) if node in inputs or not node.operands]
     tensors = {leaf: source(i, leaf.shape) for i, leaf in enumerate(x for x in leaves if x.value is None)}
     cut = substitute(results, tensors)
-    ties, sizes, fresh = tied_axes(cut), dict[Hashable, int](), count(2)
+    classes, sizes, fresh = axis_classes(cut), dict[Hashable, int](), count(2)
     changes, meanings = dict[Node, Node](), dict[Node, Node]()
     for leaf, stand_in in tensors.items():
-        axes = [ties.find((stand_in, position)) if size > 1 else None for position, size in enumerate(leaf.shape)]
+        axes = [classes.find((stand_in, position)) if size > 1 else None for position, size in enumerate(leaf.shape)]
         sizes |= {axis: next(fresh) for axis in dict.fromkeys(axes) if axis is not None and axis not in sizes}
         changes[stand_in] = source(len(meanings), tuple(sizes.get(axis, 1) for axis in axes))
         meanings[changes[stand_in]] = leaf

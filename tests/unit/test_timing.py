@@ -13,7 +13,7 @@ def test_double_buffering_hides_all_but_the_first_load():
     timed = schedule(tasks, overhead=10)
     assert timed.latency() == {"overlapped": 18, "expected": 19, "serial": 22}
     assert timed.busy == {CALL: 10, "compute": 8, "dma": 4}
-    assert timed.blame([task.engine == "dma" for task in tasks]) == [0, 3, 0, 2, 0, 2, 0, 2]
+    assert timed.exposed_times([task.engine == "dma" for task in tasks]) == [0, 3, 0, 2, 0, 2, 0, 2]
 
 
 def test_an_engine_keeps_its_order():
@@ -61,5 +61,5 @@ def programs(draw):
 def test_the_expected_time_lies_in_the_range_and_respects_dependencies(tasks):
     timed = schedule(tasks, 1)
     assert timed.overlapped <= timed.expected <= timed.serial
-    assert 1 + sum(timed.blame([task.engine == "a" for task in tasks])) == timed.expected
+    assert 1 + sum(timed.exposed_times([task.engine == "a" for task in tasks])) == timed.expected
     assert all(timed.ends[earlier] <= timed.starts[at] for at, task in enumerate(tasks) for earlier in task.after)

@@ -7,7 +7,7 @@ from math import inf
 
 from npu.dialects import nn
 from npu.passes.graph.precision.accuracy import worst_error
-from npu.passes.graph.precision.menu import Choice, Menu
+from npu.passes.graph.precision.candidates import CastCandidates, Choice
 from npu.passes.graph.precision.plan import Plan
 from npu.passes.graph.precision.retype import retyped_copy
 from npu.passes.graph.precision.traffic import Estimate, Estimator
@@ -29,35 +29,35 @@ class Decision:
     """What a larger error would have saved."""
 
 
-def plan_relaxed(menu: Menu, estimator: Estimator, max_error: float) -> Decision:
+def plan_relaxed(candidates: CastCandidates, estimator: Estimator, max_error: float) -> Decision:
     def is_accurate(choices: Sequence[Choice]) -> bool:
-        worst = worst_error(retyped_copy(estimator.function, menu.plan(choices))) if choices else None
+        worst = worst_error(retyped_copy(estimator.function, candidates.plan(choices))) if choices else None
         return worst is None or worst[1] <= max_error
 
     before = estimator(Plan())
-    choices, best = _search(menu, estimator, before, [*menu.weights, *menu.ops])
+    choices, best = _search(candidates, estimator, before, [*candidates.weights, *candidates.ops])
     after = best
     if not is_accurate(choices):
         # What is left may no longer be worth its casts, so it is priced again.
         allowed = _tolerable(choices, is_accurate)
-        choices, after = _search(menu, estimator, before, allowed)
+        choices, after = _search(candidates, estimator, before, allowed)
         # Errors can cancel, so a part of what was accurate need not be.
         if len(choices) < len(allowed) and not is_accurate(choices):
             choices, after = [], before
-    plan = menu.plan(choices)
-    plan.kept = {op: reason for op, reason in menu.whole.kept.items() if op in before.pressure}
-    plan.warnings = menu.whole.warnings if plan.kept else []
+    plan = candidates.plan(choices)
+    plan.kept = {op: reason for op, reason in candidates.whole.kept.items() if op in before.pressure}
+    plan.warnings = candidates.whole.warnings if plan.kept else []
     return Decision(plan, before, after, after.total - best.total if inf > after.total > best.total else 0)
 
 
 def _search(
-    menu: Menu, estimator: Estimator, before: Estimate, allowed: Sequence[Choice]
+    candidates: CastCandidates, estimator: Estimator, before: Estimate, allowed: Sequence[Choice]
 ) -> tuple[list[Choice], Estimate]:
     """Weights first. Then, while something spills, the ops around ever smaller tensors, and at last every op."""
     ops = [choice for choice in allowed if isinstance(choice, nn.ComputeOp)]
     weights: list[Choice] = [choice for choice in allowed if not isinstance(choice, nn.ComputeOp)]
     chosen, best = list[Choice](), before
-    trial = estimator(menu.plan(weights)) if weights else before
+    trial = estimator(candidates.plan(weights)) if weights else before
     # The widened copies take room, which must not make a model spill that did not.
     if trial.total < before.total and (before.pressure or not trial.pressure):
         chosen, best = weights, trial
@@ -68,7 +68,7 @@ def _search(
         if more := [op for op in ops if op not in lowered and latest.pressure.get(op, -1) > least]:
             lowered.update(more)
             choices = [*kept_weights, *(op for op in ops if op in lowered)]
-            latest = estimator(menu.plan(choices))
+            latest = estimator(candidates.plan(choices))
             if latest.total < best.total * (1 - _LEAST_GAIN * bool(latest.pressure)):
                 chosen, best = choices, latest
     return chosen, best

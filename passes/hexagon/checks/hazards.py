@@ -75,17 +75,17 @@ def _check_buffers(program: Program, step: Step, other: _Queue) -> None:
         for buffer in buffers:
             for span in buffer.spans:
                 steps = latest[span]
-                if (rival := steps[steps.argmax()]) > other.completed:  # several times faster than max()
-                    raise _hazard(program, step, f"{verb} {buffer}", other, int(rival))
+                if (conflicting := steps[steps.argmax()]) > other.completed:  # several times faster than max()
+                    raise _hazard(program, step, f"{verb} {buffer}", other, int(conflicting))
 
 
 def _check_outputs(program: Program, step: Step, other: _Queue) -> None:
     for value, box, writes in _output_boxes(step):
         other.outputs[value] = [entry for entry in other.outputs[value] if entry[0] > other.completed]
-        for rival, theirs, they_write in other.outputs[value]:
+        for conflicting, theirs, they_write in other.outputs[value]:
             if (writes or they_write) and intersect(box, theirs) is not None:
                 action = f"{'writes' if writes else 'reads'} {format_box(box)} of an output"
-                raise _hazard(program, step, action, other, rival)
+                raise _hazard(program, step, action, other, conflicting)
 
 
 def _output_boxes(step: Step) -> list[tuple[SSAValue, Box, bool]]:
@@ -95,7 +95,7 @@ def _output_boxes(step: Step) -> list[tuple[SSAValue, Box, bool]]:
     return [(view.value, view.box, writes) for view, writes in ends if isinstance(view.value.owner, OutputOp)]
 
 
-def _hazard(program: Program, step: Step, action: str, other: _Queue, rival: int) -> Exception:
+def _hazard(program: Program, step: Step, action: str, other: _Queue, conflicting: int) -> Exception:
     return fault(
         step.op,
         f"{action} while {mention(program.steps[rival].op)} may still be using those bytes on {other.name}; "

@@ -13,7 +13,7 @@ from npu.dialects import nki, nn
 from npu.dialects.nugraph import Running, Spill
 from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.superopt.graph import Node, apply, walk
-from npu.passes.superopt.patterns import Ties
+from npu.passes.superopt.patterns import UnionFind
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,7 @@ def bind(roots: tuple[Node, ...]) -> Nest | None:
         for node in computed
     }
     every = [use for group in (*uses.values(), ends) for use in group if not use.node.is_scalar]
-    ties = Ties()
+    ties = UnionFind()
     for use in every:
         if not _is_stored(use.node):
             _tie(ties, _own_keys(use.node), use.keys)
@@ -129,14 +129,14 @@ def bind(roots: tuple[Node, ...]) -> Nest | None:
     return nest
 
 
-def _tie(ties: Ties, first: Iterable[Hashable], second: Iterable[Hashable]) -> None:
+def _tie(ties: UnionFind, first: Iterable[Hashable], second: Iterable[Hashable]) -> None:
     for a, b in zip(first, second, strict=False):
         if a is not None and b is not None:
-            ties.tie(a, b)
+            ties.union(a, b)
 
 
 class _Binder:
-    def __init__(self, ties: Ties) -> None:
+    def __init__(self, ties: UnionFind) -> None:
         self.ties = ties
         self.axes: dict[Hashable, Axis] = {}
         self.values: dict[Hashable, Value] = {}

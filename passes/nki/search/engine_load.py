@@ -36,7 +36,7 @@ def issued(results: Sequence[Node], stop: Sequence[Node] = ()) -> list[Node]:
     ]
 
 
-def strain(results: Sequence[Node], chip: TrainiumChip, stop: Sequence[Node] = ()) -> float:
+def engine_load(results: Sequence[Node], chip: TrainiumChip, stop: Sequence[Node] = ()) -> float:
     """The sum of the squares of the two engines' times, which falls with less work and with better balance."""
     times: Counter[str] = Counter()
     for node in issued(results, stop):

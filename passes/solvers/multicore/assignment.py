@@ -120,7 +120,7 @@ class _Round:
                 pins[assignment[job]] += 1
         self.queue: list[tuple[int, int, int]] = []
         for job in range(len(assignment)):
-            self._offer(job)
+            self._enqueue(job)
 
     def run(self) -> list[int]:
         came_from: dict[int, int] = {}
@@ -147,7 +147,7 @@ class _Round:
             for net in self.graph.nets_of_job[job]
         )
 
-    def _offer(self, job: int) -> None:
+    def _enqueue(self, job: int) -> None:
         for core in range(self.graph.cores):
             if core != self.assignment[job]:
                 heapq.heappush(self.queue, (self._change(job, core), job, core))
@@ -165,7 +165,7 @@ class _Round:
             if pins[here] <= 1 or pins[core] <= 2:
                 affected.update(dict.fromkeys(self.graph.nets[net][1]))
         for neighbour in affected:
-            self._offer(neighbour)
+            self._enqueue(neighbour)
 
 
 def _jobs(problem: Problem) -> list[int]:

@@ -101,10 +101,10 @@ def top_k(x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorte
     length = x.shape[axis]
     if not 0 <= count <= length <= _MAX_SORTED:
         raise NpuError(f"cannot pick {count} of {length} elements; the axis may have at most {_MAX_SORTED}")
-    own, rival = (views.reshape(x, views.replaced(x.shape, axis, *sizes)) for sizes in ((length, 1), (1, length)))
-    place, rival_place = positions(own, axis), positions(rival, axis + 1)
-    better = compare(rival, "gt" if largest else "lt", own)
-    beats = select(compare(rival, "eq", own), compare(rival_place, "lt", place), better)
+    own, other = (views.reshape(x, views.replaced(x.shape, axis, *sizes)) for sizes in ((length, 1), (1, length)))
+    place, other_place = positions(own, axis), positions(other, axis + 1)
+    better = compare(other, "gt" if largest else "lt", own)
+    beats = select(compare(other, "eq", own), compare(other_place, "lt", place), better)
     wanted = views.along(constant(np.arange(count), I32), axis + 1, own.rank)
     chosen = compare(total(cast(beats, I32), (axis + 1,)), "eq", wanted)
     indices = views.drop_axes(fold("max", select(chosen, place, 0), (axis,)), (axis,))

@@ -21,7 +21,7 @@ _LEAST_WEIGHT_BYTES = 4096
 """A smaller weight saves less than the block of VTCM that its widened copy takes."""
 
 
-class Menu:
+class CastCandidates:
     def __init__(self, function: FuncOp, types: Sequence[DType]) -> None:
         """`types` come in order of preference."""
         self.whole = plan_native(function, types[0])

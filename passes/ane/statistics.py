@@ -21,7 +21,7 @@ from npu.passes.ane.lowering.steps import Step
 _REASON = "the Neural Engine computes only in fp16"
 
 
-def record_accounts(
+def record_statistics(
     module: ModuleOp,
     function: FuncOp,
     division: Division,

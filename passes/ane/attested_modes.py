@@ -17,7 +17,7 @@ from npu.dialects.ane.values import (
     SECOND_NEGATED,
 )
 
-EVIDENCE, GUESSES = "ane.evidence", "ane.guesses"
+LABEL, GUESSES = "ane.evidence", "ane.guesses"
 """The attributes of a task that hold its label, and the reasons if it is a guess."""
 ATTESTED, GUESS = "attested mode", "guess"
 
