@@ -29,7 +29,7 @@ from npu.dialects import target
 from npu.dialects.target import Speeds, load_chip
 from npu.dialects.tensors import F16
 from npu.passes.analysis.timing import Schedule
-from npu.passes.hexagon.latency import Step, handed_bytes, steps_of, time_steps
+from npu.passes.hexagon.latency import WorkItem, handed_bytes, steps_of, time_steps
 
 TIMINGS = Path(__file__).resolve().parents[2] / "shared" / "hexagon" / "latencies.csv"
 CHIPS = {"QCS6490": "qcm6490", **{name: name.lower() for name in ("SM8450", "SM8550", "SM8650", "SM8750", "SM8850")}}
@@ -81,7 +81,7 @@ class Row(NamedTuple):
     precision: str
     chip: str
     seconds: float
-    steps: list[Step]
+    steps: list[WorkItem]
     handed: int
 
     def timed(self, speeds: Speeds) -> Schedule:
@@ -120,7 +120,7 @@ def compile_rows(timings: Iterable[Timing], cache: Path | None = None) -> list[R
     return rows
 
 
-def program(timing: Timing, saved: Path | None) -> tuple[list[Step], int]:
+def program(timing: Timing, saved: Path | None) -> tuple[list[WorkItem], int]:
     if saved and saved.exists():
         return pickle.loads(saved.read_bytes())
     print(f"compiling {timing.model} in {timing.precision} for {timing.chip}", file=sys.stderr)

@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.report.phases import Held, Step, phased_timeline
+from npu.compiler.report.phases import Held, PhaseEvent, phased_timeline
 from npu.compiler.report.timeline import NO_ROOM, SCRATCH, UNNAMED, Event, Roofs, Timeline
 from npu.dialects import facts
 from npu.dialects.ane import ProgramOp, TaskOp
@@ -17,7 +17,7 @@ from npu.dialects.ir import node_or_line
 from npu.dialects.sizes import format_size
 from npu.dialects.target import NeuralEngine, target_of
 from npu.passes.ane import attested_modes
-from npu.passes.ane.cost import Cost, Transfer, cost_of
+from npu.passes.ane.cost import TaskCost, Transfer, cost_of
 from npu.passes.ane.latency import phase_of
 
 _RECORDED = ("compulsory_bytes", "macs", "peak_bytes", "placement", "host_steps")
@@ -62,7 +62,7 @@ def _total(transfers: Iterable[Transfer], bar: int | None = None) -> int:
     return sum(transfer.nbytes for transfer in transfers if bar in (None, transfer.bar))
 
 
-def _copied(task: Task, cost: Cost) -> int:
+def _copied(task: Task, cost: TaskCost) -> int:
     is_copy = task["OpMode"] and not task["NonlinearMode"]
     return cost.elements * ELEMENT_BYTES if is_copy and not (cost.reads or cost.writes) else 0
 
@@ -86,7 +86,7 @@ def timeline(module: ModuleOp) -> Timeline | None:
         if window_size:
             writes["windows", number] = Held("windows for DMA", window_size, window, SCRATCH)
         event = Event("task", "tasks", node_or_line(op.location) or UNNAMED, False, cost.macs, cost.nbytes)
-        steps.append(Step(event, phase_of(cost, chip), writes, reads))
+        steps.append(PhaseEvent(event, phase_of(cost, chip), writes, reads))
     roofs = Roofs(max(chip.kernel_dma_bytes_per_s, chip.tile_dma_bytes_per_s), {"fp16": chip.macs_per_s})
     return phased_timeline(steps, chip.capacity_bytes, roofs) if steps else None
 

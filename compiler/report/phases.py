@@ -23,14 +23,14 @@ class Held(NamedTuple):
     """Why it is in DRAM, if it is."""
 
 
-class Step(NamedTuple):
+class PhaseEvent(NamedTuple):
     event: Event
     phase: Phase
     writes: Mapping[Hashable, Held]
     reads: Sequence[Hashable]
 
 
-def phased_timeline(steps: Sequence[Step], memory_bytes: int, roofs: Roofs) -> Timeline:
+def phased_timeline(steps: Sequence[PhaseEvent], memory_bytes: int, roofs: Roofs) -> Timeline:
     """Each step is one event, followed by one for each engine's busy time within it."""
     timed = in_turn([step.phase for step in steps])
     events: list[Event] = []

@@ -7,7 +7,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.report.phases import Held, Step, phased_timeline
+from npu.compiler.report.phases import Held, PhaseEvent, phased_timeline
 from npu.compiler.report.timeline import ACTIVATION, INPUT, WEIGHT, Event, Roofs, Timeline
 from npu.dialects import facts, nki
 from npu.dialects.errors import NpuError
@@ -68,7 +68,7 @@ def timeline(module: ModuleOp) -> Timeline | None:
         }
         node = names.get(number) or f"loop nest {number + 1}"
         event = Event("loop nest", "loop nests", node, False, _macs(stage), read.total() + written.total())
-        steps.append(Step(event, phase_of(stage, chip), writes, list(read)))
+        steps.append(PhaseEvent(event, phase_of(stage, chip), writes, list(read)))
     peak = chip.partitions**2 / chip.cycle_ns(TENSOR) * GIGA
     peaks = {DTYPE_NAMES[dtype]: peak / nki.NcMatmul.passes(dtype) for dtype in (BF16, F32)}
     roofs = Roofs(chip.dma_engines * chip.dma_engine_bytes_per_ns * GIGA, peaks)

@@ -11,7 +11,7 @@ from npu.dialects.nn.operator import evaluate
 from npu.dialects.nn.ops import ComputeOp, ConstantOp
 from npu.dialects.tensors import Array
 
-Step: TypeAlias = Callable[[Operation, list[Array]], Sequence[Array]]
+OpRunner: TypeAlias = Callable[[Operation, list[Array]], Sequence[Array]]
 """Gives the results of an op from its operands."""
 
 
@@ -26,7 +26,7 @@ def run_block(
     arguments: Sequence[Array],
     observe: Callable[[ComputeOp, Array], None] | None = None,
     *,
-    step: Step = run_op,
+    step: OpRunner = run_op,
     until: Operation | None = None,
 ) -> list[Array]:
     """The operands of the block's terminator, or of the op `until`. Each array is dropped after its last use.

@@ -26,7 +26,7 @@ from npu.passes.ane.lowering.host import Division, divide
 from npu.passes.ane.lowering.memory import place_buffers, root
 from npu.passes.ane.lowering.nan_tests import ask_the_scores
 from npu.passes.ane.lowering.rules import is_supported
-from npu.passes.ane.lowering.steps import Step
+from npu.passes.ane.lowering.steps import TaskSpec
 from npu.passes.ane.lowering.views import Buffer, View, pitch
 from npu.passes.ane.statistics import record_buffers, record_given, record_statistics
 from npu.passes.graph.precision.flow import is_constant
@@ -114,7 +114,7 @@ def _position(function: FuncOp, value: SSAValue) -> int:
 
 
 def _number_bars(
-    function: FuncOp, steps: Sequence[Step], inputs: Sequence[View], outputs: Sequence[View], has_product: bool
+    function: FuncOp, steps: Sequence[TaskSpec], inputs: Sequence[View], outputs: Sequence[View], has_product: bool
 ) -> dict[Buffer, int]:
     """As Apple does: the outputs follow the first input that is read, but come first with a matrix product."""
     if len(inputs) + len(outputs) > BARS - FIRST_SURFACE_BAR:
@@ -138,7 +138,7 @@ def _surface(view: View, bars: dict[Buffer, int]) -> Surface:
     return Surface(bars[view.buffer], prod(batch), channels, height, width, height * pitch(width), pitch(width))
 
 
-def _constants(step: Step) -> dict[str, nn.Constant]:
+def _constants(step: TaskSpec) -> dict[str, nn.Constant]:
     weights, bias = step.filters[:2] if step.filters else (None, None)
     named = {"weights": weights, "bias": bias, "table": step.activation.table}
     return {name: constant for name, constant in named.items() if constant is not None}

@@ -22,7 +22,7 @@ class Transfer(NamedTuple):
     nbytes: int
 
 
-class Cost(NamedTuple):
+class TaskCost(NamedTuple):
     reads: list[Transfer]
     writes: list[Transfer]
     kernels: list[Transfer]
@@ -46,7 +46,7 @@ class Cost(NamedTuple):
         return self.macs / chip.macs_per_s + self.elements / chip.planar_elements_per_s
 
 
-def cost_of(task: Task) -> Cost:
+def cost_of(task: Task) -> TaskCost:
     def lines(channels: int, height: int, width: int) -> int:
         return task["NumGroups"] * channels * height * round_up(width * ELEMENT_BYTES, DRAM_ALIGNMENT)
 
@@ -64,6 +64,6 @@ def cost_of(task: Task) -> Cost:
     sizes = zip(task.each("CoeffEn"), task.each("CoeffBfrSize"), strict=True)
     kernels = [Transfer(task["KBase0"], size) for is_used, size in sizes if is_used]
     if task["TaskType"] or task["OpMode"]:
-        return Cost(reads, writes, kernels, 0, elements)
+        return TaskCost(reads, writes, kernels, 0, elements)
     terms = (task["UnicastCin"] if task["UnicastEn"] else task["Cin"]) * task["Kh"] * task["Kw"]
-    return Cost(reads, writes, kernels, elements * terms, 0)
+    return TaskCost(reads, writes, kernels, elements * terms, 0)

@@ -6,10 +6,10 @@ from npu.dialects.ane import TaskOp
 from npu.dialects.errors import NpuError
 from npu.dialects.target import NeuralEngine, target_of
 from npu.passes.analysis.timing import Phase, Schedule, in_turn
-from npu.passes.ane.cost import Cost, cost_of
+from npu.passes.ane.cost import TaskCost, cost_of
 
 
-def phase_of(cost: Cost, chip: NeuralEngine) -> Phase:
+def phase_of(cost: TaskCost, chip: NeuralEngine) -> Phase:
     busy = {"DMA": cost.dma_seconds(chip), "arithmetic": cost.arithmetic_seconds(chip)}
     return Phase(max(busy.values()), busy)
 

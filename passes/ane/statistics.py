@@ -16,7 +16,7 @@ from npu.dialects.tensors import DTYPE_NAMES, F16, is_float, spec_of
 from npu.passes.ane.cost import cost_of
 from npu.passes.ane.lowering.host import Division
 from npu.passes.ane.lowering.memory import Placement, l2_size, root
-from npu.passes.ane.lowering.steps import Step
+from npu.passes.ane.lowering.steps import TaskSpec
 
 _REASON = "the Neural Engine computes only in fp16"
 
@@ -52,7 +52,7 @@ def record_statistics(
     facts.extend(module, "precision_changes", changes)
 
 
-def record_buffers(module: ModuleOp, steps: Sequence[Step], placement: Placement) -> None:
+def record_buffers(module: ModuleOp, steps: Sequence[TaskSpec], placement: Placement) -> None:
     """For the memory map. A buffer is its rows, its width, and its range in L2 if it has one. A task is the range of
     its windows, and then the buffers that it writes and reads, with -1 for what is no intermediate value."""
     numbers = {buffer: number for number, buffer in enumerate([*placement.l2, *placement.scratch])}

@@ -11,7 +11,7 @@ from npu.dialects.nn.simplify.matching import moderate_limit, producer, read, sh
 from npu.dialects.tensors import F64, DType, Shape, is_float, wide
 
 
-class Step(NamedTuple):
+class ScaleOrShift(NamedTuple):
     """`op` is `x * constant` or `x + constant`. The constant has the wide type, so that it is rounded only once."""
 
     op: nn.ComputeOp
@@ -19,17 +19,17 @@ class Step(NamedTuple):
     constant: nn.Constant
 
 
-def scaling(value: SSAValue) -> Step | None:
+def scaling(value: SSAValue) -> ScaleOrShift | None:
     """`value` as a product with a moderate constant."""
     return _step(producer(value, nn.Mul, nn.Div), scales=True)
 
 
-def shifting(value: SSAValue) -> Step | None:
+def shifting(value: SSAValue) -> ScaleOrShift | None:
     """`value` as a sum with a moderate constant."""
     return _step(producer(value, nn.Add, nn.Sub), scales=False)
 
 
-def _step(op: nn.ComputeOp | None, scales: bool) -> Step | None:
+def _step(op: nn.ComputeOp | None, scales: bool) -> ScaleOrShift | None:
     if op is None or not is_float(op.spec.dtype):
         return None
     x, other = op.operands
@@ -43,7 +43,7 @@ def _step(op: nn.ComputeOp | None, scales: bool) -> Step | None:
     if inverse:
         neutral = nn.constant_of(np.array(scales, constant.spec.dtype))
         constant = nn.derive(op.operator, neutral, constant)
-    return Step(op, x, constant) if is_moderate(constant, op.spec.dtype, scales) else None
+    return ScaleOrShift(op, x, constant) if is_moderate(constant, op.spec.dtype, scales) else None
 
 
 def may_replace(value: SSAValue) -> bool:

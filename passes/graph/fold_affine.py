@@ -16,7 +16,7 @@ from npu.dialects.nn.movement import reshape_groups
 from npu.dialects.nn.operator import broadcast_shapes
 from npu.dialects.nn.simplify.matching import producer, shape_of
 from npu.dialects.tensors import Shape, padded
-from npu.passes.graph.affine import Step, cast, combine, is_moderate, may_replace, reshape, scaling, shifting
+from npu.passes.graph.affine import ScaleOrShift, cast, combine, is_moderate, may_replace, reshape, scaling, shifting
 from npu.passes.graph.cse_checksum import merge_equal_ops
 from npu.passes.graph.rewrite import rewrite
 
@@ -164,7 +164,7 @@ def _biased(value: SSAValue, offset: nn.Constant, depth: int) -> _Plan | None:
     return _rebuilt(op, {2: combine(nn.Add(), bias, offset)})
 
 
-def _merge_offsets(last: Step, build: nn.Builder) -> SSAValue | None:
+def _merge_offsets(last: ScaleOrShift, build: nn.Builder) -> SSAValue | None:
     """`(x + a) + b` and `(x + a) * s + b` need one addition."""
     middle = scaling(last.x)
     inner = middle.x if middle else last.x

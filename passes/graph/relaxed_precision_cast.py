@@ -24,7 +24,7 @@ from npu.passes.graph.precision import warnings
 from npu.passes.graph.precision.accuracy import MAX_ERROR, worst_error
 from npu.passes.graph.precision.candidates import CastCandidates
 from npu.passes.graph.precision.native import plan_native
-from npu.passes.graph.precision.plan import Plan
+from npu.passes.graph.precision.plan import PrecisionPlan
 from npu.passes.graph.precision.relaxed import plan_relaxed
 from npu.passes.graph.precision.retype import Change, retype
 from npu.passes.graph.precision.savings import saved_bytes
@@ -110,7 +110,7 @@ def _row(change: Change) -> tuple[str, ...]:
     return change.node, change.tensor, DTYPE_NAMES[change.before], DTYPE_NAMES[change.after], change.reason
 
 
-def _record_kept(module: ModuleOp, plan: Plan) -> None:
+def _record_kept(module: ModuleOp, plan: PrecisionPlan) -> None:
     facts.extend(module, "kept_wide", _grouped([(label(op), why) for op, why in plan.kept.items()], ("reason",)))
     facts.extend(module, "warnings", plan.warnings)
 

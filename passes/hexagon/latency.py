@@ -49,7 +49,7 @@ class Work(NamedTuple):
         return self.data_bytes + self.weight_bytes + self.cache_bytes
 
 
-class Step(NamedTuple):
+class WorkItem(NamedTuple):
     work: Work
     after: tuple[int, ...]
     """A wait holds back every later op, so these are the latest steps of each queue that have been waited for."""
@@ -59,10 +59,10 @@ def estimate(module: ModuleOp) -> Schedule:
     return time_steps(list(steps_of(module).values()), handed_bytes(module), chip_of(module).speeds)
 
 
-def steps_of(module: ModuleOp) -> dict[AsyncOp, Step]:
+def steps_of(module: ModuleOp) -> dict[AsyncOp, WorkItem]:
     """In the order of the program."""
     counter = _WorkCounter(module)
-    steps: dict[AsyncOp, Step] = {}
+    steps: dict[AsyncOp, WorkItem] = {}
     issued: dict[SSAValue, tuple[Queue, int]] = {}
     waited: dict[Queue, int] = {}
     for op in entry(module).body.block.ops:
@@ -74,7 +74,7 @@ def steps_of(module: ModuleOp) -> dict[AsyncOp, Step]:
         elif isinstance(op, AsyncOp):
             work = counter.count(op)
             issued[op.result] = work.queue, len(steps)
-            steps[op] = Step(work, tuple(waited.values()))
+            steps[op] = WorkItem(work, tuple(waited.values()))
         elif isinstance(op, nn.ComputeOp) or (isinstance(op, ViewOp) and op.operands):
             raise OpError(op, f"'{op.name}' is on no engine, so it has no time; run hexagon-pipeline first")
     return steps
@@ -129,7 +129,7 @@ class _WorkCounter:
         return Work(queue, size, descriptors=count, data_bytes=size)
 
 
-def time_steps(steps: Sequence[Step], handed: int, speeds: Speeds) -> Schedule:
+def time_steps(steps: Sequence[WorkItem], handed: int, speeds: Speeds) -> Schedule:
     priced = {work: _task(work, speeds) for work in dict.fromkeys([step.work for step in steps])}
     tasks = []
     for work, after in steps:

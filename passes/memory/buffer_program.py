@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from npu.dialects import vtcm
 from npu.dialects.ir import OpError
 from npu.dialects.tile import CROUTON_BYTES, KernelOp, View, ViewOp, is_given
-from npu.passes.solvers.placement.plan import Buffer, Move, Origin, Plan, Problem, Stay, Step
+from npu.passes.solvers.placement.plan import Buffer, Move, Origin, PlacementPlan, Problem, Stay, Step
 
 
 def allocs_of(function: FuncOp) -> list[vtcm.AllocOp]:
@@ -68,7 +68,7 @@ class BufferProgram:
         reads = [index[value] for value in operands[:first_target] if value in index]
         return tuple(reads), tuple([index[value] for value in operands[first_target:] if value in index])
 
-    def follow(self, plan: Plan) -> None:
+    def follow(self, plan: PlacementPlan) -> None:
         """Give each stay an alloc of its own, just before its first step, and insert the plan's transfers."""
         _Rewriter(self, plan).run()
 
@@ -90,7 +90,7 @@ def _work(kernel: KernelOp) -> int:
 
 
 class _Rewriter:
-    def __init__(self, program: BufferProgram, plan: Plan) -> None:
+    def __init__(self, program: BufferProgram, plan: PlacementPlan) -> None:
         self.program, self.plan = program, plan
         self.current: dict[tuple[int, int], SSAValue] = {}  # by buffer and core
         self.spilled: dict[int, SSAValue] = {}

@@ -16,7 +16,7 @@ from npu.passes.memory.buffer_program import BufferProgram
 from npu.passes.options import check_effort
 from npu.passes.solvers.highs import Model
 from npu.passes.solvers.placement.exact import ExactModel, ExactModelError
-from npu.passes.solvers.placement.plan import DEFAULT_BALANCE, Plan, Problem, StepTooLargeError
+from npu.passes.solvers.placement.plan import DEFAULT_BALANCE, PlacementPlan, Problem, StepTooLargeError
 from npu.passes.solvers.placement.planner import place
 from npu.passes.solvers.residency.gaps import Timeline
 from npu.passes.solvers.residency.milp import residency_model
@@ -66,13 +66,13 @@ class MilpPlace(ModulePass):
         if self.exact and not self.addresses:
             raise NpuError(f"{self.name}: the exact model always chooses addresses; leave out addresses=false")
 
-    def _solve_exactly(self, problem: Problem) -> Plan:
+    def _solve_exactly(self, problem: Problem) -> PlacementPlan:
         exact = ExactModel(problem)
         if self.dump_mps is not None:
             _write(exact.model, self.dump_mps)
         return exact.solve()
 
-    def _solve_in_two_steps(self, problem: Problem) -> Plan:
+    def _solve_in_two_steps(self, problem: Problem) -> PlacementPlan:
         plan = place(problem, self.effort, self.addresses)
         if self.dump_mps is not None:
             _write(residency_model(Timeline(problem, plan.cores)), self.dump_mps)
@@ -93,6 +93,6 @@ def _write(model: Model, path: str) -> None:
         raise NpuError(f"cannot write the MPS file: {error.strerror}", path) from None
 
 
-def _summary(plan: Plan) -> dict[str, int | float]:
+def _summary(plan: PlacementPlan) -> dict[str, int | float]:
     traffic = {f"{kind}_bytes": amount for kind, amount in plan.traffic._asdict().items()}
     return {"objective": plan.objective, "bound": plan.bound, "gap": plan.gap, "moves": len(plan.moves), **traffic}

@@ -22,7 +22,7 @@ from npu.dialects.sizes import round_up
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.nki.codegen.assembly import Memory
-from npu.passes.nki.search.ranking import Plan, Ranker, least_work
+from npu.passes.nki.search.ranking import KernelPlan, Ranker, least_work
 from npu.passes.options import check_effort
 
 _SEARCHED_BY_EFFORT = (1, 2, 8)
@@ -58,7 +58,7 @@ class SelectVariant(ModulePass):
         ranker = Ranker(chip, memory, _SEARCHED_BY_EFFORT[self.effort], self._columns(chip))
         count = 1 + self.rivals if len(graphs) <= _MOST_GRAPHS_WITH_RUNNERS_UP else 1
         ranked = [ranker.plans(graph, count) for graph in graphs]
-        kernels: dict[Kernel, list[Plan]] = {}
+        kernels: dict[Kernel, list[KernelPlan]] = {}
         for rank in range(count):
             plans = [each[min(rank, len(each) - 1)] for each in ranked]
             kernels.setdefault(memory.kernel([stage for plan in plans for stage in plan.stages()]), plans)
@@ -88,7 +88,7 @@ class SelectVariant(ModulePass):
         return times
 
 
-def _describe(kernel: Kernel, plans: Sequence[Plan], measured: dict[str, float]) -> dict[str, Any]:
+def _describe(kernel: Kernel, plans: Sequence[KernelPlan], measured: dict[str, float]) -> dict[str, Any]:
     usages = [candidate.usage for plan in plans for candidate in plan.candidates]
     name = kernel_id(kernel)
     return {

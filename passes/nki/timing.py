@@ -104,7 +104,7 @@ class _Queue:
         return time
 
 
-Step = Callable[[dict[str, int]], None]
+Replay = Callable[[dict[str, int]], None]
 Event = tuple[float, str]
 """When an access ended, and on which engine."""
 
@@ -129,7 +129,7 @@ class _Schedule:
         drain = {TENSOR: chip.tensor_drain_ns, DMA: 0}.get(before, chip.vector_drain_ns)
         return drain + {TENSOR: chip.tensor_wake_ns, DMA: chip.dma_latency_ns}.get(after, chip.vector_wake_ns)
 
-    def block(self, body: tuple[Statement, ...]) -> Step:
+    def block(self, body: tuple[Statement, ...]) -> Replay:
         steps = [self._statement(statement) for statement in body]
 
         def run(values: dict[str, int]) -> None:
@@ -138,7 +138,7 @@ class _Schedule:
 
         return steps[0] if len(steps) == 1 else run
 
-    def _statement(self, statement: Statement) -> Step:
+    def _statement(self, statement: Statement) -> Replay:
         if isinstance(statement, Issue):
             return self._issue(statement, None)
         if isinstance(statement, Branch):
@@ -149,7 +149,7 @@ class _Schedule:
             return self._issue(only, statement)
         return self._loop(statement)
 
-    def _loop(self, loop: Loop) -> Step:
+    def _loop(self, loop: Loop) -> Replay:
         body = self.block(loop.body)
 
         def run(values: dict[str, int]) -> None:
@@ -193,7 +193,7 @@ class _Schedule:
 
         return cells
 
-    def _issue(self, issue: Issue, run: Loop | None) -> Step:
+    def _issue(self, issue: Issue, run: Loop | None) -> Replay:
         """A loop of nothing but one Tensor instruction is scheduled in one step."""
         engine = issue.instruction.engine
         queue, delays = self.queues[engine], self.delays[engine]

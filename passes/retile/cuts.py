@@ -7,7 +7,7 @@ from npu.dialects import nn
 from npu.dialects.tensors import is_float
 from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
 from npu.dialects.verbatim import Whole
-from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, Memory
+from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, MemoryModel
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node
 from npu.passes.tiling.sweep import Tiling
@@ -43,7 +43,7 @@ def _sizes(node: Node, axis: int, is_image: bool) -> list[int]:
     return [size for size in dict.fromkeys(sizes) if least <= size < extent]
 
 
-def tilings(node: Node, memory: Memory) -> list[Tiling]:
+def tilings(node: Node, memory: MemoryModel) -> list[Tiling]:
     """No cut, then cuts along one axis, then blocks of an image. Joining the tiles of a view only adds a copy."""
     if stays_whole(node) or isinstance(node.output.operator, nn.Reshape | nn.Transpose):
         return [Tiling()]
@@ -58,7 +58,7 @@ def tilings(node: Node, memory: Memory) -> list[Tiling]:
     return [Tiling(), *(cut for cut in cuts if not _barred_axes(node, memory).intersection(cut.axes))]
 
 
-def _barred_axes(node: Node, memory: Memory) -> set[int]:
+def _barred_axes(node: Node, memory: MemoryModel) -> set[int]:
     """The axes of a step that run along the image axis which the strategy leaves whole."""
     if memory.strategy.images == "any" or node.output not in memory.images:
         return set()

@@ -12,7 +12,7 @@ import numpy as np
 from npu.dialects import nn
 from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
 from npu.passes.retile.cuts import stays_whole, tilings
-from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, Memory
+from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, MemoryModel
 from npu.passes.tiling.candidates import Floats
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.regions import Boxes, Flags
@@ -49,7 +49,7 @@ class _Use(NamedTuple):
 class Estimator:
     """Prices ever longer groups that end in one step, under all of that step's tilings at once."""
 
-    def __init__(self, line: Timeline, last: int, memory: Memory) -> None:
+    def __init__(self, line: Timeline, last: int, memory: MemoryModel) -> None:
         self.line, self.memory, self.start, self.stop = line, memory, last, last + 1
         node = line.nodes[last]
         self.tilings = tilings(node, memory)

@@ -11,7 +11,7 @@ CHANNELS, ROWS, COLUMNS = 1, 2, 3
 """The axes of an image."""
 
 
-class Memory:
+class MemoryModel:
     """The chip's memory, and what the tensors of one graph take of it."""
 
     def __init__(self, graph: Graph, chip: Chip, strategy: Strategy) -> None:

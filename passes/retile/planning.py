@@ -7,7 +7,7 @@ import numpy as np
 
 from npu.dialects.target import Chip
 from npu.passes.retile.estimate import Estimator
-from npu.passes.retile.memory import Memory
+from npu.passes.retile.memory import MemoryModel
 from npu.passes.retile.steps import steps_of
 from npu.passes.retile.strategy import Strategy
 from npu.passes.solvers.orders import depth_first
@@ -26,7 +26,7 @@ _BYTES_PER_MAC = np.array([*np.geomspace(1e-5, 1, 16), 1e9])
 """Repeated work has one cap for the whole graph, so a plan is made at each of these prices."""
 
 
-class Plan(NamedTuple):
+class RetilePlan(NamedTuple):
     graph: Graph
     groups: list[Group]
     traffic: float
@@ -45,7 +45,7 @@ class _Prefix(NamedTuple):
 
 
 def _extensions(
-    line: Timeline, last: int, memory: Memory, before: list[_Prefix], allowance: float
+    line: Timeline, last: int, memory: MemoryModel, before: list[_Prefix], allowance: float
 ) -> Iterator[_Prefix]:
     estimator = Estimator(line, last, memory)
     while True:
@@ -69,7 +69,7 @@ def _extensions(
             return
 
 
-def _partition(graph: Graph, line: Timeline, memory: Memory, allowance: float) -> Plan:
+def _partition(graph: Graph, line: Timeline, memory: MemoryModel, allowance: float) -> RetilePlan:
     """Dynamic programming over where each group ends."""
     best = [_Prefix(np.zeros_like(_BYTES_PER_MAC), np.zeros((len(_BYTES_PER_MAC), 3)), [], [])]
     for last in range(len(line.nodes)):
@@ -85,7 +85,7 @@ def _partition(graph: Graph, line: Timeline, memory: Memory, allowance: float) -
         start = best[stop].starts[multiplier]
         groups.append(Group(line.nodes[start:stop], best[stop].tilings[multiplier]))
         stop = start
-    return Plan(graph, groups[::-1], float(traffic[multiplier]), float(totals[multiplier]))
+    return RetilePlan(graph, groups[::-1], float(traffic[multiplier]), float(totals[multiplier]))
 
 
 def _in_order(graph: Graph) -> tuple[Graph, Timeline]:
@@ -97,18 +97,18 @@ def _in_order(graph: Graph) -> tuple[Graph, Timeline]:
 
 def uncut_traffic(graph: Graph, chip: Chip) -> float:
     graph, line = _in_order(graph)
-    memory = Memory(graph, chip, Strategy())
+    memory = MemoryModel(graph, chip, Strategy())
     return sum(float(Estimator(line, at, memory).traffic()[0]) for at in range(len(line.nodes)))
 
 
-def plan_tiles(graph: Graph, chip: Chip, strategy: Strategy, allowance: float) -> Plan:
+def plan_tiles(graph: Graph, chip: Chip, strategy: Strategy, allowance: float) -> RetilePlan:
     """`allowance` is the most MACs to repeat, in halos and in tensors that are computed twice."""
     graph, line = _in_order(graph)
-    plans = [_partition(graph, line, Memory(graph, chip, strategy), allowance)]
+    plans = [_partition(graph, line, MemoryModel(graph, chip, strategy), allowance)]
     for _ in range(_MOST_REPEATS if strategy.compute_twice and plans[0].traffic else 0):
         if not (found := repeats(line, chip.capacity_bytes, allowance)):
             break
         allowance -= sum(node.macs for node in found[0].chain)
         graph, line = _in_order(repeated(graph, found[0]))
-        plans.append(_partition(graph, line, Memory(graph, chip, strategy), allowance))
+        plans.append(_partition(graph, line, MemoryModel(graph, chip, strategy), allowance))
     return min(plans, key=lambda plan: plan.price)

@@ -11,7 +11,7 @@ from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
 from npu.dialects.target import chip_of
 from npu.passes.options import check_max_recompute
-from npu.passes.retile.memory import Memory
+from npu.passes.retile.memory import MemoryModel
 from npu.passes.retile.planning import plan_tiles, uncut_traffic
 from npu.passes.retile.splitting import split
 from npu.passes.retile.strategy import ImageCuts, Strategy
@@ -42,7 +42,7 @@ class SplitTiles(ModulePass):
         chip, function = chip_of(op), entry(op)
         graph = read_graph(function)
         strategy = Strategy(self.share, self.images, self.split_batches, self.compute_twice)
-        macs, compulsory = _macs(graph), Memory(graph, chip, strategy).compulsory(graph)
+        macs, compulsory = _macs(graph), MemoryModel(graph, chip, strategy).compulsory(graph)
         plan = plan_tiles(graph, chip, strategy, self.max_recompute * macs)
         tiled = split(plan.graph, plan.groups)
         figures = {

@@ -38,7 +38,7 @@ class Group(NamedTuple):
 
 
 @dataclass
-class Plan:
+class Partition:
     groups: list[Group]
     cost: Cost
     price: float
@@ -60,7 +60,7 @@ class Partitioner:
         self._walks: dict[object, int] = {}
         self._priced: dict[object, CandidateCosts | None] = {}
 
-    def plan(self, line: Timeline, most_recomputed: float) -> Plan:
+    def plan(self, line: Timeline, most_recomputed: float) -> Partition:
         alone = [self.alone(line, at) for at in range(len(line.nodes))]
         if stuck := [node for node, priced in zip(line.nodes, alone, strict=True) if priced is None]:
             raise NoFitError(stuck)
@@ -82,7 +82,7 @@ class Partitioner:
             start = int(starts[stop - 1][multiplier])
             groups.append(Group(line.nodes[start:stop], choices[stop - 1][start].tiling(multiplier)))
             stop = start
-        return Plan(groups[::-1], Cost(*costs[multiplier].tolist()), float(scores[multiplier]))
+        return Partition(groups[::-1], Cost(*costs[multiplier].tolist()), float(scores[multiplier]))
 
     def _is_roomy(self, line: Timeline, at: int, besides: int = 0) -> bool:
         """Whether a node can run on whole tensors with everything that is live on the chip."""

@@ -7,7 +7,7 @@ from npu.passes.tiling.graph import Graph
 from npu.passes.tiling.layouts import lay_out
 from npu.passes.tiling.legalize import break_up, stream_attention, unflatten_norms
 from npu.passes.tiling.ordering import bulk_last, order_for_cuts
-from npu.passes.tiling.partition import NoFitError, Partitioner, Plan
+from npu.passes.tiling.partition import NoFitError, Partition, Partitioner
 from npu.passes.tiling.recompute import repeated, repeats
 from npu.passes.tiling.timeline import Timeline
 
@@ -18,7 +18,7 @@ _MOST_REPEATS = 8
 class Outcome:
     graph: Graph
     line: Timeline
-    plan: Plan
+    plan: Partition
     allowance: float
     """The MACs that the plan may repeat. It exceeds them only when nothing else fits."""
 

@@ -6,7 +6,7 @@ from math import prod
 
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.emit.c.memory import VECTOR_BYTES, Memory, Port
+from npu.compiler.emit.c.memory import VECTOR_BYTES, AddressMap, Port
 from npu.compiler.emit.c.scalars import c_type, quoted
 from npu.compiler.emit.c.steps import Steps
 from npu.compiler.emit.c.writer import INDENT
@@ -84,13 +84,13 @@ def c_files(module: ModuleOp) -> dict[str, Contents]:
         raise NpuError("only a program compiled for a Hexagon chip has a C form; see `npu targets`")
     # C checks no address as it runs, and the IR may have been edited since it was compiled.
     VerifyProgram().apply(NpuContext(), module)
-    memory = Memory(function, chip_of(module))
+    memory = AddressMap(function, chip_of(module))
     _require_addressable(memory)
     runtime = {name: (resources.files(__package__) / "runtime" / name).read_text() for name in _RUNTIME}
     return {SOURCE: _source(module, memory), HEADER: _header(memory), WEIGHTS: memory.weights(), **runtime}
 
 
-def _require_addressable(memory: Memory) -> None:
+def _require_addressable(memory: AddressMap) -> None:
     ports = sum(port.spec.nbytes for port in memory.inputs + memory.outputs)
     if (needed := ports + memory.weight_bytes + memory.vtcm_bytes + memory.spill_bytes) > _ADDRESSABLE_BYTES:
         raise NpuError(
@@ -99,17 +99,17 @@ def _require_addressable(memory: Memory) -> None:
         )
 
 
-def _declarations(memory: Memory) -> list[str]:
+def _declarations(memory: AddressMap) -> list[str]:
     groups = ("const ", memory.inputs), ("", memory.outputs)
     return [f"{prefix}{c_type(port.spec.dtype)} *{port.identifier}" for prefix, ports in groups for port in ports]
 
 
-def _signature(memory: Memory) -> str:
+def _signature(memory: AddressMap) -> str:
     parameters = ["const void *model_weights", *_declarations(memory)]
     return "enum model_status model_run(\n" + ",\n".join(INDENT + parameter for parameter in parameters) + ")"
 
 
-def _header(memory: Memory) -> str:
+def _header(memory: AddressMap) -> str:
     def listed(ports: list[Port]) -> str:
         return "".join(f" \\\n{INDENT}X({c_type(x.spec.dtype)}, {x.identifier}, {x.spec.size})" for x in ports)
 
@@ -122,7 +122,7 @@ def _header(memory: Memory) -> str:
     )
 
 
-def _source(module: ModuleOp, memory: Memory) -> str:
+def _source(module: ModuleOp, memory: AddressMap) -> str:
     steps = Steps(memory, tile.kernels(module))
     lines = list(steps.of(entry(module).body.block))
     parts = {
@@ -144,7 +144,7 @@ def _source(module: ModuleOp, memory: Memory) -> str:
     )
 
 
-def _cache_copies(memory: Memory) -> Iterator[str]:
+def _cache_copies(memory: AddressMap) -> Iterator[str]:
     """A caller that keeps a cache in place passes one pointer for both ports. For any other, it is copied over."""
     for port in memory.outputs:
         if isinstance(op := port.value.owner, tile.OutputOp) and op.extends is not None:

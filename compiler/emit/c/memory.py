@@ -51,7 +51,7 @@ def _ports(prefix: str, names: list[str], values: list[SSAValue]) -> list[Port]:
     return [Port(f"{prefix}{n}", name, spec_of(value.type), value) for n, (name, value) in pairs]
 
 
-class Memory:
+class AddressMap:
     def __init__(self, function: FuncOp, chip: Chip) -> None:
         block = function.body.block
         self.inputs = _ports("input", input_names(function), list(block.args))

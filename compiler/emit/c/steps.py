@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation
 from npu.compiler.emit.c.addressing import Addressing, locate
 from npu.compiler.emit.c.indices import Index, Variable, unflatten
 from npu.compiler.emit.c.kernels import Functions
-from npu.compiler.emit.c.memory import VECTOR_BYTES, Address, Memory
+from npu.compiler.emit.c.memory import VECTOR_BYTES, Address, AddressMap
 from npu.compiler.emit.c.scalars import c_type, quoted
 from npu.compiler.emit.c.writer import INDENT, for_loop
 from npu.dialects import hexagon, nn, tile, vtcm
@@ -19,7 +19,7 @@ from npu.dialects.tile.types import contents
 
 
 class Steps:
-    def __init__(self, memory: Memory, kernels: dict[str, KernelOp]) -> None:
+    def __init__(self, memory: AddressMap, kernels: dict[str, KernelOp]) -> None:
         self.memory, self.kernels = memory, kernels
         self.functions = Functions()
         self._numbers: dict[Operation, int] = {}

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from npu.compiler.emit.onnx import activations, elementwise, folds, movement, quantization, verbatim  # noqa: F401 (rules)
 from npu.compiler.emit.onnx.copying import data_path, refer
 from npu.compiler.emit.onnx.quantized_views import with_quantized_views
-from npu.compiler.emit.onnx.writer import Node, Writer
+from npu.compiler.emit.onnx.writer import EmittedNode, Writer
 from npu.compiler.storage.files import Contents, is_stream, write_together, write_whole
 from npu.dialects import nn
 from npu.dialects.ir import entry, input_names, output_names
@@ -74,14 +74,14 @@ def _structure(module: ModuleOp) -> tuple[ModelProto, dict[str, nn.Constant]]:
     return model, {name: constant for constant, name in writer.constants.items() if name in used}
 
 
-def _ending_in(results: dict[str, str], nodes: list[Node]) -> list[Node]:
+def _ending_in(results: dict[str, str], nodes: list[EmittedNode]) -> list[EmittedNode]:
     """The nodes that the results need, with each result under the name of its port."""
     made, renamed, copies = {node.output for node in nodes}, dict[str, str](), []
     for port, name in results.items():
         if name in made and name not in renamed:
             renamed[name] = port
         elif name != port:
-            copies.append(Node("Identity", [name], port, {}))
+            copies.append(EmittedNode("Identity", [name], port, {}))
     needed, live = {*results, *renamed}, []
     for node in reversed(nodes + copies):
         if node.output in needed:
@@ -91,7 +91,7 @@ def _ending_in(results: dict[str, str], nodes: list[Node]) -> list[Node]:
     return live[::-1]
 
 
-def _protos(nodes: list[Node], writer: Writer) -> list[NodeProto]:
+def _protos(nodes: list[EmittedNode], writer: Writer) -> list[NodeProto]:
     """The results of one call come together again in one node."""
     protos: list[NodeProto] = []
     calls: dict[tuple[str, ...], NodeProto] = {}

@@ -8,31 +8,31 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
-from npu.compiler.emit.onnx.writer import Node, Writer
+from npu.compiler.emit.onnx.writer import EmittedNode, Writer
 from npu.dialects.tensors import F32
 
 _QUANTIZE, _DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 _VIEWS = ("DepthToSpace", "Reshape", "Slice", "Squeeze", "Transpose")
 
 
-def _is_view(node: Node) -> bool:
+def _is_view(node: EmittedNode) -> bool:
     return node.kind in _VIEWS or (node.kind == "Resize" and node.attributes == {"mode": "nearest"})
 
 
-def with_quantized_views(nodes: list[Node], outputs: Collection[str], writer: Writer) -> list[Node]:
+def with_quantized_views(nodes: list[EmittedNode], outputs: Collection[str], writer: Writer) -> list[EmittedNode]:
     specs = {name: constant.spec for constant, name in writer.constants.items()}
     makers = {node.output: node for node in nodes}
     uses = Counter([*outputs, *(name for node in nodes for name in node.inputs)])
     readers = {name: node for node in nodes for name in node.inputs}
 
-    def parameters(node: Node | None, kind: str) -> list[str]:
+    def parameters(node: EmittedNode | None, kind: str) -> list[str]:
         """The scale and zero point, if `node` is of that kind, for a whole tensor, and can be undone exactly."""
         if node is None or node.kind != kind or node.attributes:
             return []
         scale, zero_point = map(specs.get, node.inputs[1:])
         return node.inputs[1:] if scale and zero_point and scale.dtype == F32 and zero_point.dtype.itemsize <= 2 else []
 
-    def only_reader(name: str) -> Node | None:
+    def only_reader(name: str) -> EmittedNode | None:
         return readers.get(name) if uses[name] == 1 else None
 
     views = [node for node in nodes if _is_view(node)]
@@ -55,8 +55,8 @@ def with_quantized_views(nodes: list[Node], outputs: Collection[str], writer: Wr
             real, codes = writer.fresh(node.output), writer.fresh(node.output)
             result += [
                 replace(node, output=real),
-                Node(_QUANTIZE, [real, *found], codes, {}),
-                Node(_DEQUANTIZE, [codes, *found], node.output, {}),
+                EmittedNode(_QUANTIZE, [real, *found], codes, {}),
+                EmittedNode(_DEQUANTIZE, [codes, *found], node.output, {}),
             ]
         else:
             result.append(node)

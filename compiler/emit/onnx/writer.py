@@ -88,7 +88,7 @@ def _spelled(tensor: Tensor) -> Tensor:
 
 
 @dataclass
-class Node:
+class EmittedNode:
     kind: str
     inputs: list[str]
     output: str
@@ -100,7 +100,7 @@ class Writer:
     """Names tensors. Asking for the name of one writes whatever nodes and constants it needs."""
 
     def __init__(self, inputs: dict[str, Tensor], reserved: Iterable[str]) -> None:
-        self.nodes: list[Node] = []
+        self.nodes: list[EmittedNode] = []
         self.constants: dict[nn.Constant, str] = {}
         self._names = {tensor: name for name, tensor in inputs.items()}
         self._taken, self._counts = {*inputs, *reserved}, Counter[str]()
@@ -120,7 +120,7 @@ class Writer:
         call = tensor.call
         inputs = [self.name(x) if x else "" for x in call.inputs]
         output = self.fresh((tensor.location and node_name(tensor.location)) or call.kind)
-        self.nodes.append(Node(call.kind, inputs, output, call.attributes, call.place))
+        self.nodes.append(EmittedNode(call.kind, inputs, output, call.attributes, call.place))
         return output
 
     def fresh(self, stem: str) -> str:

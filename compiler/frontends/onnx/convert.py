@@ -11,7 +11,7 @@ from xdsl.utils.exceptions import VerifyException
 import npu.compiler.frontends.onnx.ops  # noqa: F401 (fills the table)
 from npu.compiler.frontends.onnx.external import MissingWeights
 from npu.compiler.frontends.onnx.keeping import kept
-from npu.compiler.frontends.onnx.model import Function, Graph, LazyArray, Model, Node, Opsets, Reference
+from npu.compiler.frontends.onnx.model import Function, Graph, LazyArray, Model, OnnxNode, Opsets, Reference
 from npu.compiler.frontends.onnx.table import CONVERTERS, Body
 from npu.compiler.frontends.onnx.tensor import SIZED_BY_DATA, NotConstant, Tensor, constant, credit
 from npu.dialects.errors import NpuError
@@ -66,7 +66,7 @@ class _Scope:
             value = self.values[name] = constant(value())
         return value
 
-    def resolved(self, node: Node) -> Node:
+    def resolved(self, node: OnnxNode) -> OnnxNode:
         """A node of a function's body as this call sees it."""
         if not self.prefix:
             return node
@@ -78,7 +78,7 @@ class _Scope:
         inputs = tuple("" if name in self.omitted else name for name in node.inputs)
         return replace(node, name=self.prefix + node.name, inputs=inputs, attributes=attributes)
 
-    def inputs(self, node: Node) -> list[Tensor | None]:
+    def inputs(self, node: OnnxNode) -> list[Tensor | None]:
         """None for an input that is left out, unless it is at the end."""
         listed = max((i + 1 for i, name in enumerate(node.inputs) if name), default=0)
         inputs = [self[name] if name else None for name in node.inputs[:listed]]
@@ -87,7 +87,7 @@ class _Scope:
         return inputs
 
 
-def _named(node: Node, results: Sequence[Tensor | None]) -> Results:
+def _named(node: OnnxNode, results: Sequence[Tensor | None]) -> Results:
     return {name: x for name, x in zip(node.outputs, results, strict=False) if x}
 
 
@@ -125,7 +125,7 @@ class _Conversion:
             scope.values.update((name, credit(x, node.name)) for name, x in results.items())
         return [scope[name] for name in graph.outputs]
 
-    def node(self, node: Node, scope: _Scope) -> Results:
+    def node(self, node: OnnxNode, scope: _Scope) -> Results:
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self.call(function, node, scope)
         if node.kind not in CONVERTERS:
@@ -147,7 +147,7 @@ class _Conversion:
             raise NpuError(f"the node's attributes and inputs ({given}) do not fit together: {error}") from None
         return kept(node, inputs, results, opset) if self.for_export else results
 
-    def by_definition(self, node: Node, scope: _Scope) -> Results:
+    def by_definition(self, node: OnnxNode, scope: _Scope) -> Results:
         """An operator without a converter can still be expanded if it is a function, or folded if it is constant."""
         from npu.compiler.frontends.onnx import standard
 
@@ -162,7 +162,7 @@ class _Conversion:
                     return _named(node, list(map(constant, results)))
         raise NpuError(_REASONS.get(node.kind) or _REASONS.get(node.domain, "this operator is not supported"))
 
-    def call(self, function: Function, node: Node, scope: _Scope) -> Results:
+    def call(self, function: Function, node: OnnxNode, scope: _Scope) -> Results:
         """The body is walked even if an argument is blocked, to find what else in it is unsupported."""
         if function.body in scope.callers or len(scope.callers) >= MAX_NESTING:
             raise NpuError(f"this function calls itself, or calls nest more than {MAX_NESTING} deep")

@@ -6,7 +6,7 @@ Their converters give many small ops. A runtime is slower with those, and does n
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from npu.compiler.frontends.onnx.model import Node
+from npu.compiler.frontends.onnx.model import OnnxNode
 from npu.compiler.frontends.onnx.ops.sliding import explicit_window
 from npu.compiler.frontends.onnx.tensor import Tensor, constant
 from npu.dialects import nn
@@ -37,7 +37,9 @@ _RESIZE_HALOS = {"linear": 1, "cubic": 2}
 _SHIFTABLE_COORDINATES = ("half_pixel", "pytorch_half_pixel", "asymmetric")
 
 
-def kept(node: Node, inputs: Sequence[Tensor | None], converted: dict[str, Tensor], opset: int) -> dict[str, Tensor]:
+def kept(
+    node: OnnxNode, inputs: Sequence[Tensor | None], converted: dict[str, Tensor], opset: int
+) -> dict[str, Tensor]:
     """The results of `node` by name: those of the node itself, or else the ones that it was `converted` to."""
     given = {place: x for place, x in enumerate(inputs) if x and not x.empty}
     if not _is_listed(node, given, opset) or any(x.has_four_bits for x in given.values()):
@@ -65,7 +67,7 @@ def kept(node: Node, inputs: Sequence[Tensor | None], converted: dict[str, Tenso
     }
 
 
-def _is_listed(node: Node, given: Mapping[int, Tensor], opset: int) -> bool:
+def _is_listed(node: OnnxNode, given: Mapping[int, Tensor], opset: int) -> bool:
     if node.kind in _KEPT_IF_QUANTIZED:
         return isinstance(given[0].operator, nn.Dequantize) if 0 in given else False
     if node.op_type.startswith("QLinear"):
@@ -73,7 +75,7 @@ def _is_listed(node: Node, given: Mapping[int, Tensor], opset: int) -> bool:
     return node.kind in _KEPT and opset >= _KEPT[node.kind] and _RETIRED_MODE not in node.attributes.values()
 
 
-def _is_shuffled_conv(node: Node, given: Mapping[int, Tensor]) -> bool:
+def _is_shuffled_conv(node: OnnxNode, given: Mapping[int, Tensor]) -> bool:
     """Whether a ConvTranspose becomes a Conv and a DepthToSpace, with which Qualcomm's compiler spills less."""
     strides = node.attributes.get("strides")
     is_square = isinstance(strides, tuple) and len(strides) == 2 and strides[0] == strides[1]

@@ -27,7 +27,7 @@ class Input(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class OnnxNode:
     """An input or output that is left out has the empty name."""
 
     name: str
@@ -55,28 +55,28 @@ class Graph:
     inputs: tuple[Input, ...]
     outputs: tuple[str, ...]
     initializers: Mapping[str, LazyArray]
-    nodes: tuple[Node, ...]
+    nodes: tuple[OnnxNode, ...]
 
     def captures(self) -> list[str]:
         own = {*self.initializers, *(port.name for port in self.inputs), *self._producers()}
         read = [*(name for node in self.nodes for name in node.reads()), *self.outputs]
         return [name for name in read if name not in own]
 
-    def _producers(self) -> dict[str, Node]:
-        producers: dict[str, Node] = {}
+    def _producers(self) -> dict[str, OnnxNode]:
+        producers: dict[str, OnnxNode] = {}
         for node in self.nodes:
             for name in filter(None, node.outputs):
                 if (first := producers.setdefault(name, node)) is not node:
                     raise NpuError(f"nodes {first.name!r} and {node.name!r} both give {name!r}; export the model again")
         return producers
 
-    def live_nodes(self) -> list[Node]:
+    def live_nodes(self) -> list[OnnxNode]:
         """The nodes that the outputs need: in the file's order, except that producers come first."""
         producers = self._producers()
 
-        def after_producers(roots: list[Node]) -> list[Node]:
-            done: dict[Node, None] = {}
-            open_nodes: set[Node] = set()
+        def after_producers(roots: list[OnnxNode]) -> list[OnnxNode]:
+            done: dict[OnnxNode, None] = {}
+            open_nodes: set[OnnxNode] = set()
             stack = roots[::-1]
             while stack:
                 node = stack[-1]

@@ -9,7 +9,7 @@ import numpy as np
 
 from npu.compiler.frontends.onnx.elements import FOUR_BIT_DTYPES, dtype_of
 from npu.compiler.frontends.onnx.external import ExternalData
-from npu.compiler.frontends.onnx.model import Function, Graph, Input, Model, Node, Opsets, Reference
+from npu.compiler.frontends.onnx.model import Function, Graph, Input, Model, OnnxNode, Opsets, Reference
 from npu.compiler.frontends.onnx.wire import Message, WireError
 from npu.dialects.errors import NpuError
 from npu.dialects.tensors import F32, F64, Array, DType
@@ -137,9 +137,9 @@ class Reader:
             _opsets(function.messages(_Function.OPSETS)),
         )
 
-    def node(self, node: Message) -> Node:
+    def node(self, node: Message) -> OnnxNode:
         op_type, outputs = node.text(_Node.OP_TYPE), node.texts(_Node.OUTPUTS)
-        return Node(
+        return OnnxNode(
             node.text(_Node.NAME) or next(filter(None, outputs), op_type),
             _domain(node.text(_Node.DOMAIN)),
             op_type,

@@ -11,21 +11,21 @@ import onnx
 
 from npu.compiler.frontends.onnx.elements import ELEMENTS
 from npu.compiler.frontends.onnx.external import ExternalData
-from npu.compiler.frontends.onnx.model import Function, Node, Opsets
+from npu.compiler.frontends.onnx.model import Function, OnnxNode, Opsets
 from npu.compiler.frontends.onnx.reader import Reader
 from npu.compiler.frontends.onnx.wire import Message
 from npu.dialects.errors import NpuError
 from npu.dialects.tensors import Array, Spec
 
 
-def _schema(node: Node, opsets: Opsets) -> Any:
+def _schema(node: OnnxNode, opsets: Opsets) -> Any:
     try:
         return onnx.defs.get_schema(node.op_type, opsets[node.domain], node.domain)
     except (KeyError, TypeError, onnx.defs.SchemaError):
         return None
 
 
-def _proto(node: Node) -> onnx.NodeProto:
+def _proto(node: OnnxNode) -> onnx.NodeProto:
     proto = onnx.helper.make_node(node.op_type, node.inputs, node.outputs, domain=node.domain)
     proto.attribute.extend(onnx.helper.make_attribute(name, value) for name, value in node.attributes.items())
     return proto
@@ -35,12 +35,12 @@ def _type(spec: Spec | None) -> onnx.TypeProto:
     return onnx.helper.make_tensor_type_proto(ELEMENTS[spec.dtype], spec.shape) if spec else onnx.TypeProto()
 
 
-def has_function(node: Node, opsets: Opsets) -> bool:
+def has_function(node: OnnxNode, opsets: Opsets) -> bool:
     schema = _schema(node, opsets)
     return bool(schema and (schema.function_opset_versions or schema.context_dependent_function_opset_versions))
 
 
-def function_of(node: Node, opsets: Opsets, inputs: Sequence[Spec | None]) -> Function:
+def function_of(node: OnnxNode, opsets: Opsets, inputs: Sequence[Spec | None]) -> Function:
     """The newest body for the node, which may depend on its attributes and on the types of its inputs."""
     schema, reader = _schema(node, opsets), Reader(ExternalData(None))
     try:
@@ -61,7 +61,7 @@ def function_of(node: Node, opsets: Opsets, inputs: Sequence[Spec | None]) -> Fu
     return reader.function(Message(memoryview(body)))._replace(defaults=values)
 
 
-def evaluate(node: Node, opsets: Opsets, inputs: Sequence[Array | None]) -> list[Array] | None:
+def evaluate(node: OnnxNode, opsets: Opsets, inputs: Sequence[Array | None]) -> list[Array] | None:
     """The results by the standard's reference implementation, or None if they are random or it cannot give them."""
     schema = _schema(node, opsets)
     if schema is None or "seed" in schema.attributes:

@@ -8,7 +8,7 @@ import numpy as np
 from npu.compiler.simulate.ane import checks
 from npu.compiler.simulate.ane.engines import run_cores, run_planar
 from npu.compiler.simulate.ane.kernels import Kernel, read_kernel
-from npu.compiler.simulate.ane.memory import Dram, Memory
+from npu.compiler.simulate.ane.memory import Dram, TrackedMemory
 from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES, L2_ALIGNMENT, L2_BYTES, SCRATCH_BAR
 from npu.dialects.ane.task import Task
 from npu.dialects.ane.values import (
@@ -35,7 +35,7 @@ _BAR_FIELDS = {
 
 class Datapath:
     def __init__(self, dram: Dram) -> None:
-        self.dram, self.l2 = dram, Memory("L2", L2_BYTES)
+        self.dram, self.l2 = dram, TrackedMemory("L2", L2_BYTES)
         self.counters = dict.fromkeys(COUNTERS, 0)
         self.overflows: list[int] = []
         """The TIDs of the tasks that made an infinity out of finite sources."""
@@ -97,7 +97,7 @@ class Datapath:
         if not task["ResultL2BfrMode"]:
             self.l2.write(task["ResultBase"], result, _l2_strides(task, "Result"))
 
-    def _behind_bar(self, task: Task, side: str) -> tuple[Memory, int]:
+    def _behind_bar(self, task: Task, side: str) -> tuple[TrackedMemory, int]:
         base, enable = _BAR_FIELDS[side]
         if not task[enable]:
             raise NpuError(f"it needs {base}, but {enable} is 0")

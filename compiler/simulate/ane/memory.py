@@ -15,7 +15,7 @@ _FIRST_ADDRESS = PAGE_BYTES
 _ADDRESS_LIMIT = 1 << 32
 
 
-class Memory:
+class TrackedMemory:
     def __init__(self, name: str, size: int) -> None:
         self.name, self.size = name, round_up(size, ELEMENT_BYTES)
         self._values = np.zeros(self.size // ELEMENT_BYTES, F16)
@@ -62,7 +62,7 @@ class Dram:
 
     def __init__(self) -> None:
         self._addresses: list[int] = []
-        self._buffers: list[Memory] = []
+        self._buffers: list[TrackedMemory] = []
 
     def map(self, name: str, size: int) -> int:
         """The device address of a new buffer."""
@@ -71,10 +71,10 @@ class Dram:
         if address + size > _ADDRESS_LIMIT:
             raise NpuError(f"{name} needs {size} bytes, which do not fit the engine's 4 GiB of addresses")
         self._addresses.append(address)
-        self._buffers.append(Memory(name, size))
+        self._buffers.append(TrackedMemory(name, size))
         return address
 
-    def at(self, address: int) -> tuple[Memory, int]:
+    def at(self, address: int) -> tuple[TrackedMemory, int]:
         """The buffer that holds an address, and the offset in it."""
         index = bisect_right(self._addresses, address) - 1
         if index < 0 or address - self._addresses[index] >= self._buffers[index].size:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from npu.compiler.simulate.nki.tensors import ACCUMULATING, UNWRITTEN, Allocation, Tensor
+from npu.compiler.simulate.nki.tensors import ACCUMULATING, UNWRITTEN, Allocation, TrackedTensor
 from npu.dialects import nki, nn
 from npu.dialects.nki.arithmetic import ACTIVATIONS, ALU, DOMAINS
 from npu.dialects.nki.instruction import Instruction, Operand, check_use
@@ -54,11 +54,13 @@ class Core:
             **{cls.name: partial(self._execute, cls) for cls in classes},
         )
 
-    def argument(self, array: Array) -> Tensor:
+    def argument(self, array: Array) -> TrackedTensor:
         data = np.ascontiguousarray(array)
-        return Tensor(Allocation(HBM, data, 0, 0, is_argument=True), data, np.broadcast_to(np.uint8(1), data.shape))
+        return TrackedTensor(
+            Allocation(HBM, data, 0, 0, is_argument=True), data, np.broadcast_to(np.uint8(1), data.shape)
+        )
 
-    def allocate(self, shape: Shape, dtype: DType, buffer: str = "sbuf", name: str = "") -> Tensor:
+    def allocate(self, shape: Shape, dtype: DType, buffer: str = "sbuf", name: str = "") -> TrackedTensor:
         require(buffer in _MEMORIES and isinstance(dtype, np.dtype), "nl.ndarray takes a type and a buffer from nl")
         memory = _MEMORIES[buffer]
         require(min(shape, default=0) > 0, f"shape {shape} is empty")
@@ -70,7 +72,7 @@ class Core:
         allocation = Allocation(memory, np.zeros(shape, dtype), self.clock + 1, self.clock)
         if memory != HBM:
             self._tiles.append((memory, banks_of(self.chip, size) if memory == PSUM else size, allocation))
-        return Tensor(allocation, allocation.data, np.zeros(shape, np.uint8))
+        return TrackedTensor(allocation, allocation.data, np.zeros(shape, np.uint8))
 
     def check_capacity(self) -> None:
         """A tile takes room from its allocation to its last use."""
@@ -83,38 +85,40 @@ class Core:
             peaks.append(max(accumulate(changes[time] for time in sorted(changes)), default=0))
         check_capacity(self.chip, *peaks)
 
-    def _execute(self, cls: type[Instruction], /, dst: Tensor, name: str | None = None, **given: Any) -> None:
+    def _execute(self, cls: type[Instruction], /, dst: TrackedTensor, name: str | None = None, **given: Any) -> None:
         instruction = cls(**{key: given.pop(key) for key in _field_names(cls) if key in given})
         slots = instruction.slots(self.chip)
         operands = [given.pop(slot.keyword, slot.default) for slot in slots]
         for slot, operand in zip(slots, operands, strict=True):
-            require(isinstance(operand, Tensor | float | int), f"{cls.name} needs {slot.keyword}, a tile or a number")
+            require(
+                isinstance(operand, TrackedTensor | float | int), f"{cls.name} needs {slot.keyword}, a tile or a number"
+            )
         for key in given.keys() - _OTHER_KEYWORDS.get(cls.name, ()):
             require(False, f"{cls.name} has no keyword '{key}'")
-        require(isinstance(dst, Tensor), f"{cls.name} needs dst to be a tile")
-        _check(self.chip, instruction, dst.tile(), *[x.tile() if isinstance(x, Tensor) else x for x in operands])
+        require(isinstance(dst, TrackedTensor), f"{cls.name} needs dst to be a tile")
+        _check(self.chip, instruction, dst.tile(), *[x.tile() if isinstance(x, TrackedTensor) else x for x in operands])
         self.clock += 1
         for tensor in (dst, *operands, given.get("reduce_res")):
-            if isinstance(tensor, Tensor):
+            if isinstance(tensor, TrackedTensor):
                 tensor.allocation.last_used = self.clock
         if isinstance(instruction, nki.Transfer):
             self._transfer(instruction, dst, operands[0])
             return
         values: list[Any] = [
-            x.read().astype(F32, copy=False) if isinstance(x, Tensor) else np.float32(x) for x in operands
+            x.read().astype(F32, copy=False) if isinstance(x, TrackedTensor) else np.float32(x) for x in operands
         ]
         if isinstance(instruction, nki.NcMatmul):
             self._multiply(dst, instruction.fold(*values), given.get("accumulate"))
         else:
             dst.write(np.asarray(self._compute(instruction, values, given), F32))
 
-    def _transfer(self, instruction: Instruction, dst: Tensor, src: Tensor) -> None:
+    def _transfer(self, instruction: Instruction, dst: TrackedTensor, src: TrackedTensor) -> None:
         transposes = isinstance(instruction, nki.Transposing)
         dst.write(src.read().T if transposes else src.read())
         for key, tensor in (("ddr_read_bytes", src), ("ddr_write_bytes", dst)):
             self.counters[key] += tensor.data.nbytes * (tensor.allocation.memory == HBM)
 
-    def _multiply(self, dst: Tensor, product: Array, accumulate: bool | None) -> None:
+    def _multiply(self, dst: TrackedTensor, product: Array, accumulate: bool | None) -> None:
         """`None` overwrites on the first touch and adds afterwards."""
         if accumulate is None:
             accumulate = bool((dst.states != UNWRITTEN).any())
@@ -141,7 +145,11 @@ class Core:
         return result
 
     def _gather_sums(
-        self, result: Array, reduce_op: str | None = None, reduce_res: Tensor | None = None, reduce_cmd: str = "idle"
+        self,
+        result: Array,
+        reduce_op: str | None = None,
+        reduce_res: TrackedTensor | None = None,
+        reduce_cmd: str = "idle",
     ) -> None:
         """The Scalar engine's registers outlive an instruction, so without a command they are stale."""
         require(reduce_op in (None, "add") and reduce_cmd in _COMMANDS, "an activation can only add up its rows")

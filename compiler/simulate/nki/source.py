@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.utils.exceptions import VerifyException
 
 from npu.compiler.simulate.nki.core import Core
-from npu.compiler.simulate.nki.tensors import Tensor
+from npu.compiler.simulate.nki.tensors import TrackedTensor
 from npu.dialects.errors import NpuError
 from npu.dialects.nki.tiles import HBM
 from npu.dialects.syntax import require
@@ -56,7 +56,9 @@ def run_source(
         core.check_capacity()
         results = returned if isinstance(returned, tuple) else (returned,)
         for result in results:
-            require(isinstance(result, Tensor) and result.allocation.memory == HBM, "a kernel returns tensors in HBM")
+            require(
+                isinstance(result, TrackedTensor) and result.allocation.memory == HBM, "a kernel returns tensors in HBM"
+            )
             result.read()
     except _FAULTS as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == place]

@@ -27,7 +27,7 @@ class Allocation:
         return self.data.nbytes // len(self.data)
 
 
-class Tensor:
+class TrackedTensor:
     def __init__(self, allocation: Allocation, data: Array, states: Array, first_partition: int = 0) -> None:
         self.allocation, self.data, self.states, self.first_partition = allocation, data, states, first_partition
 
@@ -39,7 +39,7 @@ class Tensor:
     def dtype(self) -> DType:
         return self.data.dtype
 
-    def __getitem__(self, keys: Any) -> "Tensor":
+    def __getitem__(self, keys: Any) -> "TrackedTensor":
         keys = keys if isinstance(keys, tuple) else (keys,)
         require(len(keys) <= self.data.ndim, lambda: f"{len(keys)} indices are too many for shape {self.shape}")
         for key, size in zip(keys, self.data.shape, strict=False):
@@ -55,15 +55,15 @@ class Tensor:
             keys, first = (rows, *keys[1:]), self.first_partition + (rows.start or 0)
             if sum(isinstance(key, int) for key in keys) == self.data.ndim - 1:
                 keys = (*keys, None)  # A view on the chip never falls below rank 2.
-        return Tensor(self.allocation, self.data[(*keys, ...)], self.states[(*keys, ...)], first)
+        return TrackedTensor(self.allocation, self.data[(*keys, ...)], self.states[(*keys, ...)], first)
 
-    def reshape(self, shape: Shape) -> "Tensor":
+    def reshape(self, shape: Shape) -> "TrackedTensor":
         require(prod(shape) == self.data.size, f"cannot reshape {self.shape} to {shape}")
         keeps_partitions = self.allocation.memory == HBM or (len(shape) > 1 and shape[0] == self.shape[0])
         require(keeps_partitions, f"reshaping {self.shape} to {shape} would move data between partitions")
         data, states = self.data.reshape(shape), self.states.reshape(shape)
         require(np.may_share_memory(data, self.data), f"this view of shape {self.shape} is too scattered to reshape")
-        return Tensor(self.allocation, data, states, self.first_partition)
+        return TrackedTensor(self.allocation, data, states, self.first_partition)
 
     def tile(self) -> Tile:
         data, base = self.data, self.allocation

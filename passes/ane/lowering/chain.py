@@ -11,7 +11,7 @@ from npu.dialects.errors import NpuError
 from npu.dialects.target import NeuralEngine
 from npu.dialects.tensors import F16, Array
 from npu.passes.ane.lowering.frames import aligned_frames, along, frame, looped, merged, run_of
-from npu.passes.ane.lowering.steps import Activation, Engine, Planar, Step
+from npu.passes.ane.lowering.steps import Activation, Engine, Planar, TaskSpec
 from npu.passes.ane.lowering.tiling import tiles
 from npu.passes.ane.lowering.views import LINE, Buffer, Role, View, allocate, pitch
 
@@ -35,16 +35,16 @@ def to_f16(array: Array | float) -> Array:
 class Chain:
     def __init__(self, chip: NeuralEngine) -> None:
         self.chip = chip
-        self.steps: list[Step] = []
+        self.steps: list[TaskSpec] = []
         self.constants: dict[Buffer, Array] = {}
         self.location: LocationAttr | None = None
         """Of the op that is being lowered."""
-        self._writers: defaultdict[Buffer, list[Step]] = defaultdict(list)
+        self._writers: defaultdict[Buffer, list[TaskSpec]] = defaultdict(list)
         self._settled: set[Buffer] = set()
         """Buffers whose contents something relies on."""
         self._layouts: dict[tuple[View, int | None], View] = {}
 
-    def add(self, steps: Iterable[Step]) -> None:
+    def add(self, steps: Iterable[TaskSpec]) -> None:
         for piece in (piece for step in steps for piece in tiles(step, self.chip.capacity_bytes)):
             if len(self.steps) == MAX_TASKS:
                 raise NpuError(f"the program passes {MAX_TASKS} tasks, the most in one chain; compile a smaller part")
@@ -63,7 +63,7 @@ class Chain:
     def move(self, source: View, result: View, activation: Activation = _PLAIN) -> View:
         """Copy through the cores, which transposes if the lanes differ."""
         if source.lane == result.lane:
-            self.add(Step(Engine.BYPASS, a, b, activation=activation) for a, b in aligned_frames([source, result]))
+            self.add(TaskSpec(Engine.BYPASS, a, b, activation=activation) for a, b in aligned_frames([source, result]))
             return result
         views = [source, result]
         old, new = run_of(views, source.lane), run_of(views, result.lane)
@@ -74,7 +74,7 @@ class Chain:
                 frame(a, along(new, 0), along(rows, 0), old.size),
                 frame(b, along(old, 1), along(rows, 1), new.size),
             )
-            self.add([Step(Engine.BYPASS, *frames, activation=activation, transposes=True)])
+            self.add([TaskSpec(Engine.BYPASS, *frames, activation=activation, transposes=True)])
         return result
 
     def has_lane(self, view: View, lane: int | None) -> bool:
@@ -119,7 +119,9 @@ class Chain:
         """`second` must have the lane of `source`, or none if it repeats along it."""
         result = allocate(source.shape, source.lane)
         views = [source, result, second] if second else [source, result]
-        self.add(Step(Engine.PLANAR, a, b, c[0] if c else None, planar=planar) for a, b, *c in aligned_frames(views))
+        self.add(
+            TaskSpec(Engine.PLANAR, a, b, c[0] if c else None, planar=planar) for a, b, *c in aligned_frames(views)
+        )
         return result
 
 
@@ -127,7 +129,7 @@ def _effective(view: View, lane: int | None) -> int | None:
     return None if lane is None or view.shape[lane] == 1 else lane
 
 
-def _takes(step: Step, activation: Activation) -> bool:
+def _takes(step: TaskSpec, activation: Activation) -> bool:
     if step.activation != _PLAIN or step.engine is Engine.REDUCTION:
         return False
     if step.kernel and activation.table:

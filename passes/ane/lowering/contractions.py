@@ -15,7 +15,7 @@ from npu.passes.ane.lowering.chain import Chain, to_f16
 from npu.passes.ane.lowering.frames import along, frame, looped, merged, run_of
 from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.planar import combine
-from npu.passes.ane.lowering.steps import CHANNELS, Engine, Filters, Frame, Step
+from npu.passes.ane.lowering.steps import CHANNELS, Engine, Filters, Frame, TaskSpec
 from npu.passes.ane.lowering.tiling import can_tile
 from npu.passes.ane.lowering.views import LINE, View, allocate
 
@@ -97,12 +97,12 @@ class _Filtering:
         within = groups <= _MAX_GROUPS and outputs <= MAX_CHANNELS
         fits_core = weights[0].size * ELEMENT_BYTES <= self.chain.chip.kernel_memory_bytes
         passes = within and can_tile(
-            Step(Engine.CONVOLUTION, *frames[0], filters=outline), self.chain.chip.capacity_bytes
+            TaskSpec(Engine.CONVOLUTION, *frames[0], filters=outline), self.chain.chip.capacity_bytes
         )
         if (passes and fits_core) or (within and groups == inputs == 1):
             biases = None if bias is None else nn.constant_of(to_f16(bias))
             filters = outline._replace(weights=nn.constant_of(np.ascontiguousarray(to_f16(weights))), bias=biases)
-            self.chain.add(Step(Engine.CONVOLUTION, a, b, filters=filters) for a, b in frames)
+            self.chain.add(TaskSpec(Engine.CONVOLUTION, a, b, filters=filters) for a, b in frames)
             return result
         if groups > 1 or not within:
             return self._by_outputs(x, weights, bias, groups, shape)
@@ -175,7 +175,7 @@ def _multiply(chain: Chain, kernel: View, x: View) -> View:
         out, weights, source = map(_matrix, moved)
         for start in range(0, rows, CORES):
             part, its_weights = (whole.cut(CHANNELS, start, min(rows, start + CORES)) for whole in (out, weights))
-            steps.append(Step(Engine.CONVOLUTION, source, part, kernel=its_weights))
+            steps.append(TaskSpec(Engine.CONVOLUTION, source, part, kernel=its_weights))
     fits_core = depth * ELEMENT_BYTES <= chain.chip.kernel_memory_bytes
     if (fits_core and can_tile(steps[0], chain.chip.capacity_bytes)) or depth <= 2 * LINE:
         chain.add(steps)

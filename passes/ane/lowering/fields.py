@@ -29,7 +29,7 @@ from npu.dialects.ane.values import (
 )
 from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering.memory import Placement, in_l2, root
-from npu.passes.ane.lowering.steps import BANK_ROUND_BYTES, Engine, Frame, Step
+from npu.passes.ane.lowering.steps import BANK_ROUND_BYTES, Engine, Frame, TaskSpec
 from npu.passes.ane.lowering.tiling import GRANULE
 from npu.passes.ane.lowering.views import Buffer, Role, pitch
 
@@ -64,7 +64,7 @@ class Encoder:
         self.addresses = {**addresses, **{x: Address(SCRATCH_BAR, at) for x, at in placement.scratch.items()}}
         self._writers: dict[Buffer, int] = {}
 
-    def task(self, index: int, step: Step) -> Task:
+    def task(self, index: int, step: TaskSpec) -> Task:
         channels, height, width = step.extents
         fields: Fields = {
             "Cin": step.source.channels // step.groups,
@@ -80,7 +80,7 @@ class Encoder:
         numbers = {name: int(value) if isinstance(value, bool) else value for name, value in fields.items()}
         return Task.of(numbers, FULL if "KBE0" in fields else SHORT)
 
-    def _cores(self, step: Step) -> Fields:
+    def _cores(self, step: TaskSpec) -> Fields:
         channels, height, width = step.extents
         active, activation = _log2_up(min(CORES, channels // step.groups)), step.activation
         fields: Fields = {"ActiveNE": active, "ENE": active + 1, "TaskNID": 1, "KernelFmt": FP16, "BinaryPoint": 0x1C}
@@ -95,7 +95,7 @@ class Encoder:
             return fields | self._tensor_kernel(step.kernel)
         return fields | {"OpMode": BYPASS, "KernelMode": 1, "UnicastEn": 1}
 
-    def _filters(self, step: Step, work_shift: Value) -> Fields:
+    def _filters(self, step: TaskSpec, work_shift: Value) -> Fields:
         assert step.filters is not None
         filters, (channels, height, width) = step.filters, step.extents
         is_small = max(height, width) <= _SMALL_SOURCE
@@ -123,7 +123,7 @@ class Encoder:
         fields["CoeffBfrSize"] = (pitch(kernel.width),) * kernel.channels + (pitch(1),) * idle
         return fields | ({"TDE": 1, "DTID": self._writers[root(kernel)]} if root(kernel) in self._writers else {})
 
-    def _operands(self, step: Step, free: int) -> Fields:
+    def _operands(self, step: TaskSpec, free: int) -> Fields:
         """Windows follow each other from `free` on, and the result's comes directly after the last."""
         fields: Fields = {"SourceAliasConvRslt": 1, "ResultAliasConvSrc": 1, "ResultAliasConvRslt": 1}
         start = free
@@ -154,7 +154,7 @@ class Encoder:
             hints |= {f"{side}CacheHint": 4, f"{side}CacheHintNoReuse": 4, f"{side}DependencyMode": 1}
         return hints
 
-    def _result(self, step: Step, window: int) -> Fields:
+    def _result(self, step: TaskSpec, window: int) -> Fields:
         frame = step.result
         if root(frame) in self.placement.l2:
             unused = dict.fromkeys(
@@ -190,7 +190,7 @@ def _strides(side: str, channel_name: str, base: int, channel: int, row: int, de
     return {side + name: value for name, value in zip(names, (base, channel, row, depth, group), strict=True)}
 
 
-def _planar(step: Step) -> Fields:
+def _planar(step: TaskSpec) -> Fields:
     planar, (_, height, width) = step.planar, step.extents
     patch = min(max(_log2_up(width), 4), 9)
     fields: Fields = {"PatchW": patch, "PatchH": min(_log2_up(height), max(0, 8 - patch)), "PreScale": ONE_F16}

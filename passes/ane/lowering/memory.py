@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import round_up
-from npu.passes.ane.lowering.steps import Frame, Step
+from npu.passes.ane.lowering.steps import Frame, TaskSpec
 from npu.passes.ane.lowering.tiling import GRANULE, window_bytes
 from npu.passes.ane.lowering.views import Buffer, Role, pitch
 from npu.passes.solvers.packing.blocks import Block, pack
@@ -48,7 +48,7 @@ def l2_size(buffer: Buffer) -> int:
     return round_up(in_l2(buffer, buffer.nbytes), GRANULE)
 
 
-def place_buffers(steps: Sequence[Step], capacity: int, effort: int) -> Placement:
+def place_buffers(steps: Sequence[TaskSpec], capacity: int, effort: int) -> Placement:
     kernels = {root(step.kernel) for step in steps if step.kernel}
     written = dict.fromkeys(root(step.result) for step in steps)
     kept = {x: None for x in written if x.role is Role.INTERMEDIATE and x not in kernels and l2_size(x) < capacity}
@@ -72,7 +72,7 @@ def place_buffers(steps: Sequence[Step], capacity: int, effort: int) -> Placemen
     return Placement(l2, windows, [_windows(step, kept) for step in steps], scratch, size, peak, rounds)
 
 
-def _give_addresses(plan: planning.Plan, effort: int) -> list[int]:
+def _give_addresses(plan: planning.PlacementPlan, effort: int) -> list[int]:
     """Gives the buffers that would have to move. Packing is tried first, as it keeps to low addresses."""
     problem = plan.problem
     blocks = [Block(stay.first, stay.last + 1, problem.buffers[stay.buffer].size) for stay in plan.stays]
@@ -83,25 +83,25 @@ def _give_addresses(plan: planning.Plan, effort: int) -> list[int]:
     return [move.buffer for move in plan.moves]
 
 
-def _windows(step: Step, kept: Container[Buffer]) -> int:
+def _windows(step: TaskSpec, kept: Container[Buffer]) -> int:
     return window_bytes(step, [root(x) not in kept for x in step.sources], root(step.result) not in kept)
 
 
-def _make_steps_fit(steps: Sequence[Step], kept: dict[Buffer, None], capacity: int) -> None:
+def _make_steps_fit(steps: Sequence[TaskSpec], kept: dict[Buffer, None], capacity: int) -> None:
     """Tiling has made sure that a step fits once all of its operands are in DRAM."""
     while crowded := list(_crowding(steps, kept, capacity)):
         for buffer in crowded:
             kept.pop(buffer, None)
 
 
-def _crowding(steps: Sequence[Step], kept: dict[Buffer, None], capacity: int) -> Iterator[Buffer]:
+def _crowding(steps: Sequence[TaskSpec], kept: dict[Buffer, None], capacity: int) -> Iterator[Buffer]:
     for step in steps:
         touched = [x for x in dict.fromkeys(map(root, (step.result, *step.sources))) if x in kept]
         if sum(map(l2_size, touched)) + _windows(step, kept) > capacity:
             yield max(touched, key=l2_size)
 
 
-def _problem(steps: Sequence[Step], buffers: Sequence[Buffer], capacity: int) -> planning.Problem:
+def _problem(steps: Sequence[TaskSpec], buffers: Sequence[Buffer], capacity: int) -> planning.Problem:
     """The buffers come first, and then one for the windows of each step."""
     numbers = {buffer: index for index, buffer in enumerate(buffers)}
     sizes = [*map(l2_size, buffers), *(_windows(step, numbers) for step in steps)]
@@ -116,7 +116,7 @@ def _problem(steps: Sequence[Step], buffers: Sequence[Buffer], capacity: int) ->
     return planning.Problem([planning.Buffer(size) for size in sizes], jobs, capacity, GRANULE)
 
 
-def _pack_scratch(steps: Sequence[Step], buffers: Sequence[Buffer]) -> dict[Buffer, int]:
+def _pack_scratch(steps: Sequence[TaskSpec], buffers: Sequence[Buffer]) -> dict[Buffer, int]:
     spans = lifetimes(map(root, filter(None, (step.result, step.kernel, *step.sources))) for step in steps)
     offsets = pack([Block(*spans[x], x.nbytes) for x in buffers], _MAX_SCRATCH_BYTES, budget=0).offsets
     if offsets is None:

@@ -12,7 +12,7 @@ from npu.passes.ane.lowering import movement
 from npu.passes.ane.lowering.chain import Chain, to_f16
 from npu.passes.ane.lowering.frames import along, frame, looped, merged, run_of
 from npu.passes.ane.lowering.movement import Operand
-from npu.passes.ane.lowering.steps import Combiner, Engine, Planar, Step
+from npu.passes.ane.lowering.steps import Combiner, Engine, Planar, TaskSpec
 from npu.passes.ane.lowering.tiling import can_tile
 from npu.passes.ane.lowering.views import LINE, Role, View, allocate, widest
 
@@ -87,7 +87,7 @@ def _fold_once(chain: Chain, how: Combiner, x: View, axes: Sequence[int], scale:
     channels, *others = merged(views, [axis for axis in range(len(x.shape)) if axis not in axes]) or [none]
     (rows,) = merged(views, [axis for axis in axes if axis != x.lane]) or [none]
     steps = [
-        Step(
+        TaskSpec(
             Engine.REDUCTION,
             frame(a, along(channels, 0), along(rows, 0), run_of(views, x.lane).size),
             frame(b, along(channels, 1), along(none, 1), 1),

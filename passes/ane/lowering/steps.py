@@ -95,7 +95,7 @@ class Window(NamedTuple):
 
 
 @dataclass
-class Step:
+class TaskSpec:
     engine: Engine
     source: Frame
     result: Frame

@@ -7,7 +7,7 @@ from npu.dialects.ane.image import DRAM_ALIGNMENT
 from npu.dialects.ane.values import MAX_CHANNELS, MAX_EXTENT
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import round_up
-from npu.passes.ane.lowering.steps import CHANNELS, HEIGHT, WIDTH, Engine, Step
+from npu.passes.ane.lowering.steps import CHANNELS, HEIGHT, WIDTH, Engine, TaskSpec
 from npu.passes.ane.lowering.views import LINE
 
 GRANULE = DRAM_ALIGNMENT
@@ -15,20 +15,20 @@ GRANULE = DRAM_ALIGNMENT
 _BANK_GAP_BYTES = 0x40
 
 
-def window_bytes(step: Step, sources: list[bool], result: bool) -> int:
+def window_bytes(step: TaskSpec, sources: list[bool], result: bool) -> int:
     """The L2 that a step needs for those of its operands that are in DRAM."""
     windows = [step.window(x).nbytes for x, in_dram in zip(step.sources, sources, strict=True) if in_dram]
     gap = _BANK_GAP_BYTES * (len(windows) > 1)
     return sum(round_up(size, GRANULE) for size in [*windows, step.result_window_bytes * result]) + gap
 
 
-def fits(step: Step, room: int) -> bool:
+def fits(step: TaskSpec, room: int) -> bool:
     frames = (*step.sources, step.result)
     within = all(x.channels <= MAX_CHANNELS and max(x.height, x.width) <= MAX_EXTENT for x in frames)
     return within and window_bytes(step, [True] * len(step.sources), True) <= room
 
 
-def can_tile(step: Step, capacity: int) -> bool:
+def can_tile(step: TaskSpec, capacity: int) -> bool:
     """Whether the smallest tiles fit. The last rows and the first can be short of a halo, so one between is tried."""
     for axis in _cuttable(step):
         size, unit = step.extents[axis], _unit(step, axis)
@@ -37,7 +37,7 @@ def can_tile(step: Step, capacity: int) -> bool:
     return fits(step, capacity * 3 // 4)
 
 
-def tiles(step: Step, capacity: int) -> Iterator[Step]:
+def tiles(step: TaskSpec, capacity: int) -> Iterator[TaskSpec]:
     """Pieces take half of L2 where they can, so that other tensors can stay in it."""
     if fits(step, capacity):
         yield step
@@ -54,7 +54,7 @@ def tiles(step: Step, capacity: int) -> Iterator[Step]:
     )
 
 
-def _longest(step: Step, axis: int, room: int) -> int:
+def _longest(step: TaskSpec, axis: int, room: int) -> int:
     """The longest piece that fits, evened out over the pieces that it takes."""
     size, unit = step.extents[axis], _unit(step, axis)
     least, most = 1, (size - 1) // unit
@@ -66,7 +66,7 @@ def _longest(step: Step, axis: int, room: int) -> int:
     return round_up(-(-size // pieces), unit)
 
 
-def _cuttable(step: Step) -> list[int]:
+def _cuttable(step: TaskSpec) -> list[int]:
     if step.engine is Engine.REDUCTION:
         return [CHANNELS]
     if step.engine is Engine.CONVOLUTION:
@@ -78,15 +78,15 @@ def _cuttable(step: Step) -> list[int]:
     return list(dict.fromkeys([*too_long, *axes]))
 
 
-def _limit(step: Step, axis: int) -> int:
+def _limit(step: TaskSpec, axis: int) -> int:
     return MAX_CHANNELS if axis == CHANNELS and not step.transposes else MAX_EXTENT
 
 
-def _unit(step: Step, axis: int) -> int:
+def _unit(step: TaskSpec, axis: int) -> int:
     return LINE if axis == WIDTH or (axis == CHANNELS and step.transposes) else 1
 
 
-def _cut(step: Step, axis: int, start: int, stop: int) -> Step:
+def _cut(step: TaskSpec, axis: int, start: int, stop: int) -> TaskSpec:
     result = step.result.cut(WIDTH - axis if step.transposes else axis, start, stop)
     if step.filters is None:
         second = step.second.cut(axis, start, stop) if step.second and step.second.extents[axis] > 1 else step.second

@@ -10,7 +10,7 @@ from npu.dialects import nn
 from npu.dialects.tensors import DType, is_float, spec_of
 from npu.passes.graph.precision.flow import Operand
 from npu.passes.graph.precision.native import plan_native
-from npu.passes.graph.precision.plan import Plan
+from npu.passes.graph.precision.plan import PrecisionPlan
 
 PRESSURE = "relieves memory pressure"
 
@@ -32,7 +32,7 @@ class CastCandidates:
         self.ops = [op for op in function.body.ops if isinstance(op, nn.ComputeOp) and op in typings and _is_wide(op)]
         self.weights = [(op, i) for op in self.ops for i in range(len(op.operands)) if self._is_weight(op, i)]
 
-    def _fill_in(self, fallback: Plan) -> None:
+    def _fill_in(self, fallback: PrecisionPlan) -> None:
         for op, typing in fallback.typings.items():
             if op in self.whole.kept and op not in fallback.kept:
                 self.whole.typings[op] = typing
@@ -46,13 +46,13 @@ class CastCandidates:
         narrower = self.whole.typings[op].operands[index].itemsize < constant.spec.dtype.itemsize
         return narrower and constant.splat() is None
 
-    def plan(self, choices: Collection[Choice]) -> Plan:
+    def plan(self, choices: Collection[Choice]) -> PrecisionPlan:
         whole, chosen = self.whole, set(choices)
         typings = {op: replace(whole.typings[op], reason=PRESSURE) for op in self.ops if op in chosen}
         stored = {(op, i): whole.typings[op].operands[i] for op, i in self.weights if (op, i) in chosen}
         # Masks shrink together or not at all.
         masks_narrow = any(x in whole.masked for op in typings for x in (op.result, *op.operands))
-        return Plan(
+        return PrecisionPlan(
             typings=typings,
             substitutes=whole.substitutes if masks_narrow else {},
             stored={use: dtype for use, dtype in stored.items() if use[0] not in typings},

@@ -9,7 +9,7 @@ from npu.dialects.tensors import DTYPE_NAMES, F16, DType, is_float, spec_of
 from npu.passes.graph.precision import hazards
 from npu.passes.graph.precision.flow import downstream, holds_floats, is_view, upstream, variables
 from npu.passes.graph.precision.masks import MASK_LEVEL, find_masks
-from npu.passes.graph.precision.plan import Plan, Typing
+from npu.passes.graph.precision.plan import PrecisionPlan, Typing
 from npu.passes.graph.precision.ranges import HEADROOM, NORMAL_RANGES, constant_peak, sampled_peaks
 
 NATIVE = "the chip's matrix type"
@@ -26,7 +26,7 @@ SELECTED = "only selects from or compares wide values"
 _FIXED_TYPES = {nn.Quantize: QUANTIZED, nn.Dequantize: QUANTIZED, nn.Requantize: QUANTIZED, nn.OnlineSoftmax: STATISTIC}
 
 
-def plan_native(function: FuncOp, narrow: DType = F16) -> Plan:
+def plan_native(function: FuncOp, narrow: DType = F16) -> PrecisionPlan:
     return _Planner(function, narrow).plan()
 
 
@@ -48,10 +48,10 @@ class _Planner:
             if (hazards.misfit((op, i), peaks[x]) if narrow == F16 else peaks[x] > self.most)
         }
         self.fragile = self._fragile_values()
-        self.result = Plan(masked=self.masks.values)
+        self.result = PrecisionPlan(masked=self.masks.values)
         self.result.substitutes = {use: (constant, MASK) for use, constant in self.masks.constants.items()}
 
-    def plan(self) -> Plan:
+    def plan(self) -> PrecisionPlan:
         for op in self.ops:
             if any(self._is_lowerable(spec.dtype) for spec in (op.spec, *op.operand_specs)):
                 self._decide(op)

@@ -19,7 +19,7 @@ class Typing:
 
 
 @dataclass
-class Plan:
+class PrecisionPlan:
     typings: dict[nn.ComputeOp, Typing] = field(default_factory=dict)
     """An op that is not listed keeps its types."""
     substitutes: dict[Operand, tuple[nn.Constant, str]] = field(default_factory=dict)

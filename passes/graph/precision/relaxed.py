@@ -8,7 +8,7 @@ from math import inf
 from npu.dialects import nn
 from npu.passes.graph.precision.accuracy import worst_error
 from npu.passes.graph.precision.candidates import CastCandidates, Choice
-from npu.passes.graph.precision.plan import Plan
+from npu.passes.graph.precision.plan import PrecisionPlan
 from npu.passes.graph.precision.retype import retyped_copy
 from npu.passes.graph.precision.traffic import Estimate, Estimator
 
@@ -22,7 +22,7 @@ _MOST_RUNS = 16
 
 @dataclass
 class Decision:
-    plan: Plan
+    plan: PrecisionPlan
     before: Estimate
     after: Estimate
     forgone_bytes: float
@@ -34,7 +34,7 @@ def plan_relaxed(candidates: CastCandidates, estimator: Estimator, max_error: fl
         worst = worst_error(retyped_copy(estimator.function, candidates.plan(choices))) if choices else None
         return worst is None or worst[1] <= max_error
 
-    before = estimator(Plan())
+    before = estimator(PrecisionPlan())
     choices, best = _search(candidates, estimator, before, [*candidates.weights, *candidates.ops])
     after = best
     if not is_accurate(choices):

@@ -12,7 +12,7 @@ from npu.dialects import nn
 from npu.dialects.ir import input_names, label
 from npu.dialects.nn.operator import evaluate
 from npu.dialects.tensors import DType, Spec, is_float, spec_of
-from npu.passes.graph.precision.plan import Plan, Typing
+from npu.passes.graph.precision.plan import PrecisionPlan, Typing
 
 STORED = "less to load; widened on the chip"
 
@@ -28,18 +28,18 @@ class Change(NamedTuple):
     """The bytes by which the tensor became smaller; 0 at the later uses of a shared weight."""
 
 
-def retype(function: FuncOp, plan: Plan) -> list[Change]:
+def retype(function: FuncOp, plan: PrecisionPlan) -> list[Change]:
     return _Retyper(function, plan).run()
 
 
-def retyped_copy(function: FuncOp, plan: Plan, locations: Mapping[nn.ComputeOp, LocationAttr] = {}) -> FuncOp:
+def retyped_copy(function: FuncOp, plan: PrecisionPlan, locations: Mapping[nn.ComputeOp, LocationAttr] = {}) -> FuncOp:
     """What `retype` would make of the function, optionally with other locations."""
     copy = function.clone()
     pairs = zip(function.body.ops, copy.body.ops, strict=True)
     twin = {old: new for old, new in pairs if isinstance(old, nn.ComputeOp) and isinstance(new, nn.ComputeOp)}
     for op, location in locations.items():
         twin[op].location = location
-    its_plan = Plan(
+    its_plan = PrecisionPlan(
         typings={twin[op]: typing for op, typing in plan.typings.items()},
         substitutes={(twin[op], index): constant for (op, index), constant in plan.substitutes.items()},
         stored={(twin[op], index): dtype for (op, index), dtype in plan.stored.items()},
@@ -49,7 +49,7 @@ def retyped_copy(function: FuncOp, plan: Plan, locations: Mapping[nn.ComputeOp, 
 
 
 class _Retyper:
-    def __init__(self, function: FuncOp, plan: Plan) -> None:
+    def __init__(self, function: FuncOp, plan: PrecisionPlan) -> None:
         self.block, self.plan = function.body.block, plan
         self.inputs: dict[SSAValue, str] = dict(zip(function.args, input_names(function), strict=True))
         self.changes: list[Change] = []

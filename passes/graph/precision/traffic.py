@@ -10,7 +10,7 @@ from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import node_location
 from npu.dialects.target import Chip
-from npu.passes.graph.precision.plan import Plan
+from npu.passes.graph.precision.plan import PrecisionPlan
 from npu.passes.graph.precision.retype import retyped_copy
 from npu.passes.tiling.graph import read_graph
 from npu.passes.tiling.nodes import Node, Unit
@@ -43,7 +43,7 @@ class Estimator:
         }
         self.marked: dict[LocationAttr | None, nn.ComputeOp] = {mark: op for op, mark in self.marks.items()}
 
-    def __call__(self, plan: Plan) -> Estimate:
+    def __call__(self, plan: PrecisionPlan) -> Estimate:
         graph = read_graph(retyped_copy(self.function, plan, self.marks))
         try:
             outcome = plan_graph(graph, self.chip, self.partitioner, self.max_recompute)

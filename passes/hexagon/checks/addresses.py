@@ -2,7 +2,7 @@
 
 from npu.dialects import vtcm
 from npu.dialects.tile import CROUTON_BYTES
-from npu.passes.hexagon.checks.program import Buffer, Program, fault, mention
+from npu.passes.hexagon.checks.program import Program, VtcmBuffer, fault, mention
 
 
 def check_cores(program: Program) -> None:
@@ -20,9 +20,9 @@ def check_cores(program: Program) -> None:
 def check_overlap(program: Program) -> None:
     """Sweep through the steps, with a flag for each crouton that a live buffer holds."""
     taken = bytearray(program.croutons)
-    live: dict[Buffer, None] = {}
+    live: dict[VtcmBuffer, None] = {}
 
-    def mark(buffer: Buffer, flag: bytes) -> None:
+    def mark(buffer: VtcmBuffer, flag: bytes) -> None:
         for span in buffer.spans:
             taken[span] = flag * (span.stop - span.start)
 
@@ -43,7 +43,7 @@ def check_overlap(program: Program) -> None:
                     del live[buffer]
 
 
-def _collision(program: Program, buffer: Buffer, crouton: int, live: dict[Buffer, None]) -> Exception:
+def _collision(program: Program, buffer: VtcmBuffer, crouton: int, live: dict[VtcmBuffer, None]) -> Exception:
     other = next(other for other in live if any(span.start <= crouton < span.stop for span in other.spans))
     address = crouton * CROUTON_BYTES % program.chip.capacity_bytes
     return fault(

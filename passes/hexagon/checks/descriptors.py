@@ -9,7 +9,7 @@ from npu.dialects.hexagon import Descriptor
 from npu.dialects.target import Dma
 from npu.dialects.tile import TiledType, View, tile_of
 from npu.dialects.tile.types import contents
-from npu.passes.hexagon.checks.program import Program, Step, fault
+from npu.passes.hexagon.checks.program import OpEffects, Program, fault
 
 
 def check_descriptors(program: Program) -> None:
@@ -39,7 +39,7 @@ def _check_limits(op: hexagon.DmaOp, descriptor: Descriptor, limits: Dma) -> Non
             raise fault(op, f"has a descriptor with {field} of {value}, but the chip takes at most {most}; split it")
 
 
-def _check_picks(step: Step, descriptors: Sequence[Descriptor]) -> None:
+def _check_picks(step: OpEffects, descriptors: Sequence[Descriptor]) -> None:
     indices = step.sources[1].spec.size
     for descriptor in descriptors:
         last = descriptor.pick + sum(loop.turns - 1 for loop in descriptor.repeats if loop.picks)

@@ -10,7 +10,7 @@ from npu.dialects.syntax import format_box
 from npu.dialects.target import Chip
 from npu.dialects.tensors import BF16, DTYPE_NAMES, F16, DType
 from npu.dialects.tile import CROUTON_BYTES, FLAT, MATRIX, KernelOp, View, tile_of
-from npu.passes.hexagon.checks.program import Program, Step, fault
+from npu.passes.hexagon.checks.program import OpEffects, Program, fault
 
 _OUTPUT_STAGE = nn.Relu, nn.Maximum, nn.Minimum, nn.Requantize
 """What the matrix unit can do to its accumulators on the way out."""
@@ -98,7 +98,7 @@ def _names(dtypes: frozenset[DType]) -> str:
     return ", ".join(name for dtype, name in DTYPE_NAMES.items() if dtype in dtypes) or "nothing"
 
 
-def _check_layouts(step: Step, roles: list[_Role]) -> None:
+def _check_layouts(step: OpEffects, roles: list[_Role]) -> None:
     result = step.targets[0]
     _check_croutons(step, result, "its result")
     for index, (view, role) in enumerate(zip(step.sources, roles, strict=True)):
@@ -109,7 +109,7 @@ def _check_layouts(step: Step, roles: list[_Role]) -> None:
             raise fault(step.op, f"needs operand {index}, a bias or scale, to be flat, not <{tile_of(view.value)}>")
 
 
-def _check_croutons(step: Step, view: View, what: str) -> None:
+def _check_croutons(step: OpEffects, view: View, what: str) -> None:
     tile = tile_of(view.value)
     if tile.layout == FLAT:
         raise fault(

@@ -9,7 +9,7 @@ from npu.dialects import hexagon
 from npu.dialects.syntax import format_box
 from npu.dialects.tensors import Box, intersect
 from npu.dialects.tile import OutputOp
-from npu.passes.hexagon.checks.program import Program, Step, fault, mention
+from npu.passes.hexagon.checks.program import OpEffects, Program, fault, mention
 
 _NEVER = -1
 
@@ -25,7 +25,7 @@ class _Queue:
         self.outputs: defaultdict[SSAValue, list[tuple[int, Box, bool]]] = defaultdict(list)
         """For each output, the running steps that have a box of it, and whether they write."""
 
-    def issue(self, index: int, step: Step) -> None:
+    def issue(self, index: int, step: OpEffects) -> None:
         self.issued = index
         for buffer in step.reads + step.writes:
             for span in buffer.spans:
@@ -70,7 +70,7 @@ def check_hazards(program: Program) -> None:
             raise fault(program.terminator, f"comes while {last} may still be running on {queue.name}; wait for it")
 
 
-def _check_buffers(program: Program, step: Step, other: _Queue) -> None:
+def _check_buffers(program: Program, step: OpEffects, other: _Queue) -> None:
     for verb, buffers, latest in (("reads", step.reads, other.last_write), ("writes", step.writes, other.last_touch)):
         for buffer in buffers:
             for span in buffer.spans:
@@ -79,7 +79,7 @@ def _check_buffers(program: Program, step: Step, other: _Queue) -> None:
                     raise _hazard(program, step, f"{verb} {buffer}", other, int(conflicting))
 
 
-def _check_outputs(program: Program, step: Step, other: _Queue) -> None:
+def _check_outputs(program: Program, step: OpEffects, other: _Queue) -> None:
     for value, box, writes in _output_boxes(step):
         other.outputs[value] = [entry for entry in other.outputs[value] if entry[0] > other.completed]
         for conflicting, theirs, they_write in other.outputs[value]:
@@ -88,16 +88,16 @@ def _check_outputs(program: Program, step: Step, other: _Queue) -> None:
                 raise _hazard(program, step, action, other, conflicting)
 
 
-def _output_boxes(step: Step) -> list[tuple[SSAValue, Box, bool]]:
+def _output_boxes(step: OpEffects) -> list[tuple[SSAValue, Box, bool]]:
     if not isinstance(step.op, hexagon.DmaOp):
         return []
     ends = [(view, False) for view in step.sources] + [(view, True) for view in step.targets]
     return [(view.value, view.box, writes) for view, writes in ends if isinstance(view.value.owner, OutputOp)]
 
 
-def _hazard(program: Program, step: Step, action: str, other: _Queue, conflicting: int) -> Exception:
+def _hazard(program: Program, step: OpEffects, action: str, other: _Queue, conflicting: int) -> Exception:
     return fault(
         step.op,
-        f"{action} while {mention(program.steps[rival].op)} may still be using those bytes on {other.name}; "
+        f"{action} while {mention(program.steps[conflicting].op)} may still be using those bytes on {other.name}; "
         "wait for it first",
     )

@@ -17,7 +17,7 @@ _DECLARATIONS = vtcm.AllocOp, ConstantOp, OutputOp
 
 
 @dataclass(eq=False, slots=True)
-class Buffer:
+class VtcmBuffer:
     alloc: vtcm.AllocOp
     core: int
     runs: list[tuple[int, int]]
@@ -33,12 +33,12 @@ class Buffer:
         return f"{name} <{self.alloc.tile.spec}> at {where}"
 
 
-class Step(NamedTuple):
+class OpEffects(NamedTuple):
     op: ViewOp
     sources: list[View]
     targets: list[View]
-    reads: list[Buffer]
-    writes: list[Buffer]
+    reads: list[VtcmBuffer]
+    writes: list[VtcmBuffer]
 
 
 def fault(op: Operation, message: str) -> OpError:
@@ -55,8 +55,8 @@ class Program:
     def __init__(self, function: FuncOp, chip: Chip) -> None:
         self.chip = chip
         self.croutons = chip.cores * chip.capacity_bytes // CROUTON_BYTES
-        self.buffers: dict[SSAValue, Buffer] = {}
-        self.steps: list[Step] = []
+        self.buffers: dict[SSAValue, VtcmBuffer] = {}
+        self.steps: list[OpEffects] = []
         self.waits: defaultdict[int, list[SSAValue]] = defaultdict(list)
         """The tokens waited for before each step, where the return counts as one step more."""
         *ops, self.terminator = function.body.block.ops
@@ -71,9 +71,9 @@ class Program:
                 raise fault(op, f"is not a {prefix[:-1]} step; lower the whole function before verifying it")
             views, split = op.views, op.first_target
             sources, targets = views[:split], views[split:]
-            self.steps.append(Step(op, sources, targets, self._touch(op, sources), self._touch(op, targets)))
+            self.steps.append(OpEffects(op, sources, targets, self._touch(op, sources), self._touch(op, targets)))
 
-    def _touch(self, op: ViewOp, views: list[View]) -> list[Buffer]:
+    def _touch(self, op: ViewOp, views: list[View]) -> list[VtcmBuffer]:
         touched = []
         for value, _ in views:
             if isinstance(value.type, vtcm.BufferType):
@@ -82,7 +82,7 @@ class Program:
                 touched.append(buffer)
         return touched
 
-    def _buffer(self, user: ViewOp, value: SSAValue) -> Buffer:
+    def _buffer(self, user: ViewOp, value: SSAValue) -> VtcmBuffer:
         alloc, chip = value.owner, self.chip
         if not isinstance(alloc, vtcm.AllocOp):
             raise fault(user, "names a buffer that does not come from a vtcm.alloc")
@@ -91,7 +91,7 @@ class Program:
             raise fault(alloc, f"gives <{alloc.tile.spec}> no address; run milp-place or pack-vtcm first")
         base = core * chip.capacity_bytes
         spans = [slice((base + lo) // CROUTON_BYTES, (base + hi) // CROUTON_BYTES) for lo, hi in runs]
-        buffer = Buffer(alloc, core, runs, spans, len(self.steps), len(self.steps))
+        buffer = VtcmBuffer(alloc, core, runs, spans, len(self.steps), len(self.steps))
         if core >= chip.cores:
             raise fault(alloc, f"places {buffer}, but {chip.name} has {chip.cores} core(s)")
         if runs[0][0] % CROUTON_BYTES:

@@ -34,7 +34,7 @@ class Job(NamedTuple):
     names: dict[str, str]
 
 
-class Plan(NamedTuple):
+class KernelPlan(NamedTuple):
     variant: Variant
     jobs: tuple[Job, ...]
     candidates: tuple[Candidate, ...]
@@ -57,7 +57,7 @@ class Ranker:
         self.tilers: dict[Hashable, Tiler] = {}
         self._spills: dict[tuple[GraphOp, Node], Window] = {}
 
-    def plans(self, graph: GraphOp, count: int) -> list[Plan]:
+    def plans(self, graph: GraphOp, count: int) -> list[KernelPlan]:
         """The fastest few that fit the chip, in order."""
         options = [(variant, self._jobs(graph, variant)) for variant in read_variants(graph)]
         options.sort(key=lambda option: sum(job.tiler.rough for job in option[1]))
@@ -66,14 +66,14 @@ class Ranker:
             if len(fitting) < 2 * self.searched and not any(job.tiler.settled.overflow for job in jobs):
                 fitting.append((variant, jobs))
         fitting.sort(key=lambda option: sum(job.tiler.settled.estimate for job in option[1]))
-        plans: list[Plan] = []
+        plans: list[KernelPlan] = []
         for variant, jobs in fitting[: self.searched]:
             bound_ns = sum(job.tiler.settled.bound_ns for job in jobs)
             if bound_ns < _WORTHWHILE * min((plan.time_ns for plan in plans), default=inf):
                 best = tuple(job.tiler.best for job in jobs)
                 slowest = max(range(len(jobs)), key=lambda index: best[index].time_ns)
                 others = jobs[slowest].tiler.timed()
-                plans += [Plan(variant, jobs, (*best[:slowest], x, *best[slowest + 1 :])) for x in others]
+                plans += [KernelPlan(variant, jobs, (*best[:slowest], x, *best[slowest + 1 :])) for x in others]
         if not plans:
             self._explain(graph, [max((job.tiler.best for job in jobs), key=_overflow) for _, jobs in options])
         return sorted(sorted(plans, key=lambda plan: plan.time_ns)[:count], key=lambda plan: plan.careful_ns)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from npu.passes.solvers.packing.backtracking import Search, Step
+from npu.passes.solvers.packing.backtracking import Search, Subsearch
 from npu.passes.solvers.packing.lifetimes import Item, duration, peak
 from npu.passes.solvers.packing.skyline import Ints, Skyline
 
@@ -51,7 +51,7 @@ class AddressSearch(Search[Ints]):
         self._rank: list[float] = []
         self._by_slack = False
 
-    def _begin(self, attempt: int) -> Step[Ints]:
+    def _begin(self, attempt: int) -> Subsearch[Ints]:
         """Longest lifetime first; later attempts also weigh size, and alternate between two kinds of valley."""
         length, size = (self._upper - self._lower).astype(float), self._size.astype(float)
         priorities = (length, length * size, size)
@@ -60,7 +60,7 @@ class AddressSearch(Search[Ints]):
         self._failures_at *= TROUBLE_KEPT
         return self._attempt(aim_low=attempt // 2 % 2 == 1)
 
-    def _attempt(self, aim_low: bool) -> Step[Ints]:
+    def _attempt(self, aim_low: bool) -> Subsearch[Ints]:
         """Spare room hides a mistake until it is dear to undo, so a search for a lower packing often ends sooner."""
         while aim_low and self._low_ceiling < self._capacity:
             self._ceiling = self._low_ceiling
@@ -70,7 +70,7 @@ class AddressSearch(Search[Ints]):
         self._ceiling = self._capacity
         return (yield self._step(self._initial))
 
-    def _step(self, lowest: Ints) -> Step[Ints]:
+    def _step(self, lowest: Ints) -> Subsearch[Ints]:
         """Place all the blocks that are present in `lowest`."""
         blocks = (lowest != ABSENT).nonzero()[0]
         if not len(blocks):
@@ -102,7 +102,7 @@ class AddressSearch(Search[Ints]):
             return np.where(self._live(start + moment) & (lowest >= level), self._ceiling - size + 1, ABSENT)
         return self._conflicts[self._ceiling].refuting(lowest)
 
-    def _each_part(self, lowest: Ints, parts: list[Ints]) -> Step[Ints]:
+    def _each_part(self, lowest: Ints, parts: list[Ints]) -> Subsearch[Ints]:
         """Solve sets of blocks that no longer meet, the most troublesome first. Solutions outlive restarts."""
         parts.sort(key=lambda part: -self._failures_at[self._lower[part[0]] : self._upper[part].max()].max())
         for part in parts:
@@ -117,7 +117,7 @@ class AddressSearch(Search[Ints]):
                 self.positions[block] = offset
         return None
 
-    def _branch(self, lowest: Ints, moment: int, floor: int, slack: int) -> Step[Ints]:
+    def _branch(self, lowest: Ints, moment: int, floor: int, slack: int) -> Subsearch[Ints]:
         """Try each block that could lie on the floor at `moment`, and then leaving the floor bare."""
         present = lowest != ABSENT
         live = self._live(moment) & present

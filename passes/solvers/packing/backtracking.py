@@ -12,7 +12,7 @@ ORDER_NOISE = 0.5
 
 Conflict = TypeVar("Conflict")
 
-Step: TypeAlias = Generator["Step[Conflict]", Conflict | None, Conflict | None]
+Subsearch: TypeAlias = Generator["Subsearch[Conflict]", Conflict | None, Conflict | None]
 """A recursive call, which ends in None for success or else in the reason why it failed.
 
 It calls itself as `conflict = yield self._step(...)`. The stack is then a list, and may be of any depth.
@@ -50,7 +50,7 @@ class Search(ABC, Generic[Conflict]):
         self._random = random.Random(0)
 
     @abstractmethod
-    def _begin(self, attempt: int) -> Step[Conflict]:
+    def _begin(self, attempt: int) -> Subsearch[Conflict]:
         """Choose the order for an attempt, and return its first step."""
 
     def solve(self, budget: Budget, limit: int) -> Outcome:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
-from npu.passes.solvers.packing.backtracking import Budget, Outcome, Search, Step
+from npu.passes.solvers.packing.backtracking import Budget, Outcome, Search, Subsearch
 from npu.passes.solvers.packing.decomposition import Space, place
 from npu.passes.solvers.packing.lifetimes import Item, duration, peak
 
@@ -156,7 +156,7 @@ class _BoxSearch(Search[int]):
         self._items, self._pinned, self._grid = items, pinned, grid
         self._failures = [0] * len(items)
 
-    def _begin(self, attempt: int) -> Step[int]:
+    def _begin(self, attempt: int) -> Subsearch[int]:
         """Longest lifetime first; later attempts also weigh volume, and bring forward the boxes that found no room."""
         rank = {
             box: (lower - upper) * math.prod(extent) ** (attempt % 2) * (1 + failures) * noise
@@ -171,7 +171,7 @@ class _BoxSearch(Search[int]):
             self._toggle(box, corner)
         return self._step(sorted(rank, key=rank.__getitem__), 0)
 
-    def _step(self, order: list[int], depth: int) -> Step[int]:
+    def _step(self, order: list[int], depth: int) -> Subsearch[int]:
         if depth == len(order):
             return None
         box = order[depth]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from npu.passes.solvers.packing.blocks import Block, pack, peak_live_bytes
-from npu.passes.solvers.placement.plan import Move, Plan
+from npu.passes.solvers.placement.plan import Move, PlacementPlan
 from npu.passes.solvers.placement.sweep_allocation import Relocation, sweep
 
 PACKING_NODES_BY_EFFORT = {0: 0, 1: 600, 2: 20_000}
@@ -13,7 +13,7 @@ SATURATED = 0.98
 NODES_PER_MOVE = 20
 
 
-def assign_addresses(plan: Plan, effort: int) -> None:
+def assign_addresses(plan: PlacementPlan, effort: int) -> None:
     """Give every stay of `plan` its offset, and add the moves that this needs."""
     problem = plan.problem
     for core in range(problem.cores):

@@ -12,7 +12,7 @@ import numpy as np
 
 from npu.passes.solvers.highs import Kind, Model
 from npu.passes.solvers.multicore.assignment import Partitioning
-from npu.passes.solvers.placement.plan import Plan, Problem
+from npu.passes.solvers.placement.plan import PlacementPlan, Problem
 from npu.passes.solvers.residency.cover import Ints
 from npu.passes.solvers.residency.gaps import Timeline
 
@@ -57,9 +57,9 @@ class ExactModel:
         for step in range(len(problem.steps)):
             self._add_sharing(step)
 
-    def solve(self) -> Plan:
+    def solve(self) -> PlacementPlan:
         if not self.problem.steps:
-            return Plan(self.problem, [], [], [], bound=0)
+            return PlacementPlan(self.problem, [], [], [], bound=0)
         values, bound = self.model.solve(NODES)
         if values is None:
             raise ExactModelError(f"the exact model found no plan in {NODES} nodes")

@@ -130,7 +130,7 @@ class Traffic(NamedTuple):
 
 
 @dataclass
-class Plan:
+class PlacementPlan:
     """`cores` has the core of each step, and `stays` are in order of arrival.
 
     No plan with this order of steps and these cores has an objective below `bound`.

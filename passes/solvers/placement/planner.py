@@ -6,7 +6,7 @@ from functools import cache
 
 from npu.passes.solvers.multicore.assignment import Partitioning
 from npu.passes.solvers.placement.addresses import assign_addresses
-from npu.passes.solvers.placement.plan import Plan, Problem
+from npu.passes.solvers.placement.plan import PlacementPlan, Problem
 from npu.passes.solvers.residency.gaps import Timeline, heuristic_cost
 from npu.passes.solvers.residency.milp import choose_residency
 
@@ -18,7 +18,7 @@ ANNEALING_STEPS_BY_EFFORT = {0: 0, 1: 30_000, 2: 500_000}
 FIRST_TOLERANCE = 1.0
 
 
-def place(problem: Problem, effort: int = 1, addresses: bool = True) -> Plan:
+def place(problem: Problem, effort: int = 1, addresses: bool = True) -> PlacementPlan:
     """There is a plan whenever each step fits alone; otherwise this raises `StepTooLargeError`."""
     problem.check_steps_fit()
     plan = choose_residency(Timeline(problem), effort) if problem.cores == 1 else _share_out(problem, effort)
@@ -27,7 +27,7 @@ def place(problem: Problem, effort: int = 1, addresses: bool = True) -> Plan:
     return plan
 
 
-def _share_out(problem: Problem, effort: int) -> Plan:
+def _share_out(problem: Problem, effort: int) -> PlacementPlan:
     partitioning = Partitioning(problem)
     if problem.cores ** (len(partitioning.work) - 1) > ASSIGNMENTS_BY_EFFORT[effort]:
         cores = partitioning.step_cores(_anneal(problem, partitioning, effort))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npu.passes.solvers.placement.plan import Origin, Plan, Problem, Spill, Stay
+from npu.passes.solvers.placement.plan import Origin, PlacementPlan, Problem, Spill, Stay
 from npu.passes.solvers.residency.cover import CLEAN, Cover, Ints, Mask, load
 from npu.passes.solvers.residency.eviction import greedy
 
@@ -87,7 +87,7 @@ class Timeline:
         everything = np.ones(len(self.gaps), np.bool_)
         return self._unreduced().restrict(free=everything, evicted=~everything)
 
-    def plan(self, evicted: Mask, bound: int) -> Plan:
+    def plan(self, evicted: Mask, bound: int) -> PlacementPlan:
         """The stays and spills, without addresses, that follow from evicting these of the `gaps`."""
         kept_until = {
             (gap.buffer, gap.core, gap.after): gap.before
@@ -111,7 +111,7 @@ class Timeline:
             for buffer in self.problem.steps[step].writes:
                 latest[buffer] = {core: latest[buffer][core]}
                 written[buffer] = step
-        return Plan(self.problem, self.cores, stays, sorted(spills), bound)
+        return PlacementPlan(self.problem, self.cores, stays, sorted(spills), bound)
 
 
 def _origin(clean: bool, earlier: dict[int, Stay], core: int, step: int) -> Origin:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu.passes.solvers.highs import Kind, Model
-from npu.passes.solvers.placement.plan import Plan
+from npu.passes.solvers.placement.plan import PlacementPlan
 from npu.passes.solvers.residency.cover import CLEAN, Cover, Ints, Mask
 from npu.passes.solvers.residency.eviction import exchange, greedy
 from npu.passes.solvers.residency.gaps import Timeline
@@ -39,7 +39,7 @@ class Answer(NamedTuple):
     bound: int
 
 
-def choose_residency(timeline: Timeline, effort: int) -> Plan:
+def choose_residency(timeline: Timeline, effort: int) -> PlacementPlan:
     """A plan without addresses. At effort 0, or when everything fits, HiGHS is not even imported."""
     cover, gaps = timeline.cover()
     evicted = np.zeros(len(timeline.gaps), np.bool_)

@@ -11,7 +11,7 @@ from npu.dialects.target import load_chip
 from npu.dialects.tensors import F32
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from npu.passes.retile.estimate import Estimator
-from npu.passes.retile.memory import Memory
+from npu.passes.retile.memory import MemoryModel
 from npu.passes.retile.splitting import split
 from npu.passes.retile.steps import steps_of
 from npu.passes.retile.strategy import Strategy
@@ -36,7 +36,7 @@ def test_any_groups_and_tilings_that_the_planner_could_choose(seed):
     module, inputs = random_graph(seed, DTYPES[seed % 4])
     expected, rng = run_nn(module, inputs), np.random.default_rng(seed)
     graph, nodes = steps_of(read_graph(entry(module)))
-    line, memory = Timeline(nodes, graph.outputs), Memory(graph, load_chip("sm8650"), Strategy())
+    line, memory = Timeline(nodes, graph.outputs), MemoryModel(graph, load_chip("sm8650"), Strategy())
     groups, stop = [], len(nodes)
     while stop:
         estimator, start = Estimator(line, stop - 1, memory), stop - 1
