@@ -1,0 +1,13 @@
+builtin.module attributes {npu.format_version = 1 : i64, npu.patterns = {attention = 0 : i64, kv_cache = 0 : i64, moe = 0 : i64, rope = 0 : i64}, npu.precision_changes = [{from = "f32", nodes = ["x"], reason = "the chip's matrix type", tensor = "input", to = "f16"}, {from = "f32", nodes = ["conv0"], reason = "the chip's matrix type", tensor = "weight", to = "f16"}, {from = "f32", nodes = ["conv0", "relu1", "maxpool2", "y"], reason = "the chip's matrix type", tensor = "activation", to = "f16"}], npu.precision_error = 3.100000e-04 : f64, target.chip = #target.chip<name = "sm8650", family = "hexagon", arch = 75, cores = 1, vtcm_bytes = 8388608, reserved_bytes = 0, capacity_bytes = 8388608, instruction_boundary_bytes = 1048576, dma.max_length = 16777215, dma.max_rows = 65535, dma.max_row_bytes = 16777215, dma.max_stride = 16777215, speeds.call_ns = 101537, speeds.host_megabytes_per_s = 3537, speeds.step_ns = 2544, speeds.descriptor_ns = 100, speeds.clock_mhz = 1500, speeds.matrix_float_gmacs = 6000, speeds.matrix_integer_gmacs = 45455, speeds.vector_units = 4, speeds.vector_float_percent = 168, speeds.vector_integer_percent = 253, speeds.softmax_melements_per_s = 3519, speeds.vtcm_bytes_per_cycle = 2048, speeds.dram_channels = 4, speeds.dram_width_bits = 16, speeds.dram_megatransfers = 9600, speeds.dram_percent = 78, speeds.dram_weight_percent = 103, speeds.dram_cache_percent = 103, speeds.single_write_bytes_per_cycle = 64, speeds.multicast_bytes_per_cycle = 256, matrix_types = [f16, i8, i16, ui8, ui16], vector_types = [i1, f16, f32, i8, i16, i32, ui8, ui16, ui32]>} {
+  func.func @main(%0: tensor<1x8x8x16xf32> {nn.name = "x"}) -> (tensor<1x8x8x16xf32> {nn.name = "y"}) {
+    %1 = nn.cast %0 <to = f16> {tile.group = 0 : i64} : tensor<1x8x8x16xf16> loc("conv0")
+    %2 = nn.constant cast<to = f16>(weight "8fddc5eb5e323590c8cb235fb1a41856" : tensor<8x8x3x3xf32>) : tensor<8x8x3x3xf16> loc("conv0")
+    %3 = nn.constant [0.09508056, -0.012917615, -0.15485822, -0.10600572, -0.12739083, -0.031643037, 0.12475848, 0.050574604] : tensor<8x1x1xf32> loc("conv0")
+    %4 = nn.conv %1, %2, %3 <pads = [1, 1, 1, 1]> {tile.group = 1 : i64} : tensor<1x8x8x16xf16> loc("conv0")
+    %5 = nn.relu %4 {tile.group = 1 : i64} : tensor<1x8x8x16xf16> loc("relu1")
+    %6 = nn.pool %5 <combine = max, window = [3, 3], strides = [1, 1], dilations = [1, 1], pads = [1, 1, 1, 1]> {tile.group = 2 : i64} : tensor<1x8x8x16xf16> loc("maxpool2")
+    %7 = nn.add %5, %6 {tile.group = 2 : i64} : tensor<1x8x8x16xf16> loc("y")
+    %8 = nn.cast %7 <to = f32> {tile.group = 2 : i64} : tensor<1x8x8x16xf32> loc("y")
+    func.return %8 : tensor<1x8x8x16xf32>
+  }
+}

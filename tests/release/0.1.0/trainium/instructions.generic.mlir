@@ -1,0 +1,44 @@
+"builtin.module"() ({
+  "func.func"() <{arg_attrs = [{nn.name = "x", nn.sample = #nn.data<weight "232155b574f2c46daa61f1c25a5af537" : tensor<16x24xf32>>}], function_type = (tensor<16x24xf32>) -> tensor<16x16xf32>, res_attrs = [{nn.name = "y"}], sym_name = "main"}> ({
+  ^bb0(%0: tensor<16x24xf32>):
+    %1 = "nn.constant"() <{value = #nn.data<weight "f6f806db526a44e66eba0f1b2c3f84d2" : tensor<24x16xf32>>}> : () -> tensor<24x16xf32> loc("matmul0")
+    %2 = "nugraph.graph"(%0, %1) <{matrix = f32}> ({
+    ^bb0(%3: tensor<16x24xf32>, %4: tensor<24x16xf32>):
+      %5 = "nki.dma_copy"(%3) <{operator = #nn.operator<nki.dma_copy>}> : (tensor<16x24xf32>) -> tensor<16x24xf32>
+      %6 = "nki.nc_transpose"(%5) <{operator = #nn.operator<nki.nc_transpose>}> : (tensor<16x24xf32>) -> tensor<24x16xf32>
+      %7 = "nki.dma_copy"(%4) <{operator = #nn.operator<nki.dma_copy>}> : (tensor<24x16xf32>) -> tensor<24x16xf32>
+      %8 = "nki.nc_matmul"(%6, %7) <{operator = #nn.operator<nki.nc_matmul>}> : (tensor<24x16xf32>, tensor<24x16xf32>) -> tensor<16x16xf32>
+      %9 = "nn.constant"() <{value = #nn.data<1.0 : tensor<f32>>}> : () -> tensor<f32>
+      %10 = "nn.constant"() <{value = #nn.data<0.0 : tensor<f32>>}> : () -> tensor<f32>
+      %11 = "nki.activation"(%8, %9, %10) <{operator = #nn.operator<nki.activation<op = relu>>}> : (tensor<16x16xf32>, tensor<f32>, tensor<f32>) -> tensor<16x16xf32>
+      %12 = "nki.tensor_reduce"(%11) <{operator = #nn.operator<nki.tensor_reduce<op = maximum>>}> : (tensor<16x16xf32>) -> tensor<16x1xf32>
+      %13 = "nn.constant"() <{value = #nn.data<-1.0 : tensor<f32>>}> : () -> tensor<f32>
+      %14 = "nki.activation"(%12, %13, %10) <{operator = #nn.operator<nki.activation<op = copy>>}> : (tensor<16x1xf32>, tensor<f32>, tensor<f32>) -> tensor<16x1xf32>
+      %15 = "nki.tensor_scalar"(%11, %14) <{operator = #nn.operator<nki.tensor_scalar<op0 = add>>}> : (tensor<16x16xf32>, tensor<16x1xf32>) -> tensor<16x16xf32>
+      %16 = "nki.activation"(%15, %9, %10) <{operator = #nn.operator<nki.activation<op = exp>>}> : (tensor<16x16xf32>, tensor<f32>, tensor<f32>) -> tensor<16x16xf32>
+      %17 = "nki.activation_reduce"(%15, %9, %10) <{operator = #nn.operator<nki.activation_reduce<op = exp>>}> : (tensor<16x16xf32>, tensor<f32>, tensor<f32>) -> tensor<16x1xf32>
+      %18 = "nki.reciprocal"(%17) <{operator = #nn.operator<nki.reciprocal>}> : (tensor<16x1xf32>) -> tensor<16x1xf32>
+      %19 = "nki.activation"(%16, %18, %10) <{operator = #nn.operator<nki.activation<op = copy>>}> : (tensor<16x16xf32>, tensor<16x1xf32>, tensor<f32>) -> tensor<16x16xf32>
+      "nugraph.variant"(%19) <{steps = ["activation + tensor_reduce = activation_reduce(exp)"]}> : (tensor<16x16xf32>) -> ()
+      %20 = "nugraph.spill"(%8) <{operator = #nn.operator<nugraph.spill>}> : (tensor<16x16xf32>) -> tensor<16x16xf32>
+      %21 = "nki.activation"(%20, %9, %10) <{operator = #nn.operator<nki.activation<op = relu>>}> : (tensor<16x16xf32>, tensor<f32>, tensor<f32>) -> tensor<16x16xf32>
+      %22 = "nugraph.spill"(%21) <{operator = #nn.operator<nugraph.spill>}> : (tensor<16x16xf32>) -> tensor<16x16xf32>
+      %23 = "nki.tensor_reduce"(%22) <{operator = #nn.operator<nki.tensor_reduce<op = maximum>>}> : (tensor<16x16xf32>) -> tensor<16x1xf32>
+      %24 = "nugraph.spill"(%23) <{operator = #nn.operator<nugraph.spill>}> : (tensor<16x1xf32>) -> tensor<16x1xf32>
+      %25 = "nki.activation"(%24, %13, %10) <{operator = #nn.operator<nki.activation<op = copy>>}> : (tensor<16x1xf32>, tensor<f32>, tensor<f32>) -> tensor<16x1xf32>
+      %26 = "nugraph.spill"(%25) <{operator = #nn.operator<nugraph.spill>}> : (tensor<16x1xf32>) -> tensor<16x1xf32>
+      %27 = "nki.tensor_scalar"(%22, %26) <{operator = #nn.operator<nki.tensor_scalar<op0 = add>>}> : (tensor<16x16xf32>, tensor<16x1xf32>) -> tensor<16x16xf32>
+      %28 = "nugraph.spill"(%27) <{operator = #nn.operator<nugraph.spill>}> : (tensor<16x16xf32>) -> tensor<16x16xf32>
+      %29 = "nki.activation"(%28, %9, %10) <{operator = #nn.operator<nki.activation<op = exp>>}> : (tensor<16x16xf32>, tensor<f32>, tensor<f32>) -> tensor<16x16xf32>
+      %30 = "nugraph.spill"(%29) <{operator = #nn.operator<nugraph.spill>}> : (tensor<16x16xf32>) -> tensor<16x16xf32>
+      %31 = "nki.activation_reduce"(%28, %9, %10) <{operator = #nn.operator<nki.activation_reduce<op = exp>>}> : (tensor<16x16xf32>, tensor<f32>, tensor<f32>) -> tensor<16x1xf32>
+      %32 = "nugraph.spill"(%31) <{operator = #nn.operator<nugraph.spill>}> : (tensor<16x1xf32>) -> tensor<16x1xf32>
+      %33 = "nki.reciprocal"(%32) <{operator = #nn.operator<nki.reciprocal>}> : (tensor<16x1xf32>) -> tensor<16x1xf32>
+      %34 = "nugraph.spill"(%33) <{operator = #nn.operator<nugraph.spill>}> : (tensor<16x1xf32>) -> tensor<16x1xf32>
+      %35 = "nki.activation"(%30, %34, %10) <{operator = #nn.operator<nki.activation<op = copy>>}> : (tensor<16x16xf32>, tensor<16x1xf32>, tensor<f32>) -> tensor<16x16xf32>
+      %36 = "nugraph.spill"(%35) <{operator = #nn.operator<nugraph.spill>}> : (tensor<16x16xf32>) -> tensor<16x16xf32>
+      "nugraph.variant"(%36) <{steps = ["activation + tensor_reduce = activation_reduce(exp)", "no fusion"]}> : (tensor<16x16xf32>) -> ()
+    }) : (tensor<16x24xf32>, tensor<24x16xf32>) -> tensor<16x16xf32> loc("matmul0")
+    "func.return"(%2) : (tensor<16x16xf32>) -> ()
+  }) : () -> ()
+}) {npu.format_version = 1 : i64, npu.moves = {proved = 5 : i64, refuted = 57 : i64}, npu.patterns = {attention = 0 : i64, kv_cache = 0 : i64, moe = 0 : i64, rope = 0 : i64}, target.chip = #target.chip<name = "trn1", family = "trainium", generation = 2, sbuf_partition_bytes = 196608, reserved_partition_bytes = 16384, capacity_bytes = 23068672, psum_banks = 8, tensor_mhz = 2800, vector_mhz = 1120, scalar_mhz = 1400, gpsimd_mhz = 1400, dma_engine_bytes_per_ns = 17, dma_latency_ns = 1300, tensor_wake_ns = 81, tensor_drain_ns = 150, vector_wake_ns = 268, vector_drain_ns = 161, instructions = [activation, activation_reduce, dma_copy, memset, nc_matmul, nc_transpose, reciprocal, scalar_tensor_tensor, tensor_copy, tensor_reduce, tensor_scalar, tensor_tensor, tensor_tensor_scan], activations = [abs, copy, erf, exp, gelu, gelu_apprx_tanh, log, reciprocal, relu, rsqrt, sigmoid, sign, silu, sqrt, square, tanh]>} : () -> ()
