@@ -18,7 +18,7 @@ from models import build, ort
 from vendor import vendor_python
 
 from npu.compiler import retile
-from npu.compiler.vendor.judge import Verdict
+from npu.compiler.vendor.qnn_runner import QnnStats
 from npu.compiler.workflows.retile import CHECK_TIMEOUT_S
 from npu.dialects.sizes import MIB
 
@@ -72,7 +72,7 @@ def measure(model: Path, mib: int, python: str, timeout: float, scratch: Path) -
     seconds = cpu_seconds() - start
     retile(model, unchecked, TARGET, **options)
     # The first candidate of the search is the unchecked model, and runs in both modes unless the first spills nothing.
-    blind = min((answer.ddr_bytes for answer in result.trials[0] if isinstance(answer, Verdict)), default=np.nan)
+    blind = min((answer.ddr_bytes for answer in result.trials[0] if isinstance(answer, QnnStats)), default=np.nan)
     ratios = result.bytes_after / result.bytes_before, blind / result.bytes_before
     print(
         f"| {model.stem} | {mib} | {result.bytes_before / 1e6:.1f} | {result.bytes_after / 1e6:.1f} | {ratios[0]:.2f} "

@@ -14,8 +14,8 @@ from npu.compiler.emit.onnx.copying import copy_onnx, data_path, weight_files
 from npu.compiler.frontends.onnx import import_onnx
 from npu.compiler.storage.arrays import Arrays, as_arrays
 from npu.compiler.storage.files import require_distinct
-from npu.compiler.vendor.autotuner import Autotuner, judge_original
-from npu.compiler.vendor.judge import Answer, Judge, Refusal, Verdict
+from npu.compiler.vendor.autotuner import Autotuner, measure_original
+from npu.compiler.vendor.qnn_runner import QnnFailure, QnnResult, QnnRunner, QnnStats
 from npu.dialects import facts
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
@@ -52,10 +52,10 @@ class Retiling:
     recomputed_macs: int
     groups: int
     """How many chains of ops were cut into tiles."""
-    before: Answer | None = None
-    after: Verdict | None = None
+    before: QnnResult | None = None
+    after: QnnStats | None = None
     is_original: bool = False
-    trials: tuple[tuple[Answer, ...], ...] = ()
+    trials: tuple[tuple[QnnResult, ...], ...] = ()
     """For each candidate, the answers of the vendor's compiler. The first is what is written without a check."""
 
     def summary(self) -> str:
@@ -68,14 +68,14 @@ class Retiling:
             if self.is_original
             else f"rewritten   into canonical form, with {self.groups} chain{'s' * (self.groups != 1)} of ops tiled",
         ]
-        if isinstance(self.before, Refusal):
+        if isinstance(self.before, QnnFailure):
             lines.append(f"original    {self.before.reason}")
         if self.after is None:
             lines.append(
                 "unchecked   these are our estimates, and the result may be worse; use --check-with to be sure"
             )
         else:
-            late = sum(isinstance(answer, Refusal) and answer.timed_out for trial in self.trials for answer in trial)
+            late = sum(isinstance(answer, QnnFailure) and answer.timed_out for trial in self.trials for answer in trial)
             lines.append(
                 f"candidates  {len(self.trials)}" + f", with {late} of their runs given up as too slow" * bool(late)
             )
@@ -109,7 +109,7 @@ def retile(
     source, output = Path(model), Path(output)
     chip = load_chip(os.fspath(target))
     chip = chip if vtcm is None else chip.with_budget(parse_size(vtcm))
-    judge = None if check_with is None else Judge(os.fspath(check_with), chip, check_timeout)
+    runner = None if check_with is None else QnnRunner(os.fspath(check_with), chip, check_timeout)
     progress("import", 0, 1)
     with paused_gc():
         sampled = {name: array.shape for name, array in ({} if inputs is None else as_arrays(inputs)).items()}
@@ -117,20 +117,20 @@ def retile(
         module = _tidied(import_onnx(source, sampled | given, dims, for_export=True), chip)
     for path in (output, data_path(output)):
         require_distinct(path, [source, *weight_files(source)])
-    progress("candidate 1", 0, len(_VARIATIONS) + 1 if judge else 1)
+    progress("candidate 1", 0, len(_VARIATIONS) + 1 if runner else 1)
     split = SplitTiles(max_recompute)
     best = _tiled(module, split)
     result = Retiling(**facts.recall(best, "retiling"))
-    if judge:
-        before = judge_original(judge, source, entry(module))
-        tuner = Autotuner(judge, before)
+    if runner:
+        before = measure_original(runner, source, entry(module))
+        tuner = Autotuner(runner, before)
         tuner.evaluate(best)
         _search(tuner, module, split, progress)
         if winner := tuner.finish():
             best, after = winner
-            result = _as_judged(Retiling(**facts.recall(best, "retiling")), before, after)
-        elif isinstance(before, Verdict):
-            result = _as_judged(replace(result, recomputed_macs=0, groups=0, is_original=True), before, before)
+            result = _as_measured(Retiling(**facts.recall(best, "retiling")), before, after)
+        elif isinstance(before, QnnStats):
+            result = _as_measured(replace(result, recomputed_macs=0, groups=0, is_original=True), before, before)
         else:
             raise NpuError(f"no rewrite of ours compiles, and nor does the original: {before.reason}", str(source))
         result = replace(result, trials=tuple(tuple(trial.answers.values()) for trial in tuner.trials))
@@ -172,6 +172,6 @@ def _search(tuner: Autotuner, module: ModuleOp, split: SplitTiles, progress: Pro
             decided.update(change)
 
 
-def _as_judged(result: Retiling, before: Answer, after: Verdict) -> Retiling:
-    bytes_before = before.ddr_bytes if isinstance(before, Verdict) else None
+def _as_measured(result: Retiling, before: QnnResult, after: QnnStats) -> Retiling:
+    bytes_before = before.ddr_bytes if isinstance(before, QnnStats) else None
     return replace(result, bytes_before=bytes_before, bytes_after=after.ddr_bytes, before=before, after=after)

@@ -15,7 +15,7 @@ from onnx import numpy_helper
 
 from npu.compiler import retile
 from npu.compiler.vendor import qnn
-from npu.compiler.vendor.judge import Judge, Refusal
+from npu.compiler.vendor.qnn_runner import QnnFailure, QnnRunner
 from npu.dialects.target import load_chip
 from npu.tools import cli
 from support.needs import missing
@@ -138,14 +138,14 @@ def test_the_script_limits_its_own_cpu_time_and_leaves_no_files(tmp_path, monkey
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
     monkeypatch.setattr(tempfile, "tempdir", None)
-    answer = Judge(sys.executable, load_chip("sm8650"), 1)(Path("model.onnx"), 3)
-    assert answer == Refusal("it took more than 1 s of CPU time", timed_out=True)
+    answer = QnnRunner(sys.executable, load_chip("sm8650"), 1)(Path("model.onnx"), 3)
+    assert answer == QnnFailure("it took more than 1 s of CPU time", timed_out=True)
     assert not list(Path("temporary").iterdir())
 
 
 def test_a_run_that_stalls_is_given_up():
     write_stand_in("time.sleep(60)")
-    assert Judge("./python", load_chip("sm8650"), 0.01)(Path("model.onnx"), 3).timed_out
+    assert QnnRunner("./python", load_chip("sm8650"), 0.01)(Path("model.onnx"), 3).timed_out
 
 
 @pytest.mark.parametrize(
