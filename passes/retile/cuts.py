@@ -8,9 +8,9 @@ from npu.dialects.tensors import is_float
 from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
 from npu.dialects.verbatim import Whole
 from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, MemoryModel
+from npu.passes.tiling.bounds import Tiling
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node
-from npu.passes.tiling.sweep import Tiling
 
 _TILE_COUNTS = (2, 3, 4, 6, 8, 12, 16)
 _MOST_STRIPS, _MOST_BLOCKS, _NARROWEST = 8, 16, 24

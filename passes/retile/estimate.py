@@ -13,11 +13,11 @@ from npu.dialects import nn
 from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
 from npu.passes.retile.cuts import stays_whole, tilings
 from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, MemoryModel
+from npu.passes.tiling.bounds import GroupBounds
 from npu.passes.tiling.candidates import Floats
 from npu.passes.tiling.graph import Tensor
+from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.regions import Boxes, Flags
-from npu.passes.tiling.sweep import Sweep
-from npu.passes.tiling.timeline import Timeline
 
 _FIRST_SPILL, _ALL_SPILL = 0.5, 1.3
 """The live bytes, as a share of the memory, at which tensors begin to spill and at which all of them do."""
@@ -29,7 +29,7 @@ _SOON = 4
 """A tensor that is read within this many steps can be streamed to its reader."""
 
 
-def _waits(line: Timeline, at: int) -> bool:
+def _waits(line: Liveness, at: int) -> bool:
     """Whether all of a tensor must be kept at once: for a distant reader, or until a reduction over it is done."""
     early = (line.nodes[reader].fold for reader in line.readers[at][:-1])
     return line.death[at] - at > _SOON or any(fold and isinstance(fold.operator, nn.Reduce) for fold in early)
@@ -49,7 +49,7 @@ class _Use(NamedTuple):
 class Estimator:
     """Prices ever longer groups that end in one step, under all of that step's tilings at once."""
 
-    def __init__(self, line: Timeline, last: int, memory: MemoryModel) -> None:
+    def __init__(self, line: Liveness, last: int, memory: MemoryModel) -> None:
         self.line, self.memory, self.start, self.stop = line, memory, last, last + 1
         node = line.nodes[last]
         self.tilings = tilings(node, memory)
@@ -59,25 +59,25 @@ class Estimator:
         tiles = Boxes(*map(np.concatenate, zip(*each, strict=True)))
         follows = tiles.used.copy()
         follows[self._firsts] = False
-        self.sweep = Sweep(node, tiles, follows, ~tiles.used)
+        self.bounds = GroupBounds(node, tiles, follows, ~tiles.used)
         self.resumes = np.array([max(t.axes, default=-1) >= node.output.spec.rank for t in self.tilings])
         self._uses: dict[Tensor, _Use] = {}
 
     def grow(self) -> bool:
         """Take in the step before the group, unless the group does not read it."""
         node = self.line.nodes[self.start - 1]
-        if not self.start or node.output not in self.sweep.needs or stays_whole(node):
+        if not self.start or node.output not in self.bounds.needs or stays_whole(node):
             return False
         self.start -= 1
-        self.sweep.add(node)
+        self.bounds.add(node)
         for tensor in (node.output, *node.resident):
             self._uses.pop(tensor, None)
         is_needed_later = self.line.death[self.start] >= self.stop or node.output in self.line.outputs
-        return not is_needed_later or self.sweep.covers(node.output)
+        return not is_needed_later or self.bounds.covers(node.output)
 
     def _use(self, tensor: Tensor) -> _Use:
         if tensor not in self._uses:
-            fresh, itemsize = self.sweep.fresh(tensor), self.memory.itemsize(tensor)
+            fresh, itemsize = self.bounds.fresh(tensor), self.memory.itemsize(tensor)
             extents = (fresh.hi - fresh.lo) * fresh.used[:, None]
             total = np.add.reduceat(extents.prod(1, dtype=float) * fresh.used, self._firsts) * itemsize
             largest = np.maximum.reduceat(extents, self._firsts).astype(float)
@@ -114,7 +114,7 @@ class Estimator:
         line, is_tiled = self.line, self.counts > 1
         folds = [node.fold for node in line.nodes[self.start : self.stop] if node.fold]
         gathered = {fold.operands[0] for fold in folds if isinstance(fold.operator, nn.Gather)}
-        tensors = [x for x in self.sweep.needs if not (x.in_dram and x in gathered)]
+        tensors = [x for x in self.bounds.needs if not (x.in_dram and x in gathered)]
         tile, total, streamed = map(np.array, zip(*map(self._use, tensors), strict=True))
         size = np.array([[float(self.memory.size(x))] for x in tensors])
         births = [line.birth.get(x) for x in tensors]

@@ -11,15 +11,15 @@ from npu.passes.retile.memory import MemoryModel
 from npu.passes.retile.steps import steps_of
 from npu.passes.retile.strategy import Strategy
 from npu.passes.solvers.orders import depth_first
+from npu.passes.tiling.bounds import Tiling
 from npu.passes.tiling.candidates import Floats
 from npu.passes.tiling.graph import Graph
+from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.partition import Group
-from npu.passes.tiling.recompute import repeated, repeats
-from npu.passes.tiling.sweep import Tiling
-from npu.passes.tiling.timeline import Timeline
+from npu.passes.tiling.recompute import remat_candidates, rematerialized
 
 _LONGEST_GROUP = 20
-_MOST_REPEATS = 4
+_MOST_REMATS = 4
 _BYTES_PER_STEP = 16_384
 """Each op added costs the other compiler time, and the chip a dispatch, so it has to save this much."""
 _BYTES_PER_MAC = np.array([*np.geomspace(1e-5, 1, 16), 1e9])
@@ -31,7 +31,7 @@ class RetilePlan(NamedTuple):
     groups: list[Group]
     traffic: float
     """Estimated bytes beyond the compulsory ones."""
-    price: float
+    score: float
 
 
 class _Prefix(NamedTuple):
@@ -45,7 +45,7 @@ class _Prefix(NamedTuple):
 
 
 def _extensions(
-    line: Timeline, last: int, memory: MemoryModel, before: list[_Prefix], allowance: float
+    line: Liveness, last: int, memory: MemoryModel, before: list[_Prefix], allowance: float
 ) -> Iterator[_Prefix]:
     estimator = Estimator(line, last, memory)
     while True:
@@ -64,12 +64,12 @@ def _extensions(
             [start] * len(best),
             tilings,
         )
-        has_trouble = before[last].costs[0, 0] > before[max(0, last - _LONGEST_GROUP)].costs[0, 0] or costs[0, 0] > 0
-        if not has_trouble or len(costs) == 1 or last + 1 - start == _LONGEST_GROUP or not estimator.grow():
+        has_traffic = before[last].costs[0, 0] > before[max(0, last - _LONGEST_GROUP)].costs[0, 0] or costs[0, 0] > 0
+        if not has_traffic or len(costs) == 1 or last + 1 - start == _LONGEST_GROUP or not estimator.grow():
             return
 
 
-def _partition(graph: Graph, line: Timeline, memory: MemoryModel, allowance: float) -> RetilePlan:
+def _partition(graph: Graph, line: Liveness, memory: MemoryModel, allowance: float) -> RetilePlan:
     """Dynamic programming over where each group ends."""
     best = [_Prefix(np.zeros_like(_BYTES_PER_MAC), np.zeros((len(_BYTES_PER_MAC), 3)), [], [])]
     for last in range(len(line.nodes)):
@@ -88,10 +88,10 @@ def _partition(graph: Graph, line: Timeline, memory: MemoryModel, allowance: flo
     return RetilePlan(graph, groups[::-1], float(traffic[multiplier]), float(totals[multiplier]))
 
 
-def _in_order(graph: Graph) -> tuple[Graph, Timeline]:
+def _in_order(graph: Graph) -> tuple[Graph, Liveness]:
     """Short branches come just before their use, where a group can take them in: a tensor computed twice is one."""
     graph, nodes = steps_of(graph)
-    line = Timeline(nodes, graph.outputs)
+    line = Liveness(nodes, graph.outputs)
     return graph, line.reordered(depth_first(line.operands, line.sizes))
 
 
@@ -105,10 +105,10 @@ def plan_tiles(graph: Graph, chip: Chip, strategy: Strategy, allowance: float) -
     """`allowance` is the most MACs to repeat, in halos and in tensors that are computed twice."""
     graph, line = _in_order(graph)
     plans = [_partition(graph, line, MemoryModel(graph, chip, strategy), allowance)]
-    for _ in range(_MOST_REPEATS if strategy.compute_twice and plans[0].traffic else 0):
-        if not (found := repeats(line, chip.capacity_bytes, allowance)):
+    for _ in range(_MOST_REMATS if strategy.compute_twice and plans[0].traffic else 0):
+        if not (found := remat_candidates(line, chip.capacity_bytes, allowance)):
             break
         allowance -= sum(node.macs for node in found[0].chain)
-        graph, line = _in_order(repeated(graph, found[0]))
+        graph, line = _in_order(rematerialized(graph, found[0]))
         plans.append(_partition(graph, line, MemoryModel(graph, chip, strategy), allowance))
-    return min(plans, key=lambda plan: plan.price)
+    return min(plans, key=lambda plan: plan.score)

@@ -6,11 +6,11 @@ from npu.dialects import nn
 from npu.dialects.nn.space import Cut
 from npu.dialects.tensors import Box, extents, whole
 from npu.passes.retile.tile_map import TileMap
+from npu.passes.tiling.bounds import GroupBounds
 from npu.passes.tiling.graph import Emit, Graph, Tensor
 from npu.passes.tiling.nodes import Node
 from npu.passes.tiling.partition import Group
 from npu.passes.tiling.regions import Boxes, Trace
-from npu.passes.tiling.sweep import Sweep
 
 
 def _box(boxes: Boxes, index: int) -> Box:
@@ -39,11 +39,11 @@ class _Splitter:
             for member in (member for node in group.nodes for member in node.members):
                 self._keep(member, whole(member.spec.shape), member.clone(map(self.whole, member.operands)))
             return
-        sweep = Sweep.of(group.nodes, group.tiling)
-        for index, stops in enumerate(sweep.tiles.hi.tolist()):
+        bounds = GroupBounds.of(group.nodes, group.tiling)
+        for index, stops in enumerate(bounds.tiles.hi.tolist()):
             goes_on = tuple(stops[last.output.spec.rank :]) != last.reduction
             for node in group.nodes:
-                self._add_tile(node, sweep.traces[node], index, goes_on and node is last, node is last)
+                self._add_tile(node, bounds.traces[node], index, goes_on and node is last, node is last)
         self.tiled.update(node.output for node in group.nodes)
 
     def _join_inputs(self, group: Group) -> None:

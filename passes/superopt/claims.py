@@ -11,8 +11,8 @@ import numpy as np
 from npu.dialects.tensors import F32, F64, Array, Shape
 from npu.passes.solvers.proof.prover import prove, suspect_values
 from npu.passes.superopt.graph import Node, describe, evaluate, walk
-from npu.passes.superopt.meaning import formula
 from npu.passes.superopt.patterns import generalize
+from npu.passes.superopt.semantics import formula
 
 
 class Outcome(StrEnum):

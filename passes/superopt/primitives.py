@@ -7,7 +7,7 @@ from xdsl.utils.exceptions import VerifyException
 from npu.dialects import nn
 from npu.dialects.tensors import F32, Array, Shape, Spec
 from npu.passes.superopt.graph import Node, apply, number
-from npu.passes.superopt.meaning import has_formula
+from npu.passes.superopt.semantics import has_formula
 
 _SMALLEST_ROOT = 2.0**-87
 """Hardware square roots give garbage near 0, so an argument that may be smaller is raised to this."""

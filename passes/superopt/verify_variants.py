@@ -10,7 +10,7 @@ from npu.dialects.ir import OpError
 from npu.dialects.nugraph import Running
 from npu.passes.superopt.claims import Outcome, Verdict, judge
 from npu.passes.superopt.graph import Variant, walk
-from npu.passes.superopt.meaning import has_formula
+from npu.passes.superopt.semantics import has_formula
 from npu.passes.superopt.streaming import dependent_sums, is_maximum, judge_rate
 from npu.passes.superopt.variants import graph_ops, read_variants
 

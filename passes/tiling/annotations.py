@@ -8,11 +8,11 @@ Each op has the number of its group in `tile.group`. The last op of a group that
 from itertools import groupby
 
 from npu.dialects import facts
+from npu.passes.tiling.bounds import GroupBounds, Tiling
 from npu.passes.tiling.graph import Graph
+from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.nodes import Node
 from npu.passes.tiling.partition import MOST_TILES, Group
-from npu.passes.tiling.sweep import Sweep, Tiling
-from npu.passes.tiling.timeline import Timeline
 
 GROUP, LOOPS = "tile.group", "tile.loops"
 
@@ -37,16 +37,16 @@ def read_groups(nodes: list[Node], graph: Graph) -> list[Group]:
     """Neighbouring nodes with one number form a group. A node without a number stands alone."""
     runs = groupby(nodes, key=lambda node: node.output.attributes.get(GROUP, node))
     groups = [Group(members := list(run), _read_tiling(members[-1])) for _, run in runs]
-    line = Timeline(nodes, graph.outputs)
+    line = Liveness(nodes, graph.outputs)
     for members, _ in groups:
         start, stop = line.birth[members[0].output], line.birth[members[-1].output] + 1
         for at in range(start, stop - 1):
             if not any(reader < stop for reader in line.readers[at]):
                 raise nodes[at].output.error(f"nothing later in its {GROUP} reads this op; give it a group of its own")
         if len(members) > 1:
-            around, sweep = line.surroundings(start, stop), Sweep.of(members, Tiling())
+            around, bounds = line.surroundings(start, stop), GroupBounds.of(members, Tiling())
             for node in members:
-                if node.output in around.needed_later | around.results and not sweep.covers(node.output):
+                if node.output in around.needed_later | around.results and not bounds.covers(node.output):
                     raise node.output.error(f"its {GROUP} computes only part of this op; give it a group of its own")
     return groups
 

@@ -18,14 +18,14 @@ from npu.dialects.sizes import round_up
 from npu.dialects.tensors import Shape
 from npu.dialects.tile import CROUTON_BYTES, Tile
 from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
+from npu.passes.tiling.bounds import Tiling
 from npu.passes.tiling.nodes import Node, Unit
 from npu.passes.tiling.regions import Boxes, Flags, Ints
-from npu.passes.tiling.sweep import Tiling
 
 Floats: TypeAlias = NDArray[np.float64]
 
 
-class Breadth(NamedTuple):
+class SearchLimits(NamedTuple):
     """How widely to search."""
 
     tiles: int
@@ -47,7 +47,7 @@ class Probe(NamedTuple):
     keep: bool
 
 
-class Figures(NamedTuple):
+class TileStats(NamedTuple):
     """What a tensor costs under each candidate."""
 
     footprint: Floats
@@ -66,16 +66,16 @@ class Figures(NamedTuple):
     """Whether the same tile serves throughout the innermost loop."""
 
 
-def _tile_sizes(extent: int, unit: int, breadth: Breadth) -> Iterator[int]:
+def _tile_sizes(extent: int, unit: int, limits: SearchLimits) -> Iterator[int]:
     count, previous = 2, extent
-    while previous > unit and count <= breadth.tiles:
+    while previous > unit and count <= limits.tiles:
         size = -(-extent // count)
         # Where the result is flat, sizes still suit the croutons of whatever comes before it.
         likely = CROUTON_DEPTH if size > 2 * CROUTON_DEPTH else CROUTON_HEIGHT if size > CROUTON_HEIGHT else 1
         size = round_up(size, unit if unit >= CROUTON_HEIGHT else lcm(unit, likely))
         if size < previous:
             yield (previous := size)
-        count = max(count + 1, min(round(count * breadth.growth), breadth.tiles))
+        count = max(count + 1, min(round(count * limits.growth), limits.tiles))
 
 
 def units(node: Node) -> Shape:
@@ -89,15 +89,15 @@ def units(node: Node) -> Shape:
 
 
 class Candidates:
-    def __init__(self, domain: Shape, rank: int, its_units: Shape, breadth: Breadth) -> None:
+    def __init__(self, domain: Shape, rank: int, its_units: Shape, limits: SearchLimits) -> None:
         self.probes = [Probe(0, 0, 1, False)]
         by_axis: dict[int, list[int]] = {}
         for axis, (extent, unit) in enumerate(zip(domain, its_units, strict=True)):
-            for size in _tile_sizes(extent, unit, breadth):
+            for size in _tile_sizes(extent, unit, limits):
                 by_axis.setdefault(axis, []).append(len(self.probes))
                 self.probes += [Probe(axis, size, -(-extent // size), keep) for keep in (False, True)]
         self._trace_probes(domain)
-        rows = [row for row in self._nests(by_axis, rank, breadth) if self._count(row) <= breadth.total]
+        rows = [row for row in self._nests(by_axis, rank, limits) if self._count(row) <= limits.total]
         rows += [(*row[:-1], row[-1] + 1) for row in rows if row]
         depth = max(1, *map(len, rows))
         self.loops = np.array([(0,) * (depth - len(row)) + row for row in rows]).T
@@ -109,9 +109,9 @@ class Candidates:
         return prod(self.probes[probe].tiles for probe in row)
 
     @staticmethod
-    def _nests(by_axis: dict[int, list[int]], rank: int, breadth: Breadth) -> Iterator[tuple[int, ...]]:
+    def _nests(by_axis: dict[int, list[int]], rank: int, limits: SearchLimits) -> Iterator[tuple[int, ...]]:
         parallel, folded = [a for a in by_axis if a < rank], [a for a in by_axis if a >= rank]
-        for outer_count, inner_count in product(range(breadth.loops + 1), range(breadth.loops)):
+        for outer_count, inner_count in product(range(limits.loops + 1), range(limits.loops)):
             # Deep nests are a last resort, for which one order of loops is enough.
             arrange = permutations if outer_count <= 2 else combinations
             for outer, inner in product(arrange(parallel, outer_count), combinations(folded, inner_count)):
@@ -140,7 +140,7 @@ class Candidates:
         probes = [self.probes[probe] for probe in self.loops[:, index] if probe]
         return Tiling(tuple(p.axis for p in probes), tuple(p.size for p in probes), any(p.keep for p in probes), tight)
 
-    def figures(self, tile: Tile, needs: Boxes, fresh: Boxes) -> Figures:
+    def stats(self, tile: Tile, needs: Boxes, fresh: Boxes) -> TileStats:
         """Combine the probes. `tile` is the type of the whole tensor."""
         starts, loops = self._starts, self.loops
         steps = np.array(tile.layout.alignment(tile.spec), np.int64)
@@ -164,7 +164,7 @@ class Candidates:
         crosscuts = np.delete(np.ceil(whole / np.maximum(largest, 1)), _grain(tile), 1).prod(1)
         reused = np.logical_or.reduceat(needs.used & ~fresh.used, starts)[loops[-1]]
         held = (~repeats[-1] | reused & (largest >= whole).all(1)) & (self.counts > 1)
-        return Figures(_footprints(tile, largest), halo, passes, padded_passes, parts, crosscuts, held)
+        return TileStats(_footprints(tile, largest), halo, passes, padded_passes, parts, crosscuts, held)
 
 
 def _grain(tile: Tile) -> list[int]:
@@ -192,5 +192,5 @@ def _footprints(tile: Tile, extents: Ints) -> Floats:
 
 
 @lru_cache(maxsize=256)
-def candidates(domain: Shape, rank: int, its_units: Shape, breadth: Breadth) -> Candidates:
-    return Candidates(domain, rank, its_units, breadth)
+def candidates(domain: Shape, rank: int, its_units: Shape, limits: SearchLimits) -> Candidates:
+    return Candidates(domain, rank, its_units, limits)

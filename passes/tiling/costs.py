@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npu.passes.tiling.bounds import Tiling
 from npu.passes.tiling.candidates import Floats
-from npu.passes.tiling.sweep import Tiling
 
 _BYTES_PER_STEP = (8, 256, 2048, 8192, 32768)
 _BYTES_PER_MAC = (1e-6, 1 / 4_000, 1 / 400, 1 / 80, 1 / 16, 1e6)

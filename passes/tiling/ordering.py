@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from npu.passes.solvers.min_cut import cheapest_cut
 from npu.passes.solvers.orders import depth_first, post_order
+from npu.passes.tiling.liveness import Liveness, crossing_bytes
 from npu.passes.tiling.pricing import largest_tile
-from npu.passes.tiling.timeline import Timeline, crossing_bytes
 
 
-def order_for_cuts(given: Timeline, capacity: int) -> Timeline:
+def order_for_cuts(given: Liveness, capacity: int) -> Liveness:
     """Depth first, then cut in two where the fewest bytes cross, and so on while a part overfills the chip."""
     line = given.reordered(depth_first(given.operands, given.sizes))
     return line.reordered(list(_bisect(line, list(range(len(line.nodes))), capacity)))
 
 
-def bulk_last(line: Timeline, capacity: int) -> Timeline | None:
+def bulk_last(line: Liveness, capacity: int) -> Liveness | None:
     """The order with each bulky tensor made just before its only reader, or None if it is so already.
 
     Attention's values are then ready before its scores, so a group can span the scores without making the values.
@@ -29,7 +29,7 @@ def bulk_last(line: Timeline, capacity: int) -> Timeline | None:
     return None if order == sorted(order) else line.reordered(order)
 
 
-def _bisect(line: Timeline, part: list[int], capacity: int) -> Iterator[int]:
+def _bisect(line: Liveness, part: list[int], capacity: int) -> Iterator[int]:
     if len(part) < 4 or max(line.crossing[at] + line.sizes[at] for at in part) <= capacity:
         yield from part
         return
@@ -38,7 +38,7 @@ def _bisect(line: Timeline, part: list[int], capacity: int) -> Iterator[int]:
     yield from _bisect(line, [at for at in part if at not in first], capacity)
 
 
-def _cheapest_half(line: Timeline, part: list[int]) -> set[int]:
+def _cheapest_half(line: Liveness, part: list[int]) -> set[int]:
     """The first third of `part`, and whichever nodes of its middle third leave the fewest bytes to cross."""
     members = set(part)
     entering = sorted({operand for at in part for operand in line.operands[at]} - members)

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npu.passes.tiling.candidates import Breadth, Floats
+from npu.passes.tiling.bounds import Tiling
+from npu.passes.tiling.candidates import Floats, SearchLimits
 from npu.passes.tiling.costs import MULTIPLIERS, UNTILED, CandidateCosts, Cost, Objective
 from npu.passes.tiling.graph import Tensor
+from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.nodes import Node
-from npu.passes.tiling.pricing import Pricer, largest_tile
+from npu.passes.tiling.pricing import CostModel, largest_tile
 from npu.passes.tiling.regions import Ints
-from npu.passes.tiling.sweep import Tiling
-from npu.passes.tiling.timeline import Timeline
 
 MOST_TILES = 1 << 14
 """Of one op. Past this the unrolled program would be too large to handle."""
@@ -25,10 +25,10 @@ _LEAD = 2
 """How many untroubled nodes a group may take in at either end, to reach a place where less crosses."""
 _TILES_PER_CAPACITY = 12
 _LAST_RESORTS = (
-    Breadth(64, 1024, 3, 2),
-    Breadth(1024, MOST_TILES, 4, 3),
-    Breadth(64, MOST_TILES, 4, 4, aligned=False),
-    Breadth(MOST_TILES, MOST_TILES, 6, 16, aligned=False),
+    SearchLimits(64, 1024, 3, 2),
+    SearchLimits(1024, MOST_TILES, 4, 3),
+    SearchLimits(64, MOST_TILES, 4, 4, aligned=False),
+    SearchLimits(MOST_TILES, MOST_TILES, 6, 16, aligned=False),
 )
 
 
@@ -41,7 +41,7 @@ class Group(NamedTuple):
 class Partition:
     groups: list[Group]
     cost: Cost
-    price: float
+    score: float
     """Its score under the `Objective`."""
 
 
@@ -60,15 +60,15 @@ class Partitioner:
         self._walks: dict[object, int] = {}
         self._priced: dict[object, CandidateCosts | None] = {}
 
-    def plan(self, line: Timeline, most_recomputed: float) -> Partition:
+    def plan(self, line: Liveness, most_recomputed: float) -> Partition:
         alone = [self.alone(line, at) for at in range(len(line.nodes))]
         if stuck := [node for node, priced in zip(line.nodes, alone, strict=True) if priced is None]:
             raise NoFitError(stuck)
         choices = [{at: priced} for at, priced in enumerate(alone) if priced]
-        troubled = [not self._is_roomy(line, at) or choices[at][at].costs[0, 0] > 0 for at in range(len(choices))]
+        pressured = [not self._fits_untiled(line, at) or choices[at][at].costs[0, 0] > 0 for at in range(len(choices))]
         for last, its_choices in enumerate(choices):
-            if any(troubled[max(0, last - _LEAD) : last + 1]):
-                its_choices.update(self._longer(line, last, troubled, choices, most_recomputed))
+            if any(pressured[max(0, last - _LEAD) : last + 1]):
+                its_choices.update(self._longer(line, last, pressured, choices, most_recomputed))
         costs, starts = _cheapest(choices)
         loads = sum(x.tile.nbytes for node in line.nodes for x in node.resident if x.in_dram)
         compulsory = loads + sum(output.spec.nbytes for output in line.outputs)
@@ -84,44 +84,44 @@ class Partitioner:
             stop = start
         return Partition(groups[::-1], Cost(*costs[multiplier].tolist()), float(scores[multiplier]))
 
-    def _is_roomy(self, line: Timeline, at: int, besides: int = 0) -> bool:
+    def _fits_untiled(self, line: Liveness, at: int, besides: int = 0) -> bool:
         """Whether a node can run on whole tensors with everything that is live on the chip."""
         largest = max(line.sizes[i] for i in (at, *line.operands[at]))
         made = 0 if line.nodes[at].overwritable else line.sizes[at]
         return line.crossing[at] + made + besides <= self.capacity and largest <= largest_tile(self.capacity)
 
-    def alone(self, line: Timeline, at: int) -> CandidateCosts | None:
+    def alone(self, line: Liveness, at: int) -> CandidateCosts | None:
         node = line.nodes[at]
         loads = sum(x.tile.footprint for x in node.resident if x.in_dram)
-        if self._is_roomy(line, at, loads + node.scratch):
+        if self._fits_untiled(line, at, loads + node.scratch):
             return UNTILED
-        for breadth in (self._breadth(line, at, at), *_LAST_RESORTS):
-            if priced := next(self._walk(line, at, breadth)):
+        for limits in (self._limits(line, at, at), *_LAST_RESORTS):
+            if priced := next(self._walk(line, at, limits)):
                 return priced
         return None
 
-    def _breadth(self, line: Timeline, first: int, last: int) -> Breadth:
+    def _limits(self, line: Liveness, first: int, last: int) -> SearchLimits:
         nodes = line.nodes[first : last + 1]
         largest = max(x.tile.nbytes for node in nodes for x in (node.output, *node.resident))
         # A power of two, so that neighbouring nodes share their candidates.
         tiles = 1 << (max(_TILES_PER_CAPACITY, _TILES_PER_CAPACITY * largest // self.capacity) - 1).bit_length()
         # Only a tensor far larger than the chip, such as the scores of a long prompt, needs longer loops.
-        return Breadth(min(tiles, max(64, tiles // 8)), min(2 * tiles, MOST_TILES), 2, _GROWTH[self.effort])
+        return SearchLimits(min(tiles, max(64, tiles // 8)), min(2 * tiles, MOST_TILES), 2, _GROWTH[self.effort])
 
     def _longer(
         self,
-        line: Timeline,
+        line: Liveness,
         last: int,
-        troubled: list[bool],
+        pressured: list[bool],
         choices: list[dict[int, CandidateCosts]],
         allowance: float,
     ) -> Iterator[tuple[int, CandidateCosts]]:
         """The offers for groups of several nodes that end at `last`, by where they start."""
         earliest = max(0, last + 1 - _LONGEST_GROUP[self.effort])
         apart = choices[last][last].lagrangians
-        walk = self._walk(line, last, self._breadth(line, earliest, last), allowance, skip=1)
+        walk = self._walk(line, last, self._limits(line, earliest, last), allowance, skip=1)
         for start in range(last - 1, earliest - 1, -1):
-            if not any(troubled[start : start + _LEAD + 1]) or not (priced := next(walk, None)):
+            if not any(pressured[start : start + _LEAD + 1]) or not (priced := next(walk, None)):
                 return
             yield start, priced
             apart = apart + choices[start][start].lagrangians
@@ -129,12 +129,12 @@ class Partitioner:
                 return
 
     def _walk(
-        self, line: Timeline, last: int, breadth: Breadth, allowance: float = 0, skip: int = 0
+        self, line: Liveness, last: int, limits: SearchLimits, allowance: float = 0, skip: int = 0
     ) -> Iterator[CandidateCosts | None]:
         """The offers for ever longer groups. Nothing is traced until one is found that has not been priced."""
-        pricer: Pricer | None = None
+        model: CostModel | None = None
         seen: dict[Tensor, int] = {line.nodes[last].output: 0}
-        walk: object = breadth, allowance
+        walk: object = limits, allowance
         for start in range(last, -1, -1):
             node = line.nodes[start]
             if node.output not in seen:
@@ -143,15 +143,15 @@ class Partitioner:
             walk = self._walks.setdefault((walk, node.signature, wiring), len(self._walks))
             if last - start < skip:
                 continue
-            around = line.surroundings(start, last + 1)
-            sets = around.needed_later, around.results, around.loaded_before
+            context = line.context(start, last + 1)
+            sets = context.needed_later, context.results, context.loaded_before
             marked = (frozenset(map(seen.get, tensors)) for tensors in sets)
-            key = walk, *marked, around.live_through, around.spill_share
+            key = walk, *marked, context.live_through, context.spill_share
             if key not in self._priced:
-                pricer = pricer or Pricer(line.nodes[last], self.capacity, breadth, allowance)
-                for earlier in reversed(line.nodes[start : last + 1 - len(pricer.nodes)]):
-                    pricer.prepend(earlier)
-                self._priced[key] = pricer.price(around)
+                model = model or CostModel(line.nodes[last], self.capacity, limits, allowance)
+                for earlier in reversed(line.nodes[start : last + 1 - len(model.nodes)]):
+                    model.prepend(earlier)
+                self._priced[key] = model.price(context)
             yield self._priced[key]
 
 

@@ -6,51 +6,51 @@ from npu.dialects.target import Chip
 from npu.passes.tiling.graph import Graph
 from npu.passes.tiling.layouts import lay_out
 from npu.passes.tiling.legalize import break_up, stream_attention, unflatten_norms
+from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.ordering import bulk_last, order_for_cuts
 from npu.passes.tiling.partition import NoFitError, Partition, Partitioner
-from npu.passes.tiling.recompute import repeated, repeats
-from npu.passes.tiling.timeline import Timeline
+from npu.passes.tiling.recompute import remat_candidates, rematerialized
 
-_MOST_REPEATS = 8
+_MOST_REMATS = 8
 
 
 @dataclass
 class Outcome:
     graph: Graph
-    line: Timeline
+    line: Liveness
     plan: Partition
     allowance: float
     """The MACs that the plan may repeat. It exceeds them only when nothing else fits."""
 
 
-def _timeline(graph: Graph, chip: Chip) -> tuple[Graph, Timeline]:
+def _ordered(graph: Graph, chip: Chip) -> tuple[Graph, Liveness]:
     graph, nodes = lay_out(graph, chip)
-    return graph, order_for_cuts(Timeline(nodes, graph.outputs), chip.capacity_bytes)
+    return graph, order_for_cuts(Liveness(nodes, graph.outputs), chip.capacity_bytes)
 
 
-def _in_best_order(graph: Graph, line: Timeline, partitioner: Partitioner, allowance: float) -> Outcome:
+def _in_best_order(graph: Graph, line: Liveness, partitioner: Partitioner, allowance: float) -> Outcome:
     best = Outcome(graph, line, partitioner.plan(line, allowance), allowance)
     if best.plan.cost.traffic and partitioner.effort and (other := bulk_last(line, partitioner.capacity)):
         plan = partitioner.plan(other, allowance)
-        if plan.price < best.plan.price and plan.cost.recomputed <= max(allowance, best.plan.cost.recomputed):
+        if plan.score < best.plan.score and plan.cost.recomputed <= max(allowance, best.plan.cost.recomputed):
             return Outcome(graph, other, plan, allowance)
     return best
 
 
 def _plan(graph: Graph, chip: Chip, partitioner: Partitioner, allowance: float) -> Outcome:
     while True:
-        graph, line = _timeline(graph, chip)
+        graph, line = _ordered(graph, chip)
         try:
             return _in_best_order(graph, line, partitioner, allowance)
         except NoFitError as error:
             graph = break_up(graph, error.nodes, chip.capacity_bytes)
 
 
-def _with_repeats(graph: Graph, line: Timeline, chip: Chip, allowance: float) -> list[tuple[Graph, float]]:
+def _with_remats(graph: Graph, line: Liveness, chip: Chip, allowance: float) -> list[tuple[Graph, float]]:
     """The graph with ever more tensors computed twice, and what each version leaves of the allowance."""
     versions: list[tuple[Graph, float]] = []
-    while len(versions) < _MOST_REPEATS and (options := repeats(line, chip.capacity_bytes, allowance)):
-        graph, line = _timeline(repeated(graph, options[0]), chip)
+    while len(versions) < _MOST_REMATS and (options := remat_candidates(line, chip.capacity_bytes, allowance)):
+        graph, line = _ordered(rematerialized(graph, options[0]), chip)
         allowance -= options[0].macs
         versions.append((graph, allowance))
     return versions
@@ -62,9 +62,9 @@ def plan_graph(graph: Graph, chip: Chip, partitioner: Partitioner, max_recompute
     allowance = max_recompute * sum(t.operator.macs(*t.operand_specs) for t in graph.computed if t.operator)
     best = _plan(graph, chip, partitioner, allowance)
     if best.plan.cost.traffic and partitioner.effort and max_recompute:
-        versions = _with_repeats(best.graph, best.line, chip, allowance)
+        versions = _with_remats(best.graph, best.line, chip, allowance)
         for version, left in versions if partitioner.effort > 1 else versions[-1:]:
             trial = _plan(version, chip, partitioner, left)
-            if trial.plan.price < best.plan.price and trial.plan.cost.recomputed <= left:
+            if trial.plan.score < best.plan.score and trial.plan.cost.recomputed <= left:
                 best = trial
     return best

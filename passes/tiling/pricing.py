@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npu.passes.tiling.candidates import Breadth, Figures, Floats, candidates, units
+from npu.passes.tiling.bounds import GroupBounds
+from npu.passes.tiling.candidates import Floats, SearchLimits, TileStats, candidates, units
 from npu.passes.tiling.costs import CandidateCosts
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node, Unit
 from npu.passes.tiling.regions import Flags, Ints
-from npu.passes.tiling.sweep import Sweep
 
 _CELLS_ACROSS = 12
 """A guess at how many strips the group on the other side of a boundary cuts a tensor into."""
@@ -23,7 +23,7 @@ _STEPS_PER_CELL = 3
 _WORTH_NARROWING = 0.7
 
 
-class Surroundings(NamedTuple):
+class GroupContext(NamedTuple):
     """What the rest of the schedule means for a group."""
 
     needed_later: frozenset[Tensor]
@@ -43,52 +43,52 @@ def largest_tile(capacity: int) -> int:
     return capacity // 2
 
 
-class Pricer:
+class CostModel:
     """Prices ever longer groups that end in one node."""
 
-    def __init__(self, last: Node, capacity: int, breadth: Breadth, allowance: float) -> None:
+    def __init__(self, last: Node, capacity: int, limits: SearchLimits, allowance: float) -> None:
         self.capacity, self.allowance, self.nodes = capacity, allowance, [last]
-        steps = units(last) if breadth.aligned else last.granules
-        self.candidates = c = candidates(last.domain, last.output.spec.rank, steps, breadth)
-        self.sweep = Sweep(last, c.tiles, c.keeps, c.keeps)
-        self.figures: dict[Tensor, Figures] = {}
+        steps = units(last) if limits.aligned else last.granules
+        self.candidates = c = candidates(last.domain, last.output.spec.rank, steps, limits)
+        self.bounds = GroupBounds(last, c.tiles, c.keeps, c.keeps)
+        self.stats: dict[Tensor, TileStats] = {}
         self.partial: Floats = np.zeros_like(c.counts)
         if c.splits_reduction.any():
-            needs = self.sweep.needs[last.output]
-            self.partial = c.figures(last.partial, needs, self.sweep.fresh(last.output)).footprint * c.splits_reduction
+            needs = self.bounds.needs[last.output]
+            self.partial = c.stats(last.partial, needs, self.bounds.fresh(last.output)).footprint * c.splits_reduction
 
     def prepend(self, node: Node) -> None:
-        before = self.sweep.needs[node.output]
+        before = self.bounds.needs[node.output]
         self.nodes.insert(0, node)
-        self.sweep.add(node)
-        for tensor in [*node.resident, *([node.output] if self.sweep.needs[node.output] is not before else [])]:
-            self.figures.pop(tensor, None)
+        self.bounds.add(node)
+        for tensor in [*node.resident, *([node.output] if self.bounds.needs[node.output] is not before else [])]:
+            self.stats.pop(tensor, None)
 
-    def _figures(self, tensor: Tensor) -> Figures:
-        if tensor not in self.figures:
-            needs, fresh = self.sweep.needs[tensor], self.sweep.fresh(tensor)
-            self.figures[tensor] = self.candidates.figures(tensor.tile, needs, fresh)
-        return self.figures[tensor]
+    def _stats(self, tensor: Tensor) -> TileStats:
+        if tensor not in self.stats:
+            needs, fresh = self.bounds.needs[tensor], self.bounds.fresh(tensor)
+            self.stats[tensor] = self.candidates.stats(tensor.tile, needs, fresh)
+        return self.stats[tensor]
 
-    def price(self, around: Surroundings) -> CandidateCosts | None:
+    def price(self, context: GroupContext) -> CandidateCosts | None:
         """The best tiling at each rate, or None if none fits."""
-        tensors, candidates = list(self.sweep.needs), self.candidates
+        tensors, candidates = list(self.bounds.needs), self.candidates
         made = {node.output for node in self.nodes}
-        if not all(map(self.sweep.covers, made & (around.needed_later | around.results))):
+        if not all(map(self.bounds.covers, made & (context.needed_later | context.results))):
             return None
-        table = Figures(*map(np.array, zip(*map(self._figures, tensors), strict=True)))
+        table = TileStats(*map(np.array, zip(*map(self._stats, tensors), strict=True)))
         entering = np.array([tensor not in made for tensor in tensors])
-        later = np.array([tensor in around.needed_later for tensor in tensors])
-        fits, roomy, overstay = self._memory(tensors, table, entering, later)
+        later = np.array([tensor in context.needed_later for tensor in tensors])
+        fits, demand, held_over = self._memory(tensors, table, entering, later)
         if not fits.any():
             return None
-        traffic, tight = self._traffic(tensors, table, entering, later, roomy, overstay, around)
+        traffic, tight = self._traffic(tensors, table, entering, later, demand, held_over, context)
         rows = [tensors.index(node.output) for node in self.nodes]
         padded_macs = np.array([node.padded_macs for node in self.nodes])
         # The rounding drops floating-point dust, which the highest price would make much of.
         recomputed = np.round(padded_macs @ np.maximum(table.padded_passes[rows] - 1, 0))
         steps = (table.parts * (1 + 2 * (table.halo > 0))).sum(0) + candidates.counts * candidates.splits_reduction
-        boundary = [not x.in_dram and (x not in made or x in around.needed_later) for x in tensors]
+        boundary = [not x.in_dram and (x not in made or x in context.needed_later) for x in tensors]
         parts, crosscuts = table.parts[boundary], table.crosscuts[boundary]
         cells = np.where(crosscuts > 1, parts + _CELLS_ACROSS * crosscuts, 2 * (parts - 1)).sum(0)
         steps += cells * np.where(tight, _STEPS_PER_CELL, 1 / _CELLS_ACROSS)
@@ -103,10 +103,10 @@ class Pricer:
     def _narrow(self, kept: Ints) -> None:
         """A tiling that fails a group fails every longer one."""
         self.candidates, self.partial = self.candidates.subset(kept), self.partial[kept]
-        self.figures = {tensor: Figures(*(column[kept] for column in row)) for tensor, row in self.figures.items()}  # type: ignore[arg-type]
+        self.stats = {tensor: TileStats(*(column[kept] for column in row)) for tensor, row in self.stats.items()}  # type: ignore[arg-type]
 
     def _memory(
-        self, tensors: list[Tensor], table: Figures, entering: Flags, later: Flags
+        self, tensors: list[Tensor], table: TileStats, entering: Flags, later: Flags
     ) -> tuple[Flags, Floats, Floats]:
         """Whether each candidate can run, the memory that spares every reload, and what whole tensors add to that
         by waiting for a later group."""
@@ -137,18 +137,18 @@ class Pricer:
         fits &= table.footprint[computed].max(0) <= largest_tile(self.capacity)
         whole = table.footprint >= np.array([[tensor.tile.nbytes] for tensor in tensors])
         done = np.logical_or.accumulate(touches) & ~live & later
-        overstay = (passing + done @ ((table.footprint - shared) * whole)).max(0) - passing.max(0)
-        return fits, passing.max(0) + shared.sum(0), overstay
+        held_over = (passing + done @ ((table.footprint - shared) * whole)).max(0) - passing.max(0)
+        return fits, passing.max(0) + shared.sum(0), held_over
 
     def _traffic(
         self,
         tensors: list[Tensor],
-        table: Figures,
+        table: TileStats,
         entering: Flags,
         later: Flags,
-        roomy: Floats,
-        overstay: Floats,
-        around: Surroundings,
+        demand: Floats,
+        held_over: Floats,
+        context: GroupContext,
     ) -> tuple[Floats, Flags]:
         """The bytes moved, and whether the inputs are unlikely to stay on the chip."""
         sizes = np.array([[float(tensor.tile.nbytes)] for tensor in tensors])
@@ -156,24 +156,24 @@ class Pricer:
         traffic = (sizes * np.maximum(table.padded_passes - 1, 0))[loaded].sum(0)
         # A shared tile is dropped whole, so on average half a tile more goes than was lacking.
         shared = (table.footprint * table.held)[entering]
-        dropped = np.minimum(roomy - self.capacity + shared.max(0, initial=0) / 2, shared.sum(0))
-        traffic += dropped * (roomy > self.capacity) * (self.candidates.counts - 1)
+        dropped = np.minimum(demand - self.capacity + shared.max(0, initial=0) / 2, shared.sum(0))
+        traffic += dropped * (demand > self.capacity) * (self.candidates.counts - 1)
         for at, tensor in enumerate(tensors):
-            if tensor in around.loaded_before:
+            if tensor in context.loaded_before:
                 # Groups share a load only if they cut it alike, which is certain only when they do not cut it.
-                lo, hi, _ = self.sweep.needs[tensor]
+                lo, hi, _ = self.bounds.needs[tensor]
                 traffic += (hi[0] - lo[0]).prod() * tensor.spec.dtype.itemsize * (table.parts[at] > 1)
         for node in self.nodes:
             if node.unit is Unit.GATHER:
-                traffic += node.output.spec.nbytes * np.maximum(self.figures[node.output].passes - 1, 0)
+                traffic += node.output.spec.nbytes * np.maximum(self.stats[node.output].passes - 1, 0)
 
         # A tensor that is used whole is in the working set already; tiles of one are copies of its parts.
         waiting = sizes * (table.footprint < sizes)
         inputs = entering & ~loaded
         incoming, outgoing = waiting[inputs].sum(0), waiting[~entering & later].sum(0)
-        room = np.maximum(self.capacity - roomy, 0)
-        traffic += 2 * np.maximum(overstay - room, 0)
-        room = np.maximum(room - overstay, 0)
+        room = np.maximum(self.capacity - demand, 0)
+        traffic += 2 * np.maximum(held_over - room, 0)
+        room = np.maximum(room - held_over, 0)
         kept_in = np.minimum(incoming, room)
         # An input that is read only once makes room for the outputs as it is consumed.
         lingering = np.minimum((waiting * (later[:, None] | (table.passes >= 2)))[inputs].sum(0), kept_in)
@@ -182,7 +182,7 @@ class Pricer:
         traffic += (incoming - kept_in) * rereads + outgoing - kept_out
         left = room - np.maximum(kept_in, kept_out + lingering)
         # A bystander that is small enough to have been made whole spills whole, however little room it lacks.
-        lacking = np.maximum(around.live_through - left, 0)
-        lump = around.live_through if around.live_through <= largest_tile(self.capacity) else 0
-        traffic += 2 * around.spill_share * np.maximum(lacking, lump * (lacking > 0))
-        return traffic, incoming + outgoing + around.live_through > room
+        lacking = np.maximum(context.live_through - left, 0)
+        lump = context.live_through if context.live_through <= largest_tile(self.capacity) else 0
+        traffic += 2 * context.spill_share * np.maximum(lacking, lump * (lacking > 0))
+        return traffic, incoming + outgoing + context.live_through > room

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from npu.dialects import nn
 from npu.passes.tiling.graph import Graph, Tensor
+from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.nodes import Node
 from npu.passes.tiling.pricing import largest_tile
-from npu.passes.tiling.timeline import Timeline
 
 _LEAST_WAIT = 2
 """A tensor is worth recomputing only if at least this many nodes run while it waits for a reader."""
 
 
-class Repeat(NamedTuple):
+class Rematerialization(NamedTuple):
     """Run `chain` again for the readers in `late`."""
 
     saving: int
@@ -22,7 +22,7 @@ class Repeat(NamedTuple):
     late: list[Node]
 
 
-def repeats(line: Timeline, capacity: int, most_macs: float) -> list[Repeat]:
+def remat_candidates(line: Liveness, capacity: int, most_macs: float) -> list[Rematerialization]:
     """For each tensor that waits, the chain of producers that saves most; the most promising first."""
     found = []
     for at, readers in enumerate(line.readers):
@@ -38,7 +38,7 @@ def repeats(line: Timeline, capacity: int, most_macs: float) -> list[Repeat]:
     return sorted(found, key=lambda repeat: -repeat.saving)
 
 
-def _chains(line: Timeline, at: int, late: list[Node]) -> Iterator[Repeat]:
+def _chains(line: Liveness, at: int, late: list[Node]) -> Iterator[Rematerialization]:
     """Ever longer chains back from a tensor. Whatever a chain starts from is spilled in its stead."""
     spill, macs, loads, chain = 2 * line.sizes[at], 0.0, 0, list[Node]()
     while True:
@@ -46,13 +46,13 @@ def _chains(line: Timeline, at: int, late: list[Node]) -> Iterator[Repeat]:
         chain = [node, *chain]
         macs += node.padded_macs
         loads += sum(x.tile.nbytes for x in node.resident if x.in_dram)
-        yield Repeat(spill - loads - 2 * sum(line.sizes[operand] for operand in operands), macs, chain, late)
+        yield Rematerialization(spill - loads - 2 * sum(line.sizes[operand] for operand in operands), macs, chain, late)
         if len(operands) != 1:
             return
         (at,) = operands
 
 
-def repeated(graph: Graph, repeat: Repeat) -> Graph:
+def rematerialized(graph: Graph, repeat: Rematerialization) -> Graph:
     members = {member for node in repeat.chain for member in node.members}
     readers = {member for node in repeat.late for member in node.members}
     second: dict[Tensor, Tensor] = {}

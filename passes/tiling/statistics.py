@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 
 from npu.dialects import nn
+from npu.passes.tiling.bounds import GroupBounds
 from npu.passes.tiling.graph import Graph, Tensor
 from npu.passes.tiling.nodes import Node, Unit
 from npu.passes.tiling.regions import Boxes
-from npu.passes.tiling.sweep import Sweep
 
 Loaded: TypeAlias = Mapping[Tensor | nn.Constant, int]
 
@@ -26,25 +26,27 @@ def _identities(graph: Graph) -> dict[Tensor, object]:
     return identity
 
 
-def _macs_done(node: Node, sweep: Sweep) -> float:
-    tiles = sweep.tiles if node is sweep.last else sweep.traces[node].boxes[node.output]
+def _macs_done(node: Node, bounds: GroupBounds) -> float:
+    tiles = bounds.tiles if node is bounds.last else bounds.traces[node].boxes[node.output]
     extents, output = (tiles.hi - tiles.lo)[tiles.used], node.output
     steps = np.array((*output.layout.alignment(output.spec), *(1 for _ in node.reduction)))[: extents.shape[1]]
     whole = -(-np.array(node.domain[: len(steps)]) // steps) * steps
     return node.padded_macs * float((-(-extents // steps) * steps / whole).prod(1).sum())
 
 
-def _compulsory_bytes(graph: Graph, sweeps: list[Sweep], identity: dict[Tensor, object], loaded: Loaded) -> int:
+def _compulsory_bytes(
+    graph: Graph, group_bounds: list[GroupBounds], identity: dict[Tensor, object], loaded: Loaded
+) -> int:
     """Of each input and weight, the box that is read; of a table, the rows gathered."""
     spans: dict[Tensor | nn.Constant, tuple[Boxes, int]] = {}
     gathered: dict[Tensor | nn.Constant, dict[object, int]] = {}
-    for sweep in sweeps:
-        for tensor, needs in sweep.needs.items():
+    for bounds in group_bounds:
+        for tensor, needs in bounds.needs.items():
             if tensor.in_dram and needs.used.any():
                 source = tensor.constant or tensor
                 span = Boxes(needs.lo[needs.used].min(0)[None], needs.hi[needs.used].max(0)[None], np.ones(1, np.bool_))
                 spans[source] = span.bounding(spans[source][0] if source in spans else None), tensor.spec.dtype.itemsize
-        for node in sweep.traces:
+        for node in bounds.traces:
             if node.unit is Unit.GATHER:
                 table = node.output.operands[0]
                 gathered.setdefault(table.constant or table, {})[identity[node.output]] = node.output.spec.nbytes
@@ -58,18 +60,18 @@ def _compulsory_bytes(graph: Graph, sweeps: list[Sweep], identity: dict[Tensor, 
     return sum(read.values()) + sum(output.spec.nbytes for output in graph.outputs)
 
 
-def statistics(graph: Graph, sweeps: list[Sweep], caches: dict[int, int], loaded: Loaded) -> dict[str, int]:
+def statistics(graph: Graph, group_bounds: list[GroupBounds], caches: dict[int, int], loaded: Loaded) -> dict[str, int]:
     unwritten = sum(graph.inputs[argument].spec.nbytes for argument in caches.values())
     identity = _identities(graph)
     useful: dict[object, Node] = {}
     done: defaultdict[object, float] = defaultdict(float)
-    for sweep in sweeps:
-        for node in sweep.traces:
+    for bounds in group_bounds:
+        for node in bounds.traces:
             if node.fold and node.macs:
                 useful[identity[node.fold]] = node
-                done[identity[node.fold]] += _macs_done(node, sweep)
+                done[identity[node.fold]] += _macs_done(node, bounds)
     return {
         "macs": sum(node.macs for node in useful.values()),
         "recomputed_macs": sum(max(0, round(done[key] - node.padded_macs)) for key, node in useful.items()),
-        "compulsory_bytes": _compulsory_bytes(graph, sweeps, identity, loaded) - unwritten,
+        "compulsory_bytes": _compulsory_bytes(graph, group_bounds, identity, loaded) - unwritten,
     }

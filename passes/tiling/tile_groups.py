@@ -12,13 +12,13 @@ from npu.dialects.limits import MAX_STEPS
 from npu.dialects.nn.caches import caches_of
 from npu.dialects.target import chip_of
 from npu.passes.tiling.annotations import is_annotated, read_groups
+from npu.passes.tiling.bounds import GroupBounds
 from npu.passes.tiling.graph import clear_body, read_graph
 from npu.passes.tiling.kernels import Kernels
 from npu.passes.tiling.layouts import lay_out
 from npu.passes.tiling.partition import Group, Partitioner
 from npu.passes.tiling.planner import plan_graph
 from npu.passes.tiling.statistics import statistics
-from npu.passes.tiling.sweep import Sweep
 from npu.passes.tiling.unroll import Unroller
 
 
@@ -40,11 +40,11 @@ class TileGroups(ModulePass):
                 outcome = plan_graph(graph, chip, Partitioner(chip.capacity_bytes, effort=0), max_recompute=0)
                 graph, groups = outcome.graph, outcome.plan.groups
             _require_few_steps(groups)
-            sweeps = [Sweep.of(*group) for group in groups]
+            group_bounds = [GroupBounds.of(*group) for group in groups]
             caches = graph.caches(caches_of(function))
             unroller = Unroller(graph, clear_body(function), kernels, chip.capacity_bytes)
-            unroller.run(groups, sweeps, caches)
-            for key, value in statistics(graph, sweeps, caches, unroller.loaded_elements()).items():
+            unroller.run(groups, group_bounds, caches)
+            for key, value in statistics(graph, group_bounds, caches, unroller.loaded_elements()).items():
                 facts.record(op, key, value)
 
 

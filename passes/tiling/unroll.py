@@ -11,6 +11,7 @@ from npu.dialects import nn, tile
 from npu.dialects.tensors import Box, contains, extents, relative, subtract, tensor_type, within
 from npu.dialects.tile import FLAT, Tile, View, tile_of
 from npu.passes.tiling import pieces
+from npu.passes.tiling.bounds import GroupBounds
 from npu.passes.tiling.graph import Graph, Sources, Tensor
 from npu.passes.tiling.kernels import Kernels, Phase, geometries
 from npu.passes.tiling.layouts import factors
@@ -18,7 +19,6 @@ from npu.passes.tiling.nodes import Node, Unit
 from npu.passes.tiling.partition import Group
 from npu.passes.tiling.pieces import Piece, PieceMap
 from npu.passes.tiling.regions import Boxes
-from npu.passes.tiling.sweep import Sweep
 
 
 class Unroller:
@@ -31,7 +31,7 @@ class Unroller:
         self.piece_maps: dict[Tensor, PieceMap] = {}
         self.outputs: dict[Tensor, list[SSAValue]] = defaultdict(list)
 
-    def run(self, groups: list[Group], sweeps: list[Sweep], caches: dict[int, int]) -> None:
+    def run(self, groups: list[Group], group_bounds: list[GroupBounds], caches: dict[int, int]) -> None:
         """`caches` gives, by the number of an output, the input that it extends in place."""
         results = [
             self.add(tile.OutputOp.of(result=tensor_type(output.spec), extends=caches.get(number)))
@@ -42,16 +42,16 @@ class Unroller:
         for output, result in zip(self.graph.outputs, results, strict=True):
             self.outputs[output].append(result)
             tight_reads[output] = []
-        for (nodes, tiling), sweep in zip(groups, sweeps, strict=True):
+        for (nodes, tiling), bounds in zip(groups, group_bounds, strict=True):
             made = {node.output for node in nodes}
             for node in nodes:
                 node.output.location = node.location  # so that its copies and stores go by the name of its kernel
-            for tensor in sweep.needs:
+            for tensor in bounds.needs:
                 if not tensor.in_dram and tensor not in made:
-                    tight_reads.setdefault(tensor, []).extend([sweep.fresh(tensor)] if tiling.tight else [])
+                    tight_reads.setdefault(tensor, []).extend([bounds.fresh(tensor)] if tiling.tight else [])
         self.piece_maps = {tensor: PieceMap(self.block, tensor, reads) for tensor, reads in tight_reads.items()}
-        for group, sweep in zip(groups, sweeps, strict=True):
-            _GroupUnroller(self, group.nodes, sweep).run()
+        for group, bounds in zip(groups, group_bounds, strict=True):
+            _GroupUnroller(self, group.nodes, bounds).run()
         self.block.add_op(ReturnOp(*results))
         _drop_unread(self.block)
 
@@ -101,8 +101,8 @@ def _footprint(views: list[View]) -> int:
 class _NodeTiles:
     """A node's trace, as plain boxes for each tile."""
 
-    def __init__(self, node: Node, sweep: Sweep) -> None:
-        self.node, self.trace = node, sweep.traces[node]
+    def __init__(self, node: Node, bounds: GroupBounds) -> None:
+        self.node, self.trace = node, bounds.traces[node]
         self.results = self.trace.boxes[node.output].tolist()
         self.inputs = [self.trace.boxes[tensor].tolist() for tensor in node.inputs]
         self.factors = [user.operands[index] for user, index, _ in factors(node)]
@@ -113,19 +113,19 @@ class _NodeTiles:
 
 
 class _GroupUnroller:
-    def __init__(self, outer: Unroller, nodes: list[Node], sweep: Sweep) -> None:
-        self.outer, self.block, self.sweep = outer, outer.block, sweep
-        self.nodes = [_NodeTiles(node, sweep) for node in nodes]
+    def __init__(self, outer: Unroller, nodes: list[Node], bounds: GroupBounds) -> None:
+        self.outer, self.block, self.bounds = outer, outer.block, bounds
+        self.nodes = [_NodeTiles(node, bounds) for node in nodes]
         self.made = {node.output for node in nodes}
-        self.needs = {tensor: boxes.tolist() for tensor, boxes in sweep.needs.items()}
-        self.fresh = {tensor: sweep.fresh(tensor).tolist() for tensor in sweep.needs}
+        self.needs = {tensor: boxes.tolist() for tensor, boxes in bounds.needs.items()}
+        self.fresh = {tensor: bounds.fresh(tensor).tolist() for tensor in bounds.needs}
         self.current: dict[Tensor, Piece] = {}
         self.halos: dict[Tensor, Piece] = {}
         self.partial: SSAValue | None = None
 
     def run(self) -> None:
-        last = self.sweep.last
-        for index, domain_box in enumerate(self.sweep.tiles.tolist()):
+        last = self.bounds.last
+        for index, domain_box in enumerate(self.bounds.tiles.tolist()):
             assert domain_box is not None
             folded = list(zip(domain_box[last.output.spec.rank :], last.reduction, strict=True))
             phase = Phase(all(lo == 0 for (lo, _), _ in folded), all(hi == extent for (_, hi), extent in folded))
@@ -145,7 +145,7 @@ class _GroupUnroller:
             self.partial = piece.value
             return
         self.outer.publish(node.output, piece)
-        if node is not self.sweep.last:
+        if node is not self.bounds.last:
             self._arrive(node.output, index, piece)
 
     def _arrive(self, tensor: Tensor, index: int, piece: Piece) -> None:

@@ -16,8 +16,8 @@ from npu.passes.retile.splitting import split
 from npu.passes.retile.steps import steps_of
 from npu.passes.retile.strategy import Strategy
 from npu.passes.tiling.graph import read_graph, write_graph
+from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.partition import Group
-from npu.passes.tiling.timeline import Timeline
 from support.onnx_graphs import reference, run_nn, snr_db
 from support.random_graphs import random_graph
 
@@ -36,7 +36,7 @@ def test_any_groups_and_tilings_that_the_planner_could_choose(seed):
     module, inputs = random_graph(seed, DTYPES[seed % 4])
     expected, rng = run_nn(module, inputs), np.random.default_rng(seed)
     graph, nodes = steps_of(read_graph(entry(module)))
-    line, memory = Timeline(nodes, graph.outputs), MemoryModel(graph, load_chip("sm8650"), Strategy())
+    line, memory = Liveness(nodes, graph.outputs), MemoryModel(graph, load_chip("sm8650"), Strategy())
     groups, stop = [], len(nodes)
     while stop:
         estimator, start = Estimator(line, stop - 1, memory), stop - 1

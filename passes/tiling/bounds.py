@@ -35,7 +35,7 @@ class Tiling:
         return tiles
 
 
-class Sweep:
+class GroupBounds:
     """Grows backward from the last node. A tensor's needs are final once all its readers have been added."""
 
     def __init__(self, last: Node, tiles: Boxes, reuses: Flags, keeps: Flags) -> None:
@@ -45,13 +45,13 @@ class Sweep:
         self._note(last, self.traces[last])
 
     @staticmethod
-    def of(nodes: list[Node], tiling: Tiling) -> "Sweep":
+    def of(nodes: list[Node], tiling: Tiling) -> "GroupBounds":
         tiles = tiling.tiles(nodes[-1].domain)
         keeps = tiles.lo[:, tiling.axes[-1]] > 0 if tiling.keep and tiling.axes else ~tiles.used
-        sweep = Sweep(nodes[-1], tiles, tiles.used, keeps)
+        bounds = GroupBounds(nodes[-1], tiles, tiles.used, keeps)
         for node in reversed(nodes[:-1]):
-            sweep.add(node)
-        return sweep
+            bounds.add(node)
+        return bounds
 
     def add(self, node: Node) -> None:
         output = node.output

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.nodes import Node
-from npu.passes.tiling.pricing import Surroundings
+from npu.passes.tiling.pricing import GroupContext
 
 
 def crossing_bytes(sizes: list[int], deaths: list[int]) -> list[int]:
@@ -16,7 +16,7 @@ def crossing_bytes(sizes: list[int], deaths: list[int]) -> list[int]:
     return list(accumulate(changes))
 
 
-class Timeline:
+class Liveness:
     def __init__(self, nodes: list[Node], outputs: Iterable[Tensor]) -> None:
         self.nodes, self.outputs = nodes, frozenset(outputs)
         self.birth = {node.output: at for at, node in enumerate(nodes)}
@@ -34,7 +34,7 @@ class Timeline:
         self._per_step = [self.sizes[at] // max(1, death - at - 1) for at, death in enumerate(self.death)]
         self._crossing_per_step = crossing_bytes(self._per_step, self.death)
 
-    def surroundings(self, start: int, stop: int) -> Surroundings:
+    def context(self, start: int, stop: int) -> GroupContext:
         entering = sorted({operand for at in range(start, stop) for operand in self.operands[at] if operand < start})
         later = frozenset(self.nodes[at].output for at in (*entering, *range(start, stop)) if self.death[at] >= stop)
         live_through = self.crossing[start] - sum(self.sizes[at] for at in entering)
@@ -43,7 +43,7 @@ class Timeline:
         spill_share = min(1.0, 2 * (stop - start) * per_step / live_through) if live_through else 0.0
         results = self.outputs.intersection(node.output for node in self.nodes[start:stop])
         again = frozenset(x for loads in self._loads[start:stop] for x in loads if self._first_load[x] < start)
-        return Surroundings(later, results, live_through, round(spill_share, 2), again)
+        return GroupContext(later, results, live_through, round(spill_share, 2), again)
 
-    def reordered(self, order: list[int]) -> "Timeline":
-        return Timeline([self.nodes[at] for at in order], self.outputs)
+    def reordered(self, order: list[int]) -> "Liveness":
+        return Liveness([self.nodes[at] for at in order], self.outputs)
