@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.report.phases import Held, PhaseEvent, phased_timeline
+from npu.compiler.report.phases import LiveValue, PhaseEvent, phased_timeline
 from npu.compiler.report.timeline import NO_ROOM, SCRATCH, UNNAMED, Event, Roofs, Timeline
 from npu.dialects import facts
 from npu.dialects.ane import ProgramOp, TaskOp
@@ -76,15 +76,15 @@ def timeline(module: ModuleOp) -> Timeline | None:
     steps = []
     for number, (op, (window, window_size, result, *reads)) in enumerate(zip(ops, uses, strict=True)):
         cost = cost_of(op.task)
-        writes: dict[Hashable, Held] = {}
+        writes: dict[Hashable, LiveValue] = {}
         if result >= 0:
             height, width, *in_l2 = placed["buffers"][result]
             address, size = in_l2 or (None, _total(cost.writes))
-            writes[result] = Held(
+            writes[result] = LiveValue(
                 f"{height}x{width}xf16", size, address, cause=_AS_WEIGHTS if result in kernels else NO_ROOM
             )
         if window_size:
-            writes["windows", number] = Held("windows for DMA", window_size, window, SCRATCH)
+            writes["windows", number] = LiveValue("windows for DMA", window_size, window, SCRATCH)
         event = Event("task", "tasks", node_or_line(op.location) or UNNAMED, False, cost.macs, cost.nbytes)
         steps.append(PhaseEvent(event, phase_of(cost, chip), writes, reads))
     roofs = Roofs(max(chip.kernel_dma_bytes_per_s, chip.tile_dma_bytes_per_s), {"fp16": chip.macs_per_s})

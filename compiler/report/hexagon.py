@@ -15,9 +15,9 @@ from npu.compiler.report.timeline import (
     UNNAMED,
     WEIGHT,
     Event,
+    LiveRange,
     Roofs,
     Spill,
-    Stay,
     Timeline,
 )
 from npu.dialects import facts, hexagon, vtcm
@@ -60,7 +60,7 @@ def timeline(module: ModuleOp) -> Timeline | None:
         reader.read(op, step.work)
     schedule = time_steps(list(steps.values()), handed_bytes(module), chip.speeds)
     return Timeline(
-        schedule, reader.events, reader.stays, reader.spills, chip.cores * chip.capacity_bytes, _roofs(chip)
+        schedule, reader.events, reader.live_ranges, reader.spills, chip.cores * chip.capacity_bytes, _roofs(chip)
     )
 
 
@@ -75,7 +75,7 @@ class _Reader:
     def __init__(self, chip: Chip, inputs: dict[SSAValue, str]) -> None:
         self.capacity, self.inputs = chip.capacity_bytes, inputs
         self.events: list[Event] = []
-        self.stays: list[Stay] = []
+        self.live_ranges: list[LiveRange] = []
         self.spills: list[Spill] = []
         self._stay_of: dict[SSAValue, int] = {}
         """By buffer. A spill slot stands for the buffer that it was written from."""
@@ -90,15 +90,15 @@ class _Reader:
         first_target = op.first_target
         node = self.inputs.get(operands[0]) or node_or_line(op.location) or UNNAMED
         if kind in (hexagon.SpillOp, hexagon.FillOp):
-            node = self.stays[self._stay_of[operands[0]]].tensor
+            node = self.live_ranges[self._stay_of[operands[0]]].tensor
         for value in operands[:first_target]:
             if value in self._stay_of and kind is not hexagon.FillOp:
-                stay = self.stays[self._stay_of[value]]
-                stay.last, stay.first_needed = now, stay.first_needed or now
+                live_range = self.live_ranges[self._stay_of[value]]
+                live_range.last, live_range.first_needed = now, live_range.first_needed or now
         if kind is hexagon.LoadOp:
             self._write(operands[1], node, INPUT if operands[0] in self.inputs else WEIGHT)
         elif kind in _CARRIERS:
-            source = self.stays[self._stay_of[operands[0]]]
+            source = self.live_ranges[self._stay_of[operands[0]]]
             self._write(operands[1], source.tensor, source.role, source.origin if kind in _WHOLE else None)
         elif kind is not hexagon.StoreOp:
             for value, role in zip(operands[first_target:], (ACTIVATION, SCRATCH), strict=False):
@@ -110,16 +110,16 @@ class _Reader:
 
     def _write(self, buffer: SSAValue, tensor: str, role: str, origin: int | None = None) -> None:
         now = len(self.events)
-        position = self._stay_of.setdefault(buffer, len(self.stays))
-        if position < len(self.stays):
-            stay = self.stays[position]
-            stay.tensor, stay.role, stay.last = tensor, role, now
+        position = self._stay_of.setdefault(buffer, len(self.live_ranges))
+        if position < len(self.live_ranges):
+            live_range = self.live_ranges[position]
+            live_range.tensor, live_range.role, live_range.last = tensor, role, now
             return
         alloc = cast(vtcm.AllocOp, buffer.owner)
         base, tile = (alloc.core or 0) * self.capacity, tile_of(buffer)
         runs = [(base + lo, base + hi) for lo, hi in alloc.runs()]
         origin = position if origin is None else origin
-        self.stays.append(Stay(tensor, role, self._describe(tile.spec), tile.nbytes, runs, origin, now, now))
+        self.live_ranges.append(LiveRange(tensor, role, self._describe(tile.spec), tile.nbytes, runs, origin, now, now))
 
     def _follow_spills(self, op: hexagon.AsyncOp, operands: tuple[SSAValue, ...]) -> None:
         if type(op) is hexagon.SpillOp:

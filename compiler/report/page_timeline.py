@@ -97,22 +97,22 @@ def _data(report: Report, timeline: Timeline) -> str:
         (round(start * _NANOSECONDS), round(end * _NANOSECONDS), texts[each.engine], texts[each.name], texts[each.node])
         for each, start, end in zip(timeline.events, schedule.starts, schedule.ends, strict=True)
     ]
-    filled = {stay: number for number, spill in enumerate(timeline.spills) for stay in spill.refills}
-    spill_of = filled | {spill.stay: number for number, spill in enumerate(timeline.spills)}
-    stays = []
-    for index, stay in enumerate(timeline.stays):
+    filled = {live_range: number for number, spill in enumerate(timeline.spills) for live_range in spill.refills}
+    spill_of = filled | {spill.live_range: number for number, spill in enumerate(timeline.spills)}
+    live_ranges = []
+    for index, live_range in enumerate(timeline.live_ranges):
         described = (
-            texts[stay.tensor],
-            texts[stay.role],
-            texts[stay.tile],
+            texts[live_range.tensor],
+            texts[live_range.role],
+            texts[live_range.tile],
             spill_of.get(index, -1),
             int(index in filled),
         )
-        stays += [(stay.first, stay.last, *run, *described) for run in stay.runs]
+        live_ranges += [(live_range.first, live_range.last, *run, *described) for run in live_range.runs]
     data = {
         "texts": list(texts),
         "events": events,
-        "stays": stays,
+        "stays": live_ranges,
         "end": round(schedule.expected * _NANOSECONDS),
         "memory": timeline.memory_bytes,
         "roofs": {"dram": timeline.roofs.dram_bytes_per_second, "peaks": timeline.roofs.macs_per_second},

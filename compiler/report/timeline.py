@@ -31,7 +31,7 @@ class Event(NamedTuple):
 
 
 @dataclass(slots=True)
-class Stay:
+class LiveRange:
     """A buffer, from the first event that names it to the last."""
 
     tensor: str
@@ -51,7 +51,7 @@ class Stay:
 
 @dataclass
 class Spill:
-    stay: int
+    live_range: int
     event: int
     refills: list[int] = field(default_factory=list)
     """The stays that it comes back as."""
@@ -71,7 +71,7 @@ class Roofs(NamedTuple):
 class Timeline:
     schedule: Schedule
     events: list[Event]
-    stays: list[Stay]
+    live_ranges: list[LiveRange]
     """In the order in which they begin."""
     spills: list[Spill]
     memory_bytes: int
@@ -100,7 +100,7 @@ class Timeline:
             total["macs"] += event.macs
             total["ddr_bytes"] += event.dram_bytes
         for spill in self.spills:
-            totals[self.events[spill.event].node]["spill_bytes"] += self.stays[spill.stay].nbytes
+            totals[self.events[spill.event].node]["spill_bytes"] += self.live_ranges[spill.live_range].nbytes
         keys = "macs", "ddr_bytes", "spill_bytes", "steps"
         return [
             {"node": node, "seconds": rounded(seconds[node]), **{key: totals[node][key] for key in keys}}
@@ -110,14 +110,20 @@ class Timeline:
     def _explained_spills(self) -> Iterator[dict[str, Any]]:
         demand = self._demand() if self.spills else np.zeros(0)
         for spill, live in zip(self.spills, self._live_at_spills(), strict=True):
-            stay, reader = self.stays[spill.stay], spill.needed_by
-            back = self.stays[spill.refills[-1]].first if spill.refills else spill.event if stay.runs else stay.last
+            live_range, reader = self.live_ranges[spill.live_range], spill.needed_by
+            back = (
+                self.live_ranges[spill.refills[-1]].first
+                if spill.refills
+                else spill.event
+                if live_range.runs
+                else live_range.last
+            )
             crowded = spill.event + int(demand[spill.event : back + 1].argmax())
             largest = sorted(live.items(), key=lambda entry: -entry[1])[:_LIVE_NAMED]
             yield {
-                "tensor": stay.tensor,
-                "tile": stay.tile,
-                "bytes": stay.nbytes,
+                "tensor": live_range.tensor,
+                "tile": live_range.tile,
+                "bytes": live_range.nbytes,
                 "cause": spill.cause,
                 "at_s": rounded(self.schedule.starts[spill.event]),
                 "needed_by": None if reader is None else self.events[reader].node,
@@ -131,27 +137,27 @@ class Timeline:
 
     def _demand(self) -> Array:
         """At each event, the bytes that would be on the chip if nothing were spilled or prefetched."""
-        lasts = {stay.origin: stay.last for stay in self.stays}
+        lasts = {live_range.origin: live_range.last for live_range in self.live_ranges}
         changes = np.zeros(len(self.events) + 1, np.int64)
         for origin, last in lasts.items():
-            stay = self.stays[origin]
-            is_loaded = self.events[stay.first].is_transfer
-            changes[(is_loaded and stay.first_needed) or stay.first] += stay.nbytes
-            changes[last + 1] -= stay.nbytes
+            live_range = self.live_ranges[origin]
+            is_loaded = self.events[live_range.first].is_transfer
+            changes[(is_loaded and live_range.first_needed) or live_range.first] += live_range.nbytes
+            changes[last + 1] -= live_range.nbytes
         return changes.cumsum()
 
     def _live_at_spills(self) -> Iterator[dict[tuple[str, str], int]]:
         """At each spill, the bytes on the chip by tensor and role."""
-        on_chip = [stay for stay in self.stays if stay.runs]
-        arrivals, departures = on_chip[::-1], sorted(on_chip, key=lambda stay: -stay.last)
+        on_chip = [live_range for live_range in self.live_ranges if live_range.runs]
+        arrivals, departures = on_chip[::-1], sorted(on_chip, key=lambda live_range: -live_range.last)
         live: defaultdict[tuple[str, str], int] = defaultdict(int)
         for spill in self.spills:
             while arrivals and arrivals[-1].first <= spill.event:
-                stay = arrivals.pop()
-                live[stay.tensor, stay.role] += stay.nbytes
+                live_range = arrivals.pop()
+                live[live_range.tensor, live_range.role] += live_range.nbytes
             while departures and departures[-1].last < spill.event:
-                stay = departures.pop()
-                live[stay.tensor, stay.role] -= stay.nbytes
-                if not live[stay.tensor, stay.role]:
-                    del live[stay.tensor, stay.role]
+                live_range = departures.pop()
+                live[live_range.tensor, live_range.role] -= live_range.nbytes
+                if not live[live_range.tensor, live_range.role]:
+                    del live[live_range.tensor, live_range.role]
             yield live

@@ -7,7 +7,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.report.phases import Held, PhaseEvent, phased_timeline
+from npu.compiler.report.phases import LiveValue, PhaseEvent, phased_timeline
 from npu.compiler.report.timeline import ACTIVATION, INPUT, WEIGHT, Event, Roofs, Timeline
 from npu.dialects import facts, nki
 from npu.dialects.errors import NpuError
@@ -60,9 +60,9 @@ def timeline(module: ModuleOp) -> Timeline | None:
     names, steps = dict(enumerate(facts.recall(module, "nests", []))), []
     for number, stage in enumerate(kernel.stages):
         read, written = _hbm_bytes(stage)
-        writes: dict[Hashable, Held] = {(number, name): held for name, held in _tiles(stage, chip, arguments)}
+        writes: dict[Hashable, LiveValue] = {(number, name): held for name, held in _tiles(stage, chip, arguments)}
         writes |= {
-            name: Held(_described(between[name]), size, None, cause=_BETWEEN_NESTS)
+            name: LiveValue(_described(between[name]), size, None, cause=_BETWEEN_NESTS)
             for name, size in written.items()
             if name in between
         }
@@ -75,7 +75,7 @@ def timeline(module: ModuleOp) -> Timeline | None:
     return phased_timeline(steps, chip.capacity_bytes, roofs)
 
 
-def _tiles(stage: Stage, chip: TrainiumChip, arguments: Mapping[str, str | None]) -> Iterator[tuple[str, Held]]:
+def _tiles(stage: Stage, chip: TrainiumChip, arguments: Mapping[str, str | None]) -> Iterator[tuple[str, LiveValue]]:
     """Stacked in their order, since it is the vendor's compiler that gives them addresses.
 
     `arguments` has the model's name for each of the kernel's inputs, and None for each of its weights.
@@ -93,7 +93,7 @@ def _tiles(stage: Stage, chip: TrainiumChip, arguments: Mapping[str, str | None]
         size = tile.partition_bytes * chip.partitions
         name = loaded.get(tile.name)
         role = ACTIVATION if tile.name not in loaded else WEIGHT if name is None else INPUT
-        yield tile.name, Held(_described(tile), size, address, role, name)
+        yield tile.name, LiveValue(_described(tile), size, address, role, name)
         address += size
 
 

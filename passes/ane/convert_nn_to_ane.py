@@ -22,7 +22,7 @@ from npu.dialects.tensors import F16, Spec, is_float, spec_of
 from npu.passes.ane.lowering.chain import Chain
 from npu.passes.ane.lowering.fields import Address, Encoder
 from npu.passes.ane.lowering.graph import Lowering
-from npu.passes.ane.lowering.host import Division, divide
+from npu.passes.ane.lowering.host import HostSplit, divide
 from npu.passes.ane.lowering.memory import place_buffers, root
 from npu.passes.ane.lowering.nan_tests import ask_the_scores
 from npu.passes.ane.lowering.rules import is_supported
@@ -99,7 +99,7 @@ def _decomposed(op: nn.ComputeOp, builder: nn.Builder) -> SSAValue | None:
     return None
 
 
-def _results(function: FuncOp, division: Division) -> list[SSAValue]:
+def _results(function: FuncOp, division: HostSplit) -> list[SSAValue]:
     """What the engine gives back. If it has nothing to compute, it at least copies the float outputs."""
     last, engine = terminator(function.body.block), set(division.engine)
     results = [x for op in (last, *division.after) for x in op.operands if x.owner in engine]
@@ -144,7 +144,7 @@ def _constants(step: TaskSpec) -> dict[str, nn.Constant]:
     return {name: constant for name, constant in named.items() if constant is not None}
 
 
-def _gather_at_end(function: FuncOp, division: Division) -> None:
+def _gather_at_end(function: FuncOp, division: HostSplit) -> None:
     block = function.body.block
     for op in division.after:
         block.insert_op_before(block.detach_op(op), terminator(block))

@@ -14,7 +14,7 @@ from npu.dialects.ane.image import ELEMENT_BYTES, KERNEL_BAR
 from npu.dialects.ir import input_names, label, output_names, terminator
 from npu.dialects.tensors import DTYPE_NAMES, F16, is_float, spec_of
 from npu.passes.ane.cost import cost_of
-from npu.passes.ane.lowering.host import Division
+from npu.passes.ane.lowering.host import HostSplit
 from npu.passes.ane.lowering.memory import Placement, l2_size, root
 from npu.passes.ane.lowering.steps import TaskSpec
 
@@ -24,7 +24,7 @@ _REASON = "the Neural Engine computes only in fp16"
 def record_statistics(
     module: ModuleOp,
     function: FuncOp,
-    division: Division,
+    division: HostSplit,
     inputs: Sequence[SSAValue],
     outputs: Sequence[SSAValue],
     placement: Placement,
@@ -83,7 +83,7 @@ def record_given(module: ModuleOp, programs: Sequence[ProgramOp]) -> None:
 
 
 def _host_steps(
-    function: FuncOp, division: Division, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]
+    function: FuncOp, division: HostSplit, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]
 ) -> Iterator[tuple[str, str]]:
     for op in division.before:
         yield label(op), "look-up" if isinstance(op.operator, nn.Gather) else "integer preparation"

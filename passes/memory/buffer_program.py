@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from npu.dialects import vtcm
 from npu.dialects.ir import OpError
 from npu.dialects.tile import CROUTON_BYTES, KernelOp, View, ViewOp, is_given
-from npu.passes.solvers.placement.plan import Buffer, Move, Origin, PlacementPlan, Problem, Stay, Step
+from npu.passes.solvers.placement.plan import Buffer, LiveRange, Move, Origin, PlacementPlan, Problem, Step
 
 
 def allocs_of(function: FuncOp) -> list[vtcm.AllocOp]:
@@ -100,12 +100,12 @@ class _Rewriter:
     def run(self) -> None:
         program, plan = self.program, self.plan
         moves: defaultdict[int, list[Move]] = defaultdict(list)
-        arrivals: defaultdict[int, list[Stay]] = defaultdict(list)
+        arrivals: defaultdict[int, list[LiveRange]] = defaultdict(list)
         spills: defaultdict[int, list[int]] = defaultdict(list)
         for move in plan.moves:
             moves[move.step].append(move)
-        for stay in plan.stays:
-            arrivals[stay.first].append(stay)
+        for live_range in plan.live_ranges:
+            arrivals[live_range.first].append(live_range)
         for spill in plan.spills:
             spills[spill.step].append(spill.buffer)
         for op in (*program.allocs, *program.loads.values()):
@@ -113,7 +113,7 @@ class _Rewriter:
 
         for index, (op, core) in enumerate(zip(program.steps, plan.cores, strict=True)):
             before = [new for move in moves[index] for new in self._move(move, core)]
-            before += [new for stay in arrivals[index] for new in self._arrive(stay)]
+            before += [new for live_range in arrivals[index] for new in self._arrive(live_range)]
             program.block.insert_ops_before(before, op)
             for position, value in enumerate(op.operands):
                 if value in program.index and (current := self.current[program.index[value], core]) is not value:
@@ -122,17 +122,17 @@ class _Rewriter:
                 self.written[buffer] = core, op.location
             program.block.insert_ops_after([self._spill(buffer, core) for buffer in spills[index]], op)
 
-    def _arrive(self, stay: Stay) -> list[Operation]:
-        buffer = stay.buffer
+    def _arrive(self, live_range: LiveRange) -> list[Operation]:
+        buffer = live_range.buffer
         original = self.program.allocs[buffer]
-        alloc = original if stay.origin in (Origin.NEW, Origin.LOAD) else _another(original)
-        self._settle(alloc, buffer, stay.core, stay.offset)
+        alloc = original if live_range.origin in (Origin.NEW, Origin.LOAD) else _another(original)
+        self._settle(alloc, buffer, live_range.core, live_range.offset)
         target = [View.of(alloc.result)] if alloc is not original else []
-        match stay.origin:
+        match live_range.origin:
             case Origin.NEW | Origin.LOAD:
                 if (load := self.program.loads.get(buffer)) is None:
                     return [alloc]
-                self.written[buffer] = stay.core, load.location
+                self.written[buffer] = live_range.core, load.location
                 return [alloc, load]
             case Origin.RELOAD:
                 load = self.program.loads[buffer]

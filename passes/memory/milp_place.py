@@ -18,7 +18,7 @@ from npu.passes.solvers.highs import Model
 from npu.passes.solvers.placement.exact import ExactModel, ExactModelError
 from npu.passes.solvers.placement.plan import DEFAULT_BALANCE, PlacementPlan, Problem, StepTooLargeError
 from npu.passes.solvers.placement.planner import place
-from npu.passes.solvers.residency.gaps import Timeline
+from npu.passes.solvers.residency.gaps import GapAnalysis
 from npu.passes.solvers.residency.milp import residency_model
 
 
@@ -75,7 +75,7 @@ class MilpPlace(ModulePass):
     def _solve_in_two_steps(self, problem: Problem) -> PlacementPlan:
         plan = place(problem, self.effort, self.addresses)
         if self.dump_mps is not None:
-            _write(residency_model(Timeline(problem, plan.cores)), self.dump_mps)
+            _write(residency_model(GapAnalysis(problem, plan.cores)), self.dump_mps)
         return plan
 
 

@@ -16,7 +16,7 @@ from npu.dialects.target import chip_of
 from npu.dialects.tile import CROUTON_BYTES, ViewOp
 from npu.passes.memory.buffer_program import allocs_of, steps_of
 from npu.passes.solvers.packing.lifetimes import lifetimes
-from npu.passes.solvers.placement.hoisting import Tenancy, Transfer, hoist
+from npu.passes.solvers.placement.hoisting import Occupancy, Transfer, hoist
 
 _WRITES_OVERTAKEN = 1
 """Stores and spills share the queue and hold memory until they are done, so few may be made to wait."""
@@ -48,8 +48,8 @@ class Prefetch(ModulePass):
                 transfers[alloc.core or 0][moments[moment]] = Transfer(homes[alloc][0], earliest)
         starts: dict[ViewOp, int] = {}
         for core, its_transfers in transfers.items():
-            tenancies = [run for alloc, runs in homes.items() if (alloc.core or 0) == core for run in runs]
-            for step, target in zip(its_transfers, hoist(tenancies, list(its_transfers.values()), room), strict=True):
+            occupancies = [run for alloc, runs in homes.items() if (alloc.core or 0) == core for run in runs]
+            for step, target in zip(its_transfers, hoist(occupancies, list(its_transfers.values()), room), strict=True):
                 _target(step).offset = target.offset * CROUTON_BYTES
                 starts[step] = target.lower
         _reorder(function, moments, starts)
@@ -88,7 +88,7 @@ def _amid_move(moments: list[ViewOp], moment: int) -> bool:
     return moment > 0 and moments[moment - 1] is moments[moment]
 
 
-def _homes(function: FuncOp, moments: list[ViewOp]) -> dict[vtcm.AllocOp, list[Tenancy]]:
+def _homes(function: FuncOp, moments: list[ViewOp]) -> dict[vtcm.AllocOp, list[Occupancy]]:
     spans = lifetimes(
         [op.operands[_amid_move(moments, moment)]] if type(op) is vtcm.MoveOp else op.operands
         for moment, op in enumerate(moments)
@@ -99,7 +99,7 @@ def _homes(function: FuncOp, moments: list[ViewOp]) -> dict[vtcm.AllocOp, list[T
             continue
         if not (runs := alloc.crouton_runs()):
             raise OpError(alloc, "the buffer has no address, so no hole is known; run milp-place or pack-vtcm first")
-        homes[alloc] = [Tenancy(*spans[alloc.result], lo, hi - lo) for lo, hi in runs]
+        homes[alloc] = [Occupancy(*spans[alloc.result], lo, hi - lo) for lo, hi in runs]
     return homes
 
 

@@ -55,19 +55,24 @@ def replay(plan):
     for index, (step, core) in enumerate(zip(problem.steps, plan.cores, strict=True)):
         for move in (move for move in plan.moves if move.step == index):
             write(core, move.buffer, move.offset, read(core, move.buffer))
-        for stay in (stay for stay in plan.stays if stay.first == index):
-            buffer = stay.buffer
-            assert stay.core == core
-            assert (stay.origin in (Origin.LOAD, Origin.RELOAD)) == problem.buffers[buffer].clean
-            if stay.origin in (Origin.NEW, Origin.LOAD):
+        for live_range in (live_range for live_range in plan.live_ranges if live_range.first == index):
+            buffer = live_range.buffer
+            assert live_range.core == core
+            assert (live_range.origin in (Origin.LOAD, Origin.RELOAD)) == problem.buffers[buffer].clean
+            if live_range.origin in (Origin.NEW, Origin.LOAD):
                 assert buffer not in loaded
                 loaded.add(buffer)
             else:
                 traffic += problem.buffers[buffer].size
-            if stay.origin is Origin.SEND:
-                write(core, buffer, stay.offset, read(home[buffer], buffer))
+            if live_range.origin is Origin.SEND:
+                write(core, buffer, live_range.offset, read(home[buffer], buffer))
             else:
-                write(core, buffer, stay.offset, dram[buffer] if stay.origin is Origin.FILL else contents(buffer))
+                write(
+                    core,
+                    buffer,
+                    live_range.offset,
+                    dram[buffer] if live_range.origin is Origin.FILL else contents(buffer),
+                )
         for buffer in step.reads + step.writes:
             assert read(core, buffer) == contents(buffer)
         for buffer in step.writes:

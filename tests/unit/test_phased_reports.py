@@ -54,9 +54,9 @@ def test_a_computed_kernel_is_not_blamed_on_the_budget():
 def test_the_map_of_sbuf_tells_inputs_from_weights():
     net = Net()
     y = net.op("MatMul", net.input("my.x", (128, 128)), net.random(128, 512), name="layer")
-    stays = timeline_of(compile(net.model(y), "trn1").module).stays
-    assert {(stay.tensor, stay.role) for stay in stays} >= {("my.x", INPUT), ("layer", WEIGHT)}
-    assert sum(stay.nbytes for stay in stays if stay.role == WEIGHT) >= 128 * 512 * 4
+    live_ranges = timeline_of(compile(net.model(y), "trn1").module).live_ranges
+    assert {(live_range.tensor, live_range.role) for live_range in live_ranges} >= {("my.x", INPUT), ("layer", WEIGHT)}
+    assert sum(live_range.nbytes for live_range in live_ranges if live_range.role == WEIGHT) >= 128 * 512 * 4
 
 
 @pytest.mark.parametrize("target", ["sm8650", "m1", "trn1"])

@@ -12,7 +12,7 @@ from npu.passes.solvers.placement.exact import ExactModel, ExactModelError
 from npu.passes.solvers.placement.plan import Buffer, Problem, Spill, Step, StepTooLargeError, Traffic
 from npu.passes.solvers.placement.planner import place
 from npu.passes.solvers.residency import milp as residency_milp
-from npu.passes.solvers.residency.gaps import Timeline, heuristic_cost, peak
+from npu.passes.solvers.residency.gaps import GapAnalysis, heuristic_cost, peak
 from npu.passes.solvers.residency.milp import residency_model
 from support.placement import GRANULE, brute_force, loads, random_problem, replay
 
@@ -69,7 +69,7 @@ def test_more_effort_costs_less_and_proves_more():
 
 
 def test_both_ways_of_writing_rows_have_one_optimum(monkeypatch):
-    timeline = Timeline(random_problem(2, 30, largest=8, reach=12))
+    timeline = GapAnalysis(random_problem(2, 30, largest=8, reach=12))
     in_full = residency_model(timeline)
     monkeypatch.setattr(residency_milp, "MAX_ENTRIES_PER_GAP", 0)
     differences = residency_model(timeline)
@@ -82,7 +82,7 @@ def test_both_ways_of_writing_rows_have_one_optimum(monkeypatch):
 def test_highs_reads_the_mps_back(cores, exact, tmp_path):
     problem = random_problem(3, 8, cores, reach=7, spare=0)
     plan = ExactModel(problem).solve() if exact else place(problem)
-    model = ExactModel(problem).model if exact else residency_model(Timeline(problem, plan.cores))
+    model = ExactModel(problem).model if exact else residency_model(GapAnalysis(problem, plan.cores))
     path = tmp_path / "problem.mps"
     path.write_text(model.mps())
     solver = highspy.Highs()

@@ -12,7 +12,7 @@ from npu.passes.ane.lowering.rules import is_supported
 from npu.passes.graph.precision.flow import is_constant, variables
 
 
-class Division(NamedTuple):
+class HostSplit(NamedTuple):
     before: list[nn.ComputeOp]
     """Look-ups, and work on integer inputs."""
     engine: list[nn.ComputeOp]
@@ -20,7 +20,7 @@ class Division(NamedTuple):
     """The conversion of results to integer outputs."""
 
 
-def divide(function: FuncOp) -> Division:
+def divide(function: FuncOp) -> HostSplit:
     ops = []
     for op in list(function.body.ops)[:-1]:
         if isinstance(op, nn.ComputeOp):
@@ -41,7 +41,7 @@ def divide(function: FuncOp) -> Division:
             after.add(op)
     engine = [op for op in ops if op not in before and op not in after]
     _refuse_unsupported(engine)
-    return Division([op for op in ops if op in before], engine, [op for op in ops if op in after])
+    return HostSplit([op for op in ops if op in before], engine, [op for op in ops if op in after])
 
 
 def _refuse_unsupported(ops: list[nn.ComputeOp]) -> None:

@@ -63,7 +63,7 @@ def place_buffers(steps: Sequence[TaskSpec], capacity: int, effort: int) -> Plac
             break
         for index in leaving:
             kept.pop(buffers[index], None)
-    offsets = {stay.buffer: stay.offset or 0 for stay in plan.stays}
+    offsets = {live_range.buffer: live_range.offset or 0 for live_range in plan.live_ranges}
     peak = max(offset + plan.problem.buffers[index].size for index, offset in offsets.items())
     windows = [offsets.get(len(buffers) + index, 0) for index in range(len(steps))]
     l2 = {buffer: offsets[index] for index, buffer in enumerate(buffers)}
@@ -75,11 +75,14 @@ def place_buffers(steps: Sequence[TaskSpec], capacity: int, effort: int) -> Plac
 def _give_addresses(plan: planning.PlacementPlan, effort: int) -> list[int]:
     """Gives the buffers that would have to move. Packing is tried first, as it keeps to low addresses."""
     problem = plan.problem
-    blocks = [Block(stay.first, stay.last + 1, problem.buffers[stay.buffer].size) for stay in plan.stays]
+    blocks = [
+        Block(live_range.first, live_range.last + 1, problem.buffers[live_range.buffer].size)
+        for live_range in plan.live_ranges
+    ]
     if (offsets := pack(blocks, problem.capacity, budget=0).offsets) is None:
         assign_addresses(plan, effort)
-    for stay, offset in zip(plan.stays, offsets or (), strict=False):
-        stay.offset = offset
+    for live_range, offset in zip(plan.live_ranges, offsets or (), strict=False):
+        live_range.offset = offset
     return [move.buffer for move in plan.moves]
 
 

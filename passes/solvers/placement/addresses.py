@@ -17,12 +17,17 @@ def assign_addresses(plan: PlacementPlan, effort: int) -> None:
     """Give every stay of `plan` its offset, and add the moves that this needs."""
     problem = plan.problem
     for core in range(problem.cores):
-        stays = [stay for stay in plan.stays if stay.core == core]
-        blocks = [Block(stay.first, stay.last + 1, problem.granules[stay.buffer]) for stay in stays]
+        live_ranges = [live_range for live_range in plan.live_ranges if live_range.core == core]
+        blocks = [
+            Block(live_range.first, live_range.last + 1, problem.granules[live_range.buffer])
+            for live_range in live_ranges
+        ]
         offsets, relocations = _allocate(blocks, problem.room, PACKING_NODES_BY_EFFORT[effort])
-        for stay, offset in zip(stays, offsets, strict=True):
-            stay.offset = offset * problem.granule
-        plan.moves += [Move(time, stays[block].buffer, offset * problem.granule) for time, block, offset in relocations]
+        for live_range, offset in zip(live_ranges, offsets, strict=True):
+            live_range.offset = offset * problem.granule
+        plan.moves += [
+            Move(time, live_ranges[block].buffer, offset * problem.granule) for time, block, offset in relocations
+        ]
     plan.moves.sort(key=lambda move: move.step)
 
 

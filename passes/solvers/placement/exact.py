@@ -14,7 +14,7 @@ from npu.passes.solvers.highs import Kind, Model
 from npu.passes.solvers.multicore.assignment import Partitioning
 from npu.passes.solvers.placement.plan import PlacementPlan, Problem
 from npu.passes.solvers.residency.cover import Ints
-from npu.passes.solvers.residency.gaps import Timeline
+from npu.passes.solvers.residency.gaps import GapAnalysis
 
 # Each pair of uses that may share a core needs a binary for which of the two lies lower.
 MAX_PAIRS = 600
@@ -64,15 +64,15 @@ class ExactModel:
         if values is None:
             raise ExactModelError(f"the exact model found no plan in {NODES} nodes")
         chosen = values.round().astype(np.int64)
-        timeline = Timeline(self.problem, chosen[self.runs].argmax(axis=1).tolist())
+        timeline = GapAnalysis(self.problem, chosen[self.runs].argmax(axis=1).tolist())
         evicted = [
             not all(chosen[use.held[gap.core]] for use in self.uses[gap.buffer] if gap.after <= use.step < gap.before)
             for gap in timeline.gaps
         ]
         plan = timeline.plan(np.array(evicted, np.bool_), bound)
-        for stay in plan.stays:
-            address = self._latest_use(stay.buffer, stay.first).address[stay.core]
-            stay.offset = (int(chosen[address]) - 1) * self.problem.granule
+        for live_range in plan.live_ranges:
+            address = self._latest_use(live_range.buffer, live_range.first).address[live_range.core]
+            live_range.offset = (int(chosen[address]) - 1) * self.problem.granule
         return plan
 
     def _add_cores(self) -> Ints:

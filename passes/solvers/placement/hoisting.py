@@ -14,7 +14,7 @@ _SLACK = 2
 """A hole is best if it has been free for this many moments, so that the transfer need not wait for its last user."""
 
 
-class Tenancy(NamedTuple):
+class Occupancy(NamedTuple):
     """A run of memory that is in use from moment `lower` up to but not including `upper`."""
 
     lower: int
@@ -28,39 +28,41 @@ class Tenancy(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    target: Tenancy
+    target: Occupancy
     """It begins with the transfer."""
     earliest: int
 
 
-def hoist(tenancies: Iterable[Tenancy], transfers: Sequence[Transfer], room: int) -> Iterator[Tenancy]:
+def hoist(occupancies: Iterable[Occupancy], transfers: Sequence[Transfer], room: int) -> Iterator[Occupancy]:
     """For each transfer, a target that begins as early as a hole allows. No two tenancies may overlap.
 
     Transfers keep their order, so that none is held up by one that is needed later.
     """
-    used = _used_by_moment(list(tenancies))
+    used = _used_by_moment(list(occupancies))
     floor = 0
     for target, earliest in transfers:
         floor = max(floor, earliest)
         moved = _earliest_place(used, target, floor, room)
         if moved != target:
-            for tenancy in (target, moved):
-                bits = tenancy.bits
-                used[tenancy.lower : tenancy.upper] = [taken ^ bits for taken in used[tenancy.lower : tenancy.upper]]
+            for occupancy in (target, moved):
+                bits = occupancy.bits
+                used[occupancy.lower : occupancy.upper] = [
+                    taken ^ bits for taken in used[occupancy.lower : occupancy.upper]
+                ]
         floor = moved.lower
         yield moved
 
 
-def _used_by_moment(tenancies: list[Tenancy]) -> list[int]:
-    changes = [0] * (max((tenancy.upper for tenancy in tenancies), default=0) + 1)
-    for tenancy in tenancies:
-        bits = tenancy.bits
-        changes[tenancy.lower] ^= bits
-        changes[tenancy.upper] ^= bits
+def _used_by_moment(occupancies: list[Occupancy]) -> list[int]:
+    changes = [0] * (max((occupancy.upper for occupancy in occupancies), default=0) + 1)
+    for occupancy in occupancies:
+        bits = occupancy.bits
+        changes[occupancy.lower] ^= bits
+        changes[occupancy.upper] ^= bits
     return list(accumulate(changes, xor))
 
 
-def _earliest_place(used: list[int], target: Tenancy, floor: int, room: int) -> Tenancy:
+def _earliest_place(used: list[int], target: Occupancy, floor: int, room: int) -> Occupancy:
     others = reduce(or_, used[target.lower : target.upper]) ^ target.bits
     # Entry n is the memory that is closed to a target which begins n moments early.
     closed = list(accumulate(reversed(used[max(floor - _SLACK, 0) : target.lower]), or_, initial=others))

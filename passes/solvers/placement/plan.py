@@ -88,7 +88,7 @@ class Origin(Enum):
 
 
 @dataclass(slots=True)
-class Stay:
+class LiveRange:
     """An unbroken time on one core, from step `first` to step `last` inclusive. `offset` is the address on arrival."""
 
     buffer: int
@@ -131,14 +131,14 @@ class Traffic(NamedTuple):
 
 @dataclass
 class PlacementPlan:
-    """`cores` has the core of each step, and `stays` are in order of arrival.
+    """`cores` has the core of each step, and `live_ranges` are in order of arrival.
 
     No plan with this order of steps and these cores has an objective below `bound`.
     """
 
     problem: Problem
     cores: Sequence[int]
-    stays: list[Stay]
+    live_ranges: list[LiveRange]
     spills: list[Spill]
     bound: int
     moves: list[Move] = field(default_factory=list)
@@ -147,8 +147,8 @@ class PlacementPlan:
     def traffic(self) -> Traffic:
         buffers = self.problem.buffers
         arrived: Counter[Origin] = Counter()
-        for stay in self.stays:
-            arrived[stay.origin] += buffers[stay.buffer].size
+        for live_range in self.live_ranges:
+            arrived[live_range.origin] += buffers[live_range.buffer].size
         return Traffic(
             spilled=sum(buffers[spill.buffer].size for spill in self.spills),
             filled=arrived[Origin.FILL],

@@ -7,7 +7,7 @@ from functools import cache
 from npu.passes.solvers.multicore.assignment import Partitioning
 from npu.passes.solvers.placement.addresses import assign_addresses
 from npu.passes.solvers.placement.plan import PlacementPlan, Problem
-from npu.passes.solvers.residency.gaps import Timeline, heuristic_cost
+from npu.passes.solvers.residency.gaps import GapAnalysis, heuristic_cost
 from npu.passes.solvers.residency.milp import choose_residency
 
 # Up to this many assignments of jobs to cores, all are considered.
@@ -21,7 +21,7 @@ FIRST_TOLERANCE = 1.0
 def place(problem: Problem, effort: int = 1, addresses: bool = True) -> PlacementPlan:
     """There is a plan whenever each step fits alone; otherwise this raises `StepTooLargeError`."""
     problem.check_steps_fit()
-    plan = choose_residency(Timeline(problem), effort) if problem.cores == 1 else _share_out(problem, effort)
+    plan = choose_residency(GapAnalysis(problem), effort) if problem.cores == 1 else _share_out(problem, effort)
     if addresses:
         assign_addresses(plan, effort)
     return plan
@@ -31,15 +31,15 @@ def _share_out(problem: Problem, effort: int) -> PlacementPlan:
     partitioning = Partitioning(problem)
     if problem.cores ** (len(partitioning.work) - 1) > ASSIGNMENTS_BY_EFFORT[effort]:
         cores = partitioning.step_cores(_anneal(problem, partitioning, effort))
-        return choose_residency(Timeline(problem, cores), effort)
+        return choose_residency(GapAnalysis(problem, cores), effort)
 
     # The crossing bytes are a lower bound on the objective, so few assignments need their residency solved.
     first, *others = sorted(partitioning.all_assignments(), key=partitioning.crossing)
-    best = choose_residency(Timeline(problem, partitioning.step_cores(first)), effort)
+    best = choose_residency(GapAnalysis(problem, partitioning.step_cores(first)), effort)
     for assignment in others:
         if partitioning.crossing(assignment) >= best.objective:
             break
-        plan = choose_residency(Timeline(problem, partitioning.step_cores(assignment)), effort)
+        plan = choose_residency(GapAnalysis(problem, partitioning.step_cores(assignment)), effort)
         best = min(best, plan, key=lambda plan: plan.objective)
     return best
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npu.passes.solvers.placement.plan import Origin, PlacementPlan, Problem, Spill, Stay
+from npu.passes.solvers.placement.plan import LiveRange, Origin, PlacementPlan, Problem, Spill
 from npu.passes.solvers.residency.cover import CLEAN, Cover, Ints, Mask, load
 from npu.passes.solvers.residency.eviction import greedy
 
@@ -25,7 +25,7 @@ class Gap(NamedTuple):
     fetch: int
 
 
-class Timeline:
+class GapAnalysis:
     """The gaps of a problem whose steps have their cores. All writers of a buffer share a core, its home.
 
     Another core gets its copy when it first reads a version: from home if it is still there, else from DRAM. That
@@ -94,27 +94,27 @@ class Timeline:
             for gap, leaves in zip(self.gaps, evicted.tolist(), strict=True)
             if not leaves
         }
-        stays: list[Stay] = []
+        live_ranges: list[LiveRange] = []
         spills: set[Spill] = set()
-        latest: list[dict[int, Stay]] = [{} for _ in self.problem.buffers]  # by core, home first
+        latest: list[dict[int, LiveRange]] = [{} for _ in self.problem.buffers]  # by core, home first
         written: dict[int, int] = {}
         for step, (core, touched) in enumerate(zip(self.cores, self.problem.touched, strict=True)):
             for buffer in touched:
-                stay = latest[buffer].get(core)
-                if stay is None or stay.last < step:
+                live_range = latest[buffer].get(core)
+                if live_range is None or live_range.last < step:
                     origin = _origin(self.problem.buffers[buffer].clean, latest[buffer], core, step)
-                    stay = latest[buffer][core] = Stay(buffer, core, step, step, origin)
-                    stays.append(stay)
+                    live_range = latest[buffer][core] = LiveRange(buffer, core, step, step, origin)
+                    live_ranges.append(live_range)
                     if origin is Origin.FILL:
                         spills.add(Spill(written[buffer], buffer))
-                stay.last = kept_until.get((buffer, core, step), step)
+                live_range.last = kept_until.get((buffer, core, step), step)
             for buffer in self.problem.steps[step].writes:
                 latest[buffer] = {core: latest[buffer][core]}
                 written[buffer] = step
-        return PlacementPlan(self.problem, self.cores, stays, sorted(spills), bound)
+        return PlacementPlan(self.problem, self.cores, live_ranges, sorted(spills), bound)
 
 
-def _origin(clean: bool, earlier: dict[int, Stay], core: int, step: int) -> Origin:
+def _origin(clean: bool, earlier: dict[int, LiveRange], core: int, step: int) -> Origin:
     if clean:
         return Origin.RELOAD if earlier else Origin.LOAD
     if not earlier:
@@ -125,12 +125,12 @@ def _origin(clean: bool, earlier: dict[int, Stay], core: int, step: int) -> Orig
 
 def peak(problem: Problem) -> int:
     """The bytes that one core needs to run the steps with no eviction."""
-    return Timeline(problem).peak()
+    return GapAnalysis(problem).peak()
 
 
 def heuristic_cost(problem: Problem, cores: Sequence[int] | None = None) -> int:
     """The objective of a quick plan, for comparing orders or cores. Raises `StepTooLargeError` if there is no plan."""
     problem.check_steps_fit()
-    timeline = Timeline(problem, cores)
+    timeline = GapAnalysis(problem, cores)
     cover, _ = timeline.cover()
     return timeline.crossing + cover.cost(greedy(cover))

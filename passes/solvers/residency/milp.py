@@ -13,7 +13,7 @@ from npu.passes.solvers.highs import Kind, Model
 from npu.passes.solvers.placement.plan import PlacementPlan
 from npu.passes.solvers.residency.cover import CLEAN, Cover, Ints, Mask
 from npu.passes.solvers.residency.eviction import exchange, greedy
-from npu.passes.solvers.residency.gaps import Timeline
+from npu.passes.solvers.residency.gaps import GapAnalysis
 
 # Rows written out in full give the tighter model, but above this many entries for each gap they solve more slowly.
 MAX_ENTRIES_PER_GAP = 60
@@ -39,7 +39,7 @@ class Answer(NamedTuple):
     bound: int
 
 
-def choose_residency(timeline: Timeline, effort: int) -> PlacementPlan:
+def choose_residency(timeline: GapAnalysis, effort: int) -> PlacementPlan:
     """A plan without addresses. At effort 0, or when everything fits, HiGHS is not even imported."""
     cover, gaps = timeline.cover()
     evicted = np.zeros(len(timeline.gaps), np.bool_)
@@ -56,7 +56,7 @@ def choose_residency(timeline: Timeline, effort: int) -> PlacementPlan:
     return timeline.plan(evicted, bound)
 
 
-def residency_model(timeline: Timeline) -> Model:
+def residency_model(timeline: GapAnalysis) -> Model:
     """All components as one model, whose objective is that of the plan."""
     cover, _ = timeline.cover()
     model = _Formulation(cover).model
