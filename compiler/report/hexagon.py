@@ -77,7 +77,7 @@ class _Reader:
         self.events: list[Event] = []
         self.live_ranges: list[LiveRange] = []
         self.spills: list[Spill] = []
-        self._stay_of: dict[SSAValue, int] = {}
+        self._range_of: dict[SSAValue, int] = {}
         """By buffer. A spill slot stands for the buffer that it was written from."""
         self._spill_of: dict[SSAValue, Spill] = {}
         self._unread: defaultdict[SSAValue, list[Spill]] = defaultdict(list)
@@ -90,15 +90,15 @@ class _Reader:
         first_target = op.first_target
         node = self.inputs.get(operands[0]) or node_or_line(op.location) or UNNAMED
         if kind in (hexagon.SpillOp, hexagon.FillOp):
-            node = self.live_ranges[self._stay_of[operands[0]]].tensor
+            node = self.live_ranges[self._range_of[operands[0]]].tensor
         for value in operands[:first_target]:
-            if value in self._stay_of and kind is not hexagon.FillOp:
-                live_range = self.live_ranges[self._stay_of[value]]
+            if value in self._range_of and kind is not hexagon.FillOp:
+                live_range = self.live_ranges[self._range_of[value]]
                 live_range.last, live_range.first_needed = now, live_range.first_needed or now
         if kind is hexagon.LoadOp:
             self._write(operands[1], node, INPUT if operands[0] in self.inputs else WEIGHT)
         elif kind in _CARRIERS:
-            source = self.live_ranges[self._stay_of[operands[0]]]
+            source = self.live_ranges[self._range_of[operands[0]]]
             self._write(operands[1], source.tensor, source.role, source.origin if kind in _WHOLE else None)
         elif kind is not hexagon.StoreOp:
             for value, role in zip(operands[first_target:], (ACTIVATION, SCRATCH), strict=False):
@@ -110,7 +110,7 @@ class _Reader:
 
     def _write(self, buffer: SSAValue, tensor: str, role: str, origin: int | None = None) -> None:
         now = len(self.events)
-        position = self._stay_of.setdefault(buffer, len(self.live_ranges))
+        position = self._range_of.setdefault(buffer, len(self.live_ranges))
         if position < len(self.live_ranges):
             live_range = self.live_ranges[position]
             live_range.tensor, live_range.role, live_range.last = tensor, role, now
@@ -123,11 +123,11 @@ class _Reader:
 
     def _follow_spills(self, op: hexagon.AsyncOp, operands: tuple[SSAValue, ...]) -> None:
         if type(op) is hexagon.SpillOp:
-            self._stay_of[op.result] = self._stay_of[operands[0]]
-            self.spills.append(Spill(self._stay_of[operands[0]], len(self.events)))
+            self._range_of[op.result] = self._range_of[operands[0]]
+            self.spills.append(Spill(self._range_of[operands[0]], len(self.events)))
             self._spill_of[op.result] = self.spills[-1]
         elif type(op) is hexagon.FillOp:
-            self._spill_of[operands[0]].refills.append(self._stay_of[operands[1]])
+            self._spill_of[operands[0]].refills.append(self._range_of[operands[1]])
             self._unread[operands[1]].append(self._spill_of[operands[0]])
         elif type(op) in _CARRIERS:
             self._unread[operands[1]] += self._unread.pop(operands[0], ())

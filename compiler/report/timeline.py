@@ -42,7 +42,7 @@ class LiveRange:
     runs: list[tuple[int, int]]
     """Its ranges of addresses, counting through the cores. A tensor that lives in DRAM has none."""
     origin: int
-    """The position of the first stay of the same data, which a fill or a move carries on."""
+    """The position of the first live range of the same data, which a fill or a move carries on."""
     first: int
     last: int
     first_needed: int | None = None
@@ -54,7 +54,7 @@ class Spill:
     live_range: int
     event: int
     refills: list[int] = field(default_factory=list)
-    """The stays that it comes back as."""
+    """The live ranges that it comes back as."""
     needed_by: int | None = None
     """The first kernel or store that reads it, or a copy of it, after a fill."""
     direct_reads: int = 0

@@ -69,7 +69,7 @@ class BufferProgram:
         return tuple(reads), tuple([index[value] for value in operands[first_target:] if value in index])
 
     def follow(self, plan: PlacementPlan) -> None:
-        """Give each stay an alloc of its own, just before its first step, and insert the plan's transfers."""
+        """Give each live range an alloc of its own, just before its first step, and insert the plan's transfers."""
         _Rewriter(self, plan).run()
 
     def _loads_that_can_wait(self, steps: list[ViewOp]) -> dict[int, ViewOp]:

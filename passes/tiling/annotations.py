@@ -44,7 +44,7 @@ def read_groups(nodes: list[Node], graph: Graph) -> list[Group]:
             if not any(reader < stop for reader in line.readers[at]):
                 raise nodes[at].output.error(f"nothing later in its {GROUP} reads this op; give it a group of its own")
         if len(members) > 1:
-            around, bounds = line.surroundings(start, stop), GroupBounds.of(members, Tiling())
+            around, bounds = line.context(start, stop), GroupBounds.of(members, Tiling())
             for node in members:
                 if node.output in around.needed_later | around.results and not bounds.covers(node.output):
                     raise node.output.error(f"its {GROUP} computes only part of this op; give it a group of its own")

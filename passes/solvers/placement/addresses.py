@@ -14,7 +14,7 @@ NODES_PER_MOVE = 20
 
 
 def assign_addresses(plan: PlacementPlan, effort: int) -> None:
-    """Give every stay of `plan` its offset, and add the moves that this needs."""
+    """Give every live range of `plan` its offset, and add the moves that this needs."""
     problem = plan.problem
     for core in range(problem.cores):
         live_ranges = [live_range for live_range in plan.live_ranges if live_range.core == core]

@@ -64,12 +64,12 @@ class ExactModel:
         if values is None:
             raise ExactModelError(f"the exact model found no plan in {NODES} nodes")
         chosen = values.round().astype(np.int64)
-        timeline = GapAnalysis(self.problem, chosen[self.runs].argmax(axis=1).tolist())
+        analysis = GapAnalysis(self.problem, chosen[self.runs].argmax(axis=1).tolist())
         evicted = [
             not all(chosen[use.held[gap.core]] for use in self.uses[gap.buffer] if gap.after <= use.step < gap.before)
-            for gap in timeline.gaps
+            for gap in analysis.gaps
         ]
-        plan = timeline.plan(np.array(evicted, np.bool_), bound)
+        plan = analysis.plan(np.array(evicted, np.bool_), bound)
         for live_range in plan.live_ranges:
             address = self._latest_use(live_range.buffer, live_range.first).address[live_range.core]
             live_range.offset = (int(chosen[address]) - 1) * self.problem.granule

@@ -88,7 +88,7 @@ class GapAnalysis:
         return self._unreduced().restrict(free=everything, evicted=~everything)
 
     def plan(self, evicted: Mask, bound: int) -> PlacementPlan:
-        """The stays and spills, without addresses, that follow from evicting these of the `gaps`."""
+        """The live ranges and spills, without addresses, that follow from evicting these of the `gaps`."""
         kept_until = {
             (gap.buffer, gap.core, gap.after): gap.before
             for gap, leaves in zip(self.gaps, evicted.tolist(), strict=True)
@@ -131,6 +131,6 @@ def peak(problem: Problem) -> int:
 def heuristic_cost(problem: Problem, cores: Sequence[int] | None = None) -> int:
     """The objective of a quick plan, for comparing orders or cores. Raises `StepTooLargeError` if there is no plan."""
     problem.check_steps_fit()
-    timeline = GapAnalysis(problem, cores)
-    cover, _ = timeline.cover()
-    return timeline.crossing + cover.cost(greedy(cover))
+    analysis = GapAnalysis(problem, cores)
+    cover, _ = analysis.cover()
+    return analysis.crossing + cover.cost(greedy(cover))

@@ -39,11 +39,11 @@ class Answer(NamedTuple):
     bound: int
 
 
-def choose_residency(timeline: GapAnalysis, effort: int) -> PlacementPlan:
+def choose_residency(analysis: GapAnalysis, effort: int) -> PlacementPlan:
     """A plan without addresses. At effort 0, or when everything fits, HiGHS is not even imported."""
-    cover, gaps = timeline.cover()
-    evicted = np.zeros(len(timeline.gaps), np.bool_)
-    bound = timeline.crossing
+    cover, gaps = analysis.cover()
+    evicted = np.zeros(len(analysis.gaps), np.bool_)
+    bound = analysis.crossing
     solver = _Solver(effort)
     solved: dict[bytes, Answer] = {}
     # The dearest components go first, while there are searches left.
@@ -53,15 +53,15 @@ def choose_residency(timeline: GapAnalysis, effort: int) -> PlacementPlan:
             solved[key] = solver.solve_sparing_intermediates(component)
         evicted[gaps[members]] = solved[key].evicted
         bound += solved[key].bound
-    return timeline.plan(evicted, bound)
+    return analysis.plan(evicted, bound)
 
 
-def residency_model(timeline: GapAnalysis) -> Model:
+def residency_model(analysis: GapAnalysis) -> Model:
     """All components as one model, whose objective is that of the plan."""
-    cover, _ = timeline.cover()
+    cover, _ = analysis.cover()
     model = _Formulation(cover).model
     # A fixed variable, because HiGHS ignores the constant term of a model that has no other.
-    model.add_variables(timeline.crossing, lower=1)
+    model.add_variables(analysis.crossing, lower=1)
     return model
 
 
