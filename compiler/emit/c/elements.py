@@ -9,12 +9,13 @@ from functools import partial
 
 import numpy as np
 
+from npu.compiler.emit.c.body import Parameter
 from npu.compiler.emit.c.expressions import U32, Call, Expression, Fold, Guard, Load, Number, Text, cast
-from npu.compiler.emit.c.graph import Computed, Parameter, Splat, Tensor
 from npu.compiler.emit.c.indices import Index, Variable, flatten, unflatten
 from npu.compiler.emit.c.tracing import trace
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
+from npu.dialects.nn.graph import Tensor
 from npu.dialects.nn.movement import reshape_groups
 from npu.dialects.nn.reductions import Aggregate, identity
 from npu.dialects.nn.space import Access
@@ -38,12 +39,11 @@ class Elements:
         return f"{prefix}{self._names[prefix] - 1}"
 
     def _derive(self, tensor: Tensor, point: Point) -> Expression:
-        match tensor:
-            case Parameter():
-                return Load(tensor.pointer, tensor.addressing.offset(point), tensor.spec.dtype)
-            case Splat():
-                return Number(tensor.value, tensor.spec.dtype)
-        assert isinstance(tensor, Computed)
+        if isinstance(tensor, Parameter):
+            return Load(tensor.pointer, tensor.addressing.offset(point), tensor.spec.dtype)
+        if tensor.constant and (number := tensor.constant.splat()) is not None:
+            return Number(number, tensor.spec.dtype)
+        assert tensor.operator is not None
         match operator := tensor.operator:
             case nn.Elementwise():
                 return self.apply(operator, [self.operand(tensor, i, point) for i in range(len(tensor.operands))])
@@ -68,7 +68,7 @@ class Elements:
     def apply(self, operator: nn.Elementwise, operands: Sequence[Expression]) -> Expression:
         return trace(operator.body, *(cast(operand, wide(operand.dtype)) for operand in operands))
 
-    def operand(self, tensor: Computed, position: int, point: Point, padding: Expression | None = None) -> Expression:
+    def operand(self, tensor: Tensor, position: int, point: Point, padding: Expression | None = None) -> Expression:
         """What an op reads of one operand at a point of its iteration space."""
         space = tensor.space
         return self._read(tensor.operands[position], space.maps[position], point, space.extents, padding)
@@ -88,14 +88,14 @@ class Elements:
         value = self.at(tensor, tuple(indices))
         return Guard(bindings, value, padding) if bindings and padding else value
 
-    def _reduction(self, tensor: Computed, operator: nn.Reduction, point: Point) -> Expression:
+    def _reduction(self, tensor: Tensor, operator: nn.Reduction, point: Point) -> Expression:
         total = self.fold(tensor, operator, point)
         for position in range(operator.inputs, len(tensor.operands)):
             start = cast(self.operand(tensor, position, point), total.dtype)
             total = Call(operator.combiner.__name__, total.dtype, total, start)
         return total
 
-    def fold(self, tensor: Computed, operator: nn.Reduction, point: Point) -> Expression:
+    def fold(self, tensor: Tensor, operator: nn.Reduction, point: Point) -> Expression:
         """A reduction without its starting value."""
         axes = [Variable(self.name("k"), extent) for extent in tensor.space.extents[len(point) :]]
         dtype = _accumulator(tensor, operator)
@@ -104,7 +104,7 @@ class Elements:
         loops = [axis for axis in axes if axis.extent > 1]
         return Fold(self.name("total"), loops, start, partial(trace, operator.combiner), term) if loops else term
 
-    def _scan(self, tensor: Computed, operator: nn.Scan, point: Point) -> Expression:
+    def _scan(self, tensor: Tensor, operator: nn.Scan, point: Point) -> Expression:
         """Each element starts from the beginning, since there is no memory for the states before it."""
         axis, dtype = operator.axis, wide(tensor.spec.dtype)
         turn = Variable(self.name("k"), tensor.spec.shape[axis])
@@ -119,7 +119,7 @@ class Elements:
         reached = Call("less_equal", BOOL, Text.of(earlier[axis]), Text.of(point[axis]))
         return Fold(self.name("state"), [turn], Number(0, dtype), step, reached, *elements)
 
-    def terms(self, tensor: Computed, point: Point) -> list[Expression]:
+    def terms(self, tensor: Tensor, point: Point) -> list[Expression]:
         """The elements that a reduction's body takes. Padding is read as the value that changes nothing."""
         operator = tensor.operator
         assert isinstance(operator, nn.Contraction | Aggregate)
@@ -127,7 +127,7 @@ class Elements:
         fills = (identity(operator.combine, dtypes[0]),) if isinstance(operator, Aggregate) else operator.zero_points
         return [self.operand(tensor, i, point, Number(fills[i], dtype)) for i, dtype in enumerate(dtypes)]
 
-    def _gather(self, tensor: Computed, axis: int, point: Point) -> Expression:
+    def _gather(self, tensor: Tensor, axis: int, point: Point) -> Expression:
         table, indices = tensor.operands
         row = Variable(self.name("j"), table.spec.shape[axis])
         picked = Call("table_row", U32, cast(self.operand(tensor, 1, point), I64), Number(row.extent, U32))
@@ -163,7 +163,7 @@ def _reshaped(point: Point, shape: Shape, source: Shape) -> Point:
     return tuple(indices)
 
 
-def _accumulator(tensor: Computed, operator: nn.Reduction) -> DType:
+def _accumulator(tensor: Tensor, operator: nn.Reduction) -> DType:
     exact = operator.partial_dtype(*(operand.spec for operand in tensor.operands))
     if is_float(exact) or operator.combiner in (np.maximum, np.minimum):
         return wide(exact)

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from npu.compiler.emit.c.addressing import Addressing
+from npu.compiler.emit.c.body import Parameter, read_body
 from npu.compiler.emit.c.elements import Elements
 from npu.compiler.emit.c.expressions import Expression, Load
-from npu.compiler.emit.c.graph import Parameter, Tensor, graph_of
 from npu.compiler.emit.c.indices import Index, Variable
 from npu.compiler.emit.c.products import product_lines
 from npu.compiler.emit.c.scalars import c_type
 from npu.compiler.emit.c.vectors import Lanes, VectorElements, VectorWriter
 from npu.compiler.emit.c.writer import INDENT, Writer, loop_order
+from npu.dialects.nn.graph import Tensor
 from npu.dialects.tensors import is_integer
 from npu.dialects.tile import MATRIX, KernelOp
 
@@ -32,9 +33,9 @@ class Functions:
 
 
 def _function(name: str, kernel: KernelOp | None, operands: Sequence[Addressing]) -> str:
-    sources = [Parameter(addressing.spec, f"x{n}", addressing) for n, addressing in enumerate(operands[:-1])]
-    result = Parameter(operands[-1].spec, "y", operands[-1])
-    tensor = graph_of(kernel, sources) if kernel else sources[0]
+    sources = [Parameter(x.spec, pointer=f"x{n}", addressing=x) for n, x in enumerate(operands[:-1])]
+    result = Parameter(operands[-1].spec, pointer="y", addressing=operands[-1])
+    tensor = read_body(kernel, sources) if kernel else sources[0]
     scratch = (kernel.scratch or 0) if kernel else 0
     lines = (
         (kernel and kernel.engine == MATRIX and _on_vrmpy(tensor, result, scratch))

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npu.compiler.emit.c.body import Parameter
 from npu.compiler.emit.c.elements import Point
 from npu.compiler.emit.c.expressions import Expression, Load, Text
-from npu.compiler.emit.c.graph import Computed, Parameter, Tensor
 from npu.compiler.emit.c.indices import Index, Variable, unflatten
 from npu.compiler.emit.c.vectors import LANES, Lanes, VectorElements, VectorWriter
 from npu.compiler.emit.c.writer import for_loop
 from npu.dialects import nn
+from npu.dialects.nn.graph import Tensor
 from npu.dialects.tensors import I32, DType, is_integer
 
 # These three are also constants of `npu_hvx.h`.
@@ -37,8 +38,8 @@ class _Terms(NamedTuple):
     tap: Variable
 
     @staticmethod
-    def of(product: Computed, count: int) -> "_Terms":
-        gathers = [x.operator for x in product.operands if isinstance(x, Computed)]
+    def of(product: Tensor, count: int) -> "_Terms":
+        gathers = [x.operator for x in product.operands]
         taps = next((prod(x.window) for x in gathers if isinstance(x, nn.Im2col)), 1)
         taps = taps if count % taps == 0 else 1
         return _Terms(Variable("k", count), Variable("channel", count // taps), Variable("tap", taps))
@@ -75,7 +76,7 @@ class _ProductElements(VectorElements):
         self.lanes = lanes
         self.products: list[tuple[_Terms, list[_Factor]]] = []
 
-    def fold(self, tensor: Computed, operator: nn.Reduction, point: Point) -> Expression:
+    def fold(self, tensor: Tensor, operator: nn.Reduction, point: Point) -> Expression:
         dtypes = [operand.spec.dtype for operand in tensor.operands[:2]]
         if not (isinstance(operator, nn.Contraction) and all(map(_is_byte, dtypes, operator.zero_points))):
             return super().fold(tensor, operator, point)

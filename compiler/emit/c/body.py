@@ -4,57 +4,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.ir import SSAValue
 
 from npu.compiler.emit.c.addressing import Addressing
 from npu.dialects import nn
-from npu.dialects.ir import OpError
-from npu.dialects.tensors import F32, F64, Array, Spec
+from npu.dialects.ir import OpError, terminator
+from npu.dialects.nn.graph import Tensor, TensorBuilder, read_block
+from npu.dialects.tensors import F32, F64
 from npu.dialects.tile import KernelOp
 
 
-@dataclass(frozen=True, eq=False)
-class Tensor:
-    spec: Spec
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, kw_only=True)
 class Parameter(Tensor):
+    """An input or the result of a C function."""
+
     pointer: str
     addressing: Addressing
 
 
-@dataclass(frozen=True, eq=False)
-class Splat(Tensor):
-    value: Array
-
-
-@dataclass(frozen=True, eq=False)
-class Computed(Tensor):
-    operator: nn.Operator
-    operands: tuple[Tensor, ...]
-
-    @property
-    def space(self) -> nn.space.Space:
-        return nn.space_of(self.operator, *(operand.spec for operand in self.operands))
-
-
-class _Emitter:
+class _Primitives(TensorBuilder[Tensor]):
     def __call__(self, operator: nn.Operator, *operands: Tensor) -> Tensor:
         if isinstance(operator, nn.Composite):
             return operator.decompose(self, *operands)
         if isinstance(operator, nn.OnlineSoftmax):
             return _online_softmax(self, *operands)
-        return Computed(nn.infer(operator, *(operand.spec for operand in operands)), operator, operands)
-
-    def constant(self, value: Array) -> Tensor:
-        return Splat(Spec((), value.dtype), value)
-
-    def spec(self, value: Tensor) -> Spec:
-        return value.spec
+        return super().__call__(operator, *operands)
 
 
-def _online_softmax(emit: _Emitter, scores: Tensor, values: Tensor, earlier: Tensor | None = None) -> Tensor:
+def _online_softmax(emit: _Primitives, scores: Tensor, values: Tensor, earlier: Tensor | None = None) -> Tensor:
     """The operator's own `compute`, in primitives."""
     narrow, last, depth = scores.spec.dtype, scores.spec.rank - 1, values.spec.shape[-1]
 
@@ -77,20 +53,18 @@ def _online_softmax(emit: _Emitter, scores: Tensor, values: Tensor, earlier: Ten
     return emit(nn.Concat(sums.spec.rank - 1), sums, emit(nn.Broadcast((*sums.spec.shape[:-1], 1)), peak))
 
 
-def graph_of(kernel: KernelOp, parameters: Sequence[Parameter]) -> Tensor:
+def read_body(kernel: KernelOp, parameters: Sequence[Tensor]) -> Tensor:
     """The kernel's result."""
-    emit = _Emitter()
-    tensors: dict[SSAValue, Tensor] = dict(zip(kernel.body.args, parameters, strict=True))
-    *ops, terminator = kernel.body.ops
-    for op in ops:
+
+    def read(op: nn.ComputeOp | nn.ConstantOp, operands: list[Tensor]) -> Tensor:
         if isinstance(op, nn.ComputeOp):
             _refuse_doubles(op)
-            tensors[op.result] = emit(op.operator, *(tensors[operand] for operand in op.operands))
-        elif isinstance(op, nn.ConstantOp) and (value := op.value.splat()) is not None:
-            tensors[op.result] = Splat(op.spec, value)
-        else:
+            return _Primitives(Tensor)(op.operator, *operands)
+        if op.value.splat() is None:
             raise OpError(op, f"a constant in @{kernel.symbol} must be one number; load any other as an operand")
-    return tensors[terminator.operands[0]]
+        return Tensor.read(op, operands)
+
+    return read_block(kernel.body, parameters, read)[terminator(kernel.body).operands[0]]
 
 
 def _refuse_doubles(op: nn.ComputeOp) -> None:
