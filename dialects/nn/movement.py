@@ -1,6 +1,6 @@
 """Operators that rearrange elements."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import lcm, prod
@@ -8,6 +8,7 @@ from math import lcm, prod
 import numpy as np
 
 from npu.dialects.errors import NpuError
+from npu.dialects.index import reshape_groups
 from npu.dialects.nn import windows
 from npu.dialects.nn.operator import (
     Kind,
@@ -26,20 +27,6 @@ from npu.dialects.tensors import Array, Shape, Spec, is_integer
 @dataclass(frozen=True)
 class View(Operator):
     kind = Kind.VIEW
-
-
-def reshape_groups(before: Shape, after: Shape) -> Iterator[tuple[list[int], list[int]]]:
-    """The shortest runs of axes that hold the same elements in both shapes, leaving out axes of size 1."""
-    left = [axis for axis, size in enumerate(before) if size > 1]
-    right = [axis for axis, size in enumerate(after) if size > 1]
-    while left:
-        old, new = [left.pop(0)], [right.pop(0)]
-        while difference := prod(before[axis] for axis in old) - prod(after[axis] for axis in new):
-            if difference < 0:
-                old.append(left.pop(0))
-            else:
-                new.append(right.pop(0))
-        yield old, new
 
 
 @register

@@ -27,7 +27,7 @@ from npu.passes.ane.lowering.memory import place_buffers, root
 from npu.passes.ane.lowering.nan_tests import ask_the_scores
 from npu.passes.ane.lowering.rules import is_supported
 from npu.passes.ane.lowering.steps import TaskSpec
-from npu.passes.ane.lowering.views import Buffer, View, pitch
+from npu.passes.ane.lowering.views import PitchedBuffer, PitchedView, pitch
 from npu.passes.ane.statistics import record_buffers, record_given, record_statistics
 from npu.passes.graph.precision.flow import is_constant
 from npu.passes.graph.rewrite import remove_dead_ops, rewrite
@@ -114,8 +114,12 @@ def _position(function: FuncOp, value: SSAValue) -> int:
 
 
 def _number_bars(
-    function: FuncOp, steps: Sequence[TaskSpec], inputs: Sequence[View], outputs: Sequence[View], has_product: bool
-) -> dict[Buffer, int]:
+    function: FuncOp,
+    steps: Sequence[TaskSpec],
+    inputs: Sequence[PitchedView],
+    outputs: Sequence[PitchedView],
+    has_product: bool,
+) -> dict[PitchedBuffer, int]:
     """As Apple does: the outputs follow the first input that is read, but come first with a matrix product."""
     if len(inputs) + len(outputs) > BARS - FIRST_SURFACE_BAR:
         raise OpError(
@@ -124,14 +128,14 @@ def _number_bars(
             "base addresses; join some of them into one tensor, or compile a part of the model",
         )
     given = dict.fromkeys(view.buffer for view in inputs)
-    read = [root(frame) for step in steps for frame in (*step.sources, step.kernel) if frame and root(frame) in given]
+    read = [root(view) for step in steps for view in (*step.sources, step.kernel) if view and root(view) in given]
     order = list(dict.fromkeys([*read, *given]))
     first = 0 if has_product else 1
     order[first:first] = [view.buffer for view in outputs]
     return {buffer: bar for bar, buffer in enumerate(order, FIRST_SURFACE_BAR)}
 
 
-def _surface(view: View, bars: dict[Buffer, int]) -> Surface:
+def _surface(view: PitchedView, bars: dict[PitchedBuffer, int]) -> Surface:
     *batch, channels, height, width = (1, 1, 1, *view.shape)
     if view.buffer.width != width:
         batch, channels, height, width = [], view.size, 1, 1

@@ -11,8 +11,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from npu.dialects import nn
+from npu.dialects.index import reshape_groups
 from npu.dialects.ir import functions
-from npu.dialects.nn.movement import reshape_groups
 from npu.dialects.nn.operator import broadcast_shapes
 from npu.dialects.nn.simplify.matching import producer, shape_of
 from npu.dialects.tensors import Shape, padded

@@ -6,7 +6,7 @@ from math import prod
 
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
-from npu.dialects.nn.movement import reshape_groups
+from npu.dialects.index import reshape_groups
 from npu.dialects.tensors import Shape
 from npu.dialects.tile import FLAT, Tile
 from npu.dialects.tile.layout import CROUTON_DEPTH

@@ -3,7 +3,7 @@
 from math import prod
 
 from npu.dialects import nn
-from npu.dialects.nn.movement import reshape_groups
+from npu.dialects.index import reshape_groups
 from npu.dialects.target import Chip
 from npu.dialects.tensors import Shape, Spec
 from npu.dialects.tile import CROUTON_BYTES, Layout

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from npu.compiler.emit.c.indices import Index
+from npu.dialects.index import Index
 from npu.dialects.tensors import Box, Shape, Spec, extents, strides_of
 from npu.dialects.tile import CROUTON_BYTES, Tile
 

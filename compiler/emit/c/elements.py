@@ -11,12 +11,11 @@ import numpy as np
 
 from npu.compiler.emit.c.body import Parameter
 from npu.compiler.emit.c.expressions import U32, Call, Expression, Fold, Guard, Load, Number, Text, cast
-from npu.compiler.emit.c.indices import Index, Variable, flatten, unflatten
 from npu.compiler.emit.c.tracing import trace
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
+from npu.dialects.index import Index, Variable, flatten, reshape_groups, unflatten
 from npu.dialects.nn.graph import Tensor
-from npu.dialects.nn.movement import reshape_groups
 from npu.dialects.nn.reductions import Aggregate, identity
 from npu.dialects.nn.space import Access
 from npu.dialects.tensors import BOOL, I32, I64, DType, Shape, is_float, wide

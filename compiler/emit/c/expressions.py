@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from npu.compiler.emit.c.indices import Index, Variable
+from npu.dialects.index import Index, Variable
 from npu.dialects.tensors import Array, DType
 
 U32: DType = np.dtype(np.uint32)

@@ -6,11 +6,11 @@ from npu.compiler.emit.c.addressing import Addressing
 from npu.compiler.emit.c.body import Parameter, read_body
 from npu.compiler.emit.c.elements import Elements
 from npu.compiler.emit.c.expressions import Expression, Load
-from npu.compiler.emit.c.indices import Index, Variable
 from npu.compiler.emit.c.products import product_lines
 from npu.compiler.emit.c.scalars import c_type
 from npu.compiler.emit.c.vectors import Lanes, VectorElements, VectorWriter
 from npu.compiler.emit.c.writer import INDENT, Writer, loop_order
+from npu.dialects.index import Index, Variable
 from npu.dialects.nn.graph import Tensor
 from npu.dialects.tensors import is_integer
 from npu.dialects.tile import MATRIX, KernelOp

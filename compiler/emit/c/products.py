@@ -13,10 +13,10 @@ import numpy as np
 from npu.compiler.emit.c.body import Parameter
 from npu.compiler.emit.c.elements import Point
 from npu.compiler.emit.c.expressions import Expression, Load, Text
-from npu.compiler.emit.c.indices import Index, Variable, unflatten
 from npu.compiler.emit.c.vectors import LANES, Lanes, VectorElements, VectorWriter
 from npu.compiler.emit.c.writer import for_loop
 from npu.dialects import nn
+from npu.dialects.index import Index, Variable, unflatten
 from npu.dialects.nn.graph import Tensor
 from npu.dialects.tensors import I32, DType, is_integer
 

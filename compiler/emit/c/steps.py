@@ -6,13 +6,13 @@ from math import prod
 from xdsl.ir import Block, Operation
 
 from npu.compiler.emit.c.addressing import Addressing, locate
-from npu.compiler.emit.c.indices import Index, Variable, unflatten
 from npu.compiler.emit.c.kernels import Functions
 from npu.compiler.emit.c.memory import VECTOR_BYTES, Address, AddressMap
 from npu.compiler.emit.c.scalars import c_type, quoted
 from npu.compiler.emit.c.writer import INDENT, for_loop
 from npu.dialects import hexagon, nn, tile, vtcm
 from npu.dialects.errors import NpuError
+from npu.dialects.index import Index, Variable, unflatten
 from npu.dialects.ir import OpError, node_name
 from npu.dialects.tile import KernelOp, View, tile_of
 from npu.dialects.tile.types import contents

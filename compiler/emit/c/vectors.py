@@ -11,9 +11,9 @@ import numpy as np
 
 from npu.compiler.emit.c.elements import Elements, Point
 from npu.compiler.emit.c.expressions import U32, Call, Expression, Guard, Load
-from npu.compiler.emit.c.indices import Index, Variable
 from npu.compiler.emit.c.writer import INDENT, Writer, for_loop
 from npu.dialects import nn
+from npu.dialects.index import Index, Variable
 from npu.dialects.tensors import DTYPE_NAMES, F32, DType, Shape, is_integer
 
 LANES = 32

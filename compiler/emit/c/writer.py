@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from npu.compiler.emit.c.expressions import Call, Expression, Fold, Guard, Load, Number, Text
-from npu.compiler.emit.c.indices import Index, Variable
 from npu.compiler.emit.c.scalars import c_type, literal, spell
+from npu.dialects.index import Index, Variable
 
 INDENT = "    "
 

@@ -13,7 +13,7 @@ import numpy as np
 from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, constant, credit, scaled
 from npu.dialects import nn
-from npu.dialects.nn.movement import reshape_groups
+from npu.dialects.index import reshape_groups
 from npu.dialects.tensors import F32, F64, I32, Array
 
 _FRACTION_BITS = 22

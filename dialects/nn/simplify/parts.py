@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from npu.dialects import nn
-from npu.dialects.nn.movement import reshape_groups
+from npu.dialects.index import reshape_groups
 from npu.dialects.nn.simplify.matching import match, producer, read, reshaped, shape_of
 from npu.dialects.nn.simplify.rules import simplifies
 from npu.dialects.tensors import I64, padded, spec_of

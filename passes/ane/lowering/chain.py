@@ -10,10 +10,10 @@ from npu.dialects.ane.image import ELEMENT_BYTES
 from npu.dialects.errors import NpuError
 from npu.dialects.target import NeuralEngine
 from npu.dialects.tensors import F16, Array
-from npu.passes.ane.lowering.frames import aligned_frames, along, frame, looped, merged, run_of
 from npu.passes.ane.lowering.steps import Activation, Engine, Planar, TaskSpec
+from npu.passes.ane.lowering.task_views import aligned_task_views, along, looped, merged, run_of, task_view
 from npu.passes.ane.lowering.tiling import tiles
-from npu.passes.ane.lowering.views import LINE, Buffer, Role, View, allocate, pitch
+from npu.passes.ane.lowering.views import LINE, PitchedBuffer, PitchedView, Role, allocate, pitch
 
 MAX_TASKS = (1 << 16) - 1
 """The task manager counts them in 16 bits."""
@@ -36,13 +36,13 @@ class Chain:
     def __init__(self, chip: NeuralEngine) -> None:
         self.chip = chip
         self.steps: list[TaskSpec] = []
-        self.constants: dict[Buffer, Array] = {}
+        self.constants: dict[PitchedBuffer, Array] = {}
         self.location: LocationAttr | None = None
         """Of the op that is being lowered."""
-        self._writers: defaultdict[Buffer, list[TaskSpec]] = defaultdict(list)
-        self._settled: set[Buffer] = set()
+        self._writers: defaultdict[PitchedBuffer, list[TaskSpec]] = defaultdict(list)
+        self._settled: set[PitchedBuffer] = set()
         """Buffers whose contents something relies on."""
-        self._layouts: dict[tuple[View, int | None], View] = {}
+        self._layouts: dict[tuple[PitchedView, int | None], PitchedView] = {}
 
     def add(self, steps: Iterable[TaskSpec]) -> None:
         for piece in (piece for step in steps for piece in tiles(step, self.chip.capacity_bytes)):
@@ -53,43 +53,45 @@ class Chain:
             self._writers[piece.result.buffer].append(piece)
             self._settled.update(x.buffer for x in (*piece.sources, piece.kernel) if x)
 
-    def constant(self, array: Array, lane: int | None) -> View:
+    def constant(self, array: Array, lane: int | None) -> PitchedView:
         view = allocate(array.shape, lane, Role.CONSTANT)
         rows = (array if lane is None else np.moveaxis(array, lane, -1)).reshape(-1, view.buffer.width)
         padding = pitch(view.buffer.width) // ELEMENT_BYTES - view.buffer.width
         self.constants[view.buffer] = np.pad(to_f16(rows), ((0, 0), (0, padding)))
         return view
 
-    def move(self, source: View, result: View, activation: Activation = _PLAIN) -> View:
+    def move(self, source: PitchedView, result: PitchedView, activation: Activation = _PLAIN) -> PitchedView:
         """Copy through the cores, which transposes if the lanes differ."""
         if source.lane == result.lane:
-            self.add(TaskSpec(Engine.BYPASS, a, b, activation=activation) for a, b in aligned_frames([source, result]))
+            self.add(
+                TaskSpec(Engine.BYPASS, a, b, activation=activation) for a, b in aligned_task_views([source, result])
+            )
             return result
         views = [source, result]
         old, new = run_of(views, source.lane), run_of(views, result.lane)
         axes = [axis for axis in range(len(source.shape)) if axis not in (source.lane, result.lane)]
         rows, *others = merged(views, axes) or [run_of(views, None)]
         for a, b in looped(views, others):
-            frames = (
-                frame(a, along(new, 0), along(rows, 0), old.size),
-                frame(b, along(old, 1), along(rows, 1), new.size),
+            operands = (
+                task_view(a, along(new, 0), along(rows, 0), old.size),
+                task_view(b, along(old, 1), along(rows, 1), new.size),
             )
-            self.add([TaskSpec(Engine.BYPASS, *frames, activation=activation, transposes=True)])
+            self.add([TaskSpec(Engine.BYPASS, *operands, activation=activation, transposes=True)])
         return result
 
-    def has_lane(self, view: View, lane: int | None) -> bool:
+    def has_lane(self, view: PitchedView, lane: int | None) -> bool:
         """Whether `with_lane` is free."""
         lane = _effective(view, lane)
         return view.lane == lane or (view, lane) in self._layouts
 
-    def with_lane(self, view: View, lane: int | None) -> View:
+    def with_lane(self, view: PitchedView, lane: int | None) -> PitchedView:
         lane = _effective(view, lane)
         if not self.has_lane(view, lane):
             moved = self._layouts[view, lane] = self.move(view, allocate(view.shape, lane))
             self._layouts[moved, view.lane] = view
         return view if view.lane == lane else self._layouts[view, lane]
 
-    def deliver(self, view: View, target: View) -> None:
+    def deliver(self, view: PitchedView, target: PitchedView) -> None:
         """Have `view` appear in `target`: by making its producers write there if the layouts agree, else by a copy."""
         buffer, widths = view.buffer, (view.buffer.width, target.buffer.width)
         self._settled.update((buffer, target.buffer))
@@ -100,10 +102,10 @@ class Chain:
         else:
             self.move(view, target)
 
-    def activate(self, view: View, activation: Activation) -> View:
+    def activate(self, view: PitchedView, activation: Activation) -> PitchedView:
         return self.move(view, allocate(view.shape, view.lane), activation)
 
-    def fuse(self, view: View, activation: Activation) -> bool:
+    def fuse(self, view: PitchedView, activation: Activation) -> bool:
         """Have the steps that write `view` apply an activation, if they can. Nothing else may need it without."""
         writers = self._writers[view.buffer]
         if view.buffer in self._settled or not writers or not all(_takes(step, activation) for step in writers):
@@ -115,17 +117,17 @@ class Chain:
         }
         return True
 
-    def planar(self, planar: Planar, source: View, second: View | None = None) -> View:
+    def planar(self, planar: Planar, source: PitchedView, second: PitchedView | None = None) -> PitchedView:
         """`second` must have the lane of `source`, or none if it repeats along it."""
         result = allocate(source.shape, source.lane)
         views = [source, result, second] if second else [source, result]
         self.add(
-            TaskSpec(Engine.PLANAR, a, b, c[0] if c else None, planar=planar) for a, b, *c in aligned_frames(views)
+            TaskSpec(Engine.PLANAR, a, b, c[0] if c else None, planar=planar) for a, b, *c in aligned_task_views(views)
         )
         return result
 
 
-def _effective(view: View, lane: int | None) -> int | None:
+def _effective(view: PitchedView, lane: int | None) -> int | None:
     return None if lane is None or view.shape[lane] == 1 else lane
 
 

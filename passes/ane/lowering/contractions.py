@@ -12,19 +12,21 @@ from npu.dialects.nn.windows import Window
 from npu.dialects.tensors import Array, Shape, with_entry
 from npu.passes.ane.lowering import movement
 from npu.passes.ane.lowering.chain import Chain, to_f16
-from npu.passes.ane.lowering.frames import along, frame, looped, merged, run_of
 from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.planar import combine
-from npu.passes.ane.lowering.steps import CHANNELS, Engine, Filters, Frame, TaskSpec
+from npu.passes.ane.lowering.steps import CHANNELS, Engine, Filters, TaskSpec, TaskView
+from npu.passes.ane.lowering.task_views import along, looped, merged, run_of, task_view
 from npu.passes.ane.lowering.tiling import can_tile
-from npu.passes.ane.lowering.views import LINE, View, allocate
+from npu.passes.ane.lowering.views import LINE, PitchedView, allocate
 
 MAX_KERNEL = (29, 13)
 _ATTESTED_KERNEL = 3
 _MAX_GROUPS = 4096
 
 
-def convolve(chain: Chain, x: View, weights: Array, bias: Array | None, window: Window, groups: int) -> View:
+def convolve(
+    chain: Chain, x: PitchedView, weights: Array, bias: Array | None, window: Window, groups: int
+) -> PitchedView:
     """An NCHW image under OIHW filters."""
     rows, columns = window.positions(x.shape[2:])
     strides = {stride for stride, count in zip(window.strides, (rows, columns), strict=True) if count > 1}
@@ -44,7 +46,7 @@ def convolve(chain: Chain, x: View, weights: Array, bias: Array | None, window: 
     return _Filtering(chain, 1, geometry, is_image=True).run(x, _dense(weights, window), bias, groups, shape)
 
 
-def convolve_tensors(chain: Chain, x: View, filters: View, window: Window, groups: int) -> View:
+def convolve_tensors(chain: Chain, x: PitchedView, filters: PitchedView, window: Window, groups: int) -> PitchedView:
     """Filters that are computed multiply the patches as a matrix."""
     patches, outputs = _patches(chain, x, window), filters.shape[0]
     images, depth, rows, columns = patches.shape
@@ -64,7 +66,7 @@ def _dense(weights: Array, window: Window) -> Array:
     return dense
 
 
-def _patches(chain: Chain, x: View, window: Window) -> View:
+def _patches(chain: Chain, x: PitchedView, window: Window) -> PitchedView:
     """Every tap of the window as a channel of its own, which leaves a 1 x 1 convolution."""
     for i in (1, 0):
         x = movement.pad(chain, x, 2 + i, window.pads[i], window.pads[2 + i], 0.0)
@@ -76,7 +78,7 @@ def _patches(chain: Chain, x: View, window: Window) -> View:
     return movement.reshape(chain, x, (x.shape[0], channels * prod(window.size), *x.shape[-2:]))
 
 
-def project(chain: Chain, x: View, axis: int, weights: Array, bias: Array | None) -> View:
+def project(chain: Chain, x: PitchedView, axis: int, weights: Array, bias: Array | None) -> PitchedView:
     """Replace one axis by `weights @` it: a 1 x 1 convolution with that axis as the channels."""
     x, shape = movement.off_lane(chain, x, axis), with_entry(x.shape, axis, len(weights))
     return _Filtering(chain, axis, {}, is_image=False).run(x, weights[..., None, None], bias, 1, shape)
@@ -88,21 +90,21 @@ class _Filtering:
     def __init__(self, chain: Chain, axis: int, geometry: dict[str, int], is_image: bool) -> None:
         self.chain, self.axis, self.geometry, self.is_image = chain, axis, geometry, is_image
 
-    def run(self, x: View, weights: Array, bias: Array | None, groups: int, shape: Shape) -> View:
+    def run(self, x: PitchedView, weights: Array, bias: Array | None, groups: int, shape: Shape) -> PitchedView:
         outputs, inputs = weights.shape[:2]
         result = allocate(shape, 3 if self.is_image else x.lane)
         # The checks need only the filters' shape, so the weights are converted once they have passed.
         outline = Filters(nn.constant_of(np.broadcast_to(np.float16(0), weights.shape)), None, groups, **self.geometry)
-        frames = self._frames(x, result)
+        operands = self._task_views(x, result)
         within = groups <= _MAX_GROUPS and outputs <= MAX_CHANNELS
         fits_core = weights[0].size * ELEMENT_BYTES <= self.chain.chip.kernel_memory_bytes
         passes = within and can_tile(
-            TaskSpec(Engine.CONVOLUTION, *frames[0], filters=outline), self.chain.chip.capacity_bytes
+            TaskSpec(Engine.CONVOLUTION, *operands[0], filters=outline), self.chain.chip.capacity_bytes
         )
         if (passes and fits_core) or (within and groups == inputs == 1):
             biases = None if bias is None else nn.constant_of(to_f16(bias))
             filters = outline._replace(weights=nn.constant_of(np.ascontiguousarray(to_f16(weights))), bias=biases)
-            self.chain.add(TaskSpec(Engine.CONVOLUTION, a, b, filters=filters) for a, b in frames)
+            self.chain.add(TaskSpec(Engine.CONVOLUTION, a, b, filters=filters) for a, b in operands)
             return result
         if groups > 1 or not within:
             return self._by_outputs(x, weights, bias, groups, shape)
@@ -112,7 +114,7 @@ class _Filtering:
         )
         return combine(self.chain, "add", first, second)
 
-    def _by_outputs(self, x: View, weights: Array, bias: Array | None, groups: int, shape: Shape) -> View:
+    def _by_outputs(self, x: PitchedView, weights: Array, bias: Array | None, groups: int, shape: Shape) -> PitchedView:
         outputs, inputs = weights.shape[:2]
         parts, each = [], outputs // groups if groups > 1 else 1
         for half in _halves(outputs // each):
@@ -123,7 +125,7 @@ class _Filtering:
             parts.append(self.run(source, weights[chosen], None if bias is None else bias[chosen], its_groups, part))
         return movement.concat(self.chain, parts, self.axis)
 
-    def _frames(self, x: View, result: View) -> list[tuple[Frame, Frame]]:
+    def _task_views(self, x: PitchedView, result: PitchedView) -> list[tuple[TaskView, TaskView]]:
         views = [x, result]
         if self.is_image:
             rows, others = [(view.shape[2], view.strides[2]) for view in views], merged(views, [0])
@@ -134,7 +136,7 @@ class _Filtering:
             rows, widths = [along(run, 0), along(run, 1)], [run_of(views, x.lane).size] * 2
         channels = [(view.shape[self.axis], view.strides[self.axis]) for view in views]
         return [
-            (frame(a, channels[0], rows[0], widths[0]), frame(b, channels[1], rows[1], widths[1]))
+            (task_view(a, channels[0], rows[0], widths[0]), task_view(b, channels[1], rows[1], widths[1]))
             for a, b in looped(views, others)
         ]
 
@@ -144,19 +146,19 @@ def _halves(size: int) -> tuple[range, range]:
     return range(middle), range(middle, size)
 
 
-def _swapped(x: View) -> View:
+def _swapped(x: PitchedView) -> PitchedView:
     rank = len(x.shape)
     return x.transposed([*range(rank - 2), rank - 1, rank - 2])
 
 
-def multiply(chain: Chain, a: Operand, b: Operand) -> View:
+def multiply(chain: Chain, a: Operand, b: Operand) -> PitchedView:
     """`a @ b` where both are tensors. One of them has to be the kernel, so it is read from DRAM."""
     rank = max(len(a.shape), len(b.shape))
     a, b = movement.with_rank(a, rank), movement.with_rank(b, rank)
     rows, columns = rank - 2, rank - 1
 
     def cost(lane: int, kernel_rows: int) -> tuple[int, int]:
-        moves = sum(isinstance(x, View) and not chain.has_lane(x, lane) for x in (a, b))
+        moves = sum(isinstance(x, PitchedView) and not chain.has_lane(x, lane) for x in (a, b))
         return moves, -(-kernel_rows // CORES)
 
     if cost(columns, a.shape[rows]) <= cost(rows, b.shape[columns]):
@@ -165,7 +167,7 @@ def multiply(chain: Chain, a: Operand, b: Operand) -> View:
     return _swapped(_multiply(chain, kernel, x))
 
 
-def _multiply(chain: Chain, kernel: View, x: View) -> View:
+def _multiply(chain: Chain, kernel: PitchedView, x: PitchedView) -> PitchedView:
     """Each core takes one row of the kernel, so a task gives 16 rows of the result."""
     (rows, depth), columns, last = kernel.shape[-2:], x.shape[-1], len(x.shape) - 1
     batch = np.broadcast_shapes(kernel.shape[:-2], x.shape[:-2])
@@ -184,7 +186,7 @@ def _multiply(chain: Chain, kernel: View, x: View) -> View:
     return combine(chain, "add", first, second)
 
 
-def _matrix(view: View) -> Frame:
+def _matrix(view: PitchedView) -> TaskView:
     """Its rows are the channels. Apple then gives the one row of each channel the stride of the whole matrix."""
-    matrix = frame(view, (view.shape[-2], view.strides[-2]), (1, 0), view.shape[-1])
+    matrix = task_view(view, (view.shape[-2], view.strides[-2]), (1, 0), view.shape[-1])
     return matrix._replace(row=matrix.channels * matrix.plane)

@@ -29,9 +29,9 @@ from npu.dialects.ane.values import (
 )
 from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering.memory import Placement, in_l2, root
-from npu.passes.ane.lowering.steps import BANK_ROUND_BYTES, Engine, Frame, TaskSpec
+from npu.passes.ane.lowering.steps import BANK_ROUND_BYTES, Engine, TaskSpec, TaskView
 from npu.passes.ane.lowering.tiling import GRANULE
-from npu.passes.ane.lowering.views import Buffer, Role, pitch
+from npu.passes.ane.lowering.views import PitchedBuffer, Role, pitch
 
 Fields = dict[str, Value]
 
@@ -59,10 +59,12 @@ def _log2_up(number: int) -> int:
 class Encoder:
     """Takes the steps in order, since a task says whether, and on what, it depends."""
 
-    def __init__(self, placement: Placement, addresses: Mapping[Buffer, Address], kernel_memory_bytes: int) -> None:
+    def __init__(
+        self, placement: Placement, addresses: Mapping[PitchedBuffer, Address], kernel_memory_bytes: int
+    ) -> None:
         self.placement, self.kernel_memory_bytes = placement, kernel_memory_bytes
         self.addresses = {**addresses, **{x: Address(SCRATCH_BAR, at) for x, at in placement.scratch.items()}}
-        self._writers: dict[Buffer, int] = {}
+        self._writers: dict[PitchedBuffer, int] = {}
 
     def task(self, index: int, step: TaskSpec) -> Task:
         channels, height, width = step.extents
@@ -114,7 +116,7 @@ class Encoder:
             return fields | {"ShPref": work_shift, "ShMin": work_shift}
         return fields
 
-    def _tensor_kernel(self, kernel: Frame) -> Fields:
+    def _tensor_kernel(self, kernel: TaskView) -> Fields:
         bar, offset = self._address(kernel)
         idle = CORES - kernel.channels
         fields: Fields = {"RuntimeKernel": 1, "KBase0": bar, "KBE0": 1, "CoeffMode": DENSE}
@@ -127,18 +129,18 @@ class Encoder:
         """Windows follow each other from `free` on, and the result's comes directly after the last."""
         fields: Fields = {"SourceAliasConvRslt": 1, "ResultAliasConvSrc": 1, "ResultAliasConvRslt": 1}
         start = free
-        for frame, dma, l2, bar in zip(step.sources, ("Src", "Src2"), ("Source", "Source2"), "01", strict=False):
-            if root(frame) in self.placement.l2:
-                fields |= self._resident(l2, frame, step.groups)
+        for view, dma, l2, bar in zip(step.sources, ("Src", "Src2"), ("Source", "Source2"), "01", strict=False):
+            if root(view) in self.placement.l2:
+                fields |= self._resident(l2, view, step.groups)
                 continue
             if free > start:
                 # Two sources that started in the same bank would collide on every access.
                 free = round_up(free, GRANULE)
                 free += GRANULE * ((free - start) % BANK_ROUND_BYTES == 0)
-            window = step.window(frame)
+            window = step.window(view)
             fields |= _strides(l2, "Channel", free, window.channel, window.row, window.dense, window.dense)
-            fields |= self._in_dram(dma, frame, step.groups) | self._reading(dma, frame)
-            fields |= {f"RBase{bar}": self._address(frame).bar, f"RBE{bar}": 1}
+            fields |= self._in_dram(dma, view, step.groups) | self._reading(dma, view)
+            fields |= {f"RBase{bar}": self._address(view).bar, f"RBE{bar}": 1}
             free += window.nbytes
         if "RBE0" in fields:
             fields |= {"SrcEn": 1, "SourceType": BY_DMA, "SourceAliasConvSrc": 1}
@@ -148,40 +150,40 @@ class Encoder:
             fields |= {"Src2Dma": 1, "Source2Dma": 1, "Src2Fmt": 0x2030}
         return fields | self._result(step, free)
 
-    def _reading(self, side: str, frame: Frame) -> Fields:
+    def _reading(self, side: str, view: TaskView) -> Fields:
         hints: Fields = {f"{side}CacheHintReuse": 14, f"{side}CacheHintNoReuse": 12}
-        if root(frame) in self._writers:
+        if root(view) in self._writers:
             hints |= {f"{side}CacheHint": 4, f"{side}CacheHintNoReuse": 4, f"{side}DependencyMode": 1}
         return hints
 
     def _result(self, step: TaskSpec, window: int) -> Fields:
-        frame = step.result
-        if root(frame) in self.placement.l2:
+        view = step.result
+        if root(view) in self.placement.l2:
             unused = dict.fromkeys(
                 ("DstLoc", "DstFmtMode", "DstTruncate", "DstMemFmt", "ZeroPadLast", "ZeroPadFirst"), 0
             )
-            return self._resident("Result", frame, step.groups) | unused
-        fields: Fields = {"WBase": self._address(frame).bar, "WBE": 1, "DstEn": 1, "DstL2BfrMode": 1}
+            return self._resident("Result", view, step.groups) | unused
+        fields: Fields = {"WBase": self._address(view).bar, "WBE": 1, "DstEn": 1, "DstL2BfrMode": 1}
         fields |= {"ResultType": BY_DMA, "ResultL2BfrMode": 1, "ResultBase": window}
-        if root(frame).role is Role.INTERMEDIATE:
+        if root(view).role is Role.INTERMEDIATE:
             fields["DstCacheHint"] = 15
-        return fields | self._in_dram("Dst", frame, step.groups)
+        return fields | self._in_dram("Dst", view, step.groups)
 
-    def _address(self, frame: Frame) -> Address:
-        buffer, offset = frame.buffer.located(frame.offset)
+    def _address(self, view: TaskView) -> Address:
+        buffer, offset = view.buffer.located(view.offset)
         return Address(self.addresses[buffer].bar, self.addresses[buffer].offset + offset)
 
-    def _in_dram(self, side: str, frame: Frame, groups: int) -> Fields:
-        depth = frame.channels * frame.plane
-        return _strides(side, "Plane", self._address(frame).offset, frame.plane, frame.row, depth, depth // groups)
+    def _in_dram(self, side: str, view: TaskView, groups: int) -> Fields:
+        depth = view.channels * view.plane
+        return _strides(side, "Plane", self._address(view).offset, view.plane, view.row, depth, depth // groups)
 
-    def _resident(self, side: str, frame: Frame, groups: int) -> Fields:
-        buffer, offset = frame.buffer.located(frame.offset)
-        least = round_up(frame.width * ELEMENT_BYTES, L2_ALIGNMENT)
-        channel = in_l2(buffer, frame.plane) if frame.channels > 1 else least
-        row = in_l2(buffer, frame.row) if frame.height > 1 else least
-        depth = min(frame.channels * channel, L2_BYTES - L2_ALIGNMENT)
-        group = frame.channels // groups * channel if groups > 1 else 0
+    def _resident(self, side: str, view: TaskView, groups: int) -> Fields:
+        buffer, offset = view.buffer.located(view.offset)
+        least = round_up(view.width * ELEMENT_BYTES, L2_ALIGNMENT)
+        channel = in_l2(buffer, view.plane) if view.channels > 1 else least
+        row = in_l2(buffer, view.row) if view.height > 1 else least
+        depth = min(view.channels * channel, L2_BYTES - L2_ALIGNMENT)
+        group = view.channels // groups * channel if groups > 1 else 0
         return _strides(side, "Channel", self.placement.l2[buffer] + in_l2(buffer, offset), channel, row, depth, group)
 
 
@@ -205,7 +207,7 @@ def _planar(step: TaskSpec) -> Fields:
     return fields | {"Broadcast": _broadcast(step.source, step.second)}
 
 
-def _broadcast(first: Frame, second: Frame) -> int:
+def _broadcast(first: TaskView, second: TaskView) -> int:
     along_c, along_h, along_w = (a != b for a, b in zip(first.extents, second.extents, strict=True))
     if (along_h or along_w) and second.height == second.width == 1:
         along_h = along_w = True  # the form that Apple uses, which is the same where an extent is 1

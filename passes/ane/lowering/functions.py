@@ -10,34 +10,34 @@ from npu.passes.ane.lowering.chain import Chain
 from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.planar import affine, combine, fold
 from npu.passes.ane.lowering.tables import LEAST_NORMAL, POINTS, RSQRT, SQRT, activation_for, exponential
-from npu.passes.ane.lowering.views import View, widest
+from npu.passes.ane.lowering.views import PitchedView, widest
 
 _LOG_ROOTS = 5
 _LOG_REFINEMENTS = 2
 
 
-def stepped(chain: Chain, x: View, values: Array) -> View:
+def stepped(chain: Chain, x: PitchedView, values: Array) -> PitchedView:
     """A function that is straight on each side of zero, given by its values at `POINTS`."""
     activation = activation_for(values, approximate=False)
     assert activation is not None
     return chain.activate(x, activation)
 
 
-def magnitude(chain: Chain, x: View) -> View:
+def magnitude(chain: Chain, x: PitchedView) -> PitchedView:
     return combine(chain, "max", x, affine(chain, x, -1.0))
 
 
-def _square(chain: Chain, x: View) -> View:
+def _square(chain: Chain, x: PitchedView) -> PitchedView:
     return combine(chain, "mul", x, x)
 
 
-def positive_reciprocal(chain: Chain, x: View) -> View:
+def positive_reciprocal(chain: Chain, x: PitchedView) -> PitchedView:
     """The inverse square root, squared, and refined by one step of Newton's method."""
     guess = _square(chain, chain.activate(x, RSQRT))
     return combine(chain, "mul", guess, affine(chain, combine(chain, "mul", x, guess), -1.0, 2.0))
 
 
-def quotient(chain: Chain, dividend: Operand, x: View) -> View:
+def quotient(chain: Chain, dividend: Operand, x: PitchedView) -> PitchedView:
     """The reciprocal of a small number overflows, so its two square roots multiply the dividend in turn."""
     sign = stepped(chain, x, np.where(POINTS < 0, -1.0, 1.0))
     size = combine(chain, "mul", x, sign)
@@ -47,7 +47,7 @@ def quotient(chain: Chain, dividend: Operand, x: View) -> View:
     return combine(chain, "mul", combine(chain, "mul", dividend, root), other_root)
 
 
-def logarithm(chain: Chain, x: View) -> View:
+def logarithm(chain: Chain, x: PitchedView) -> PitchedView:
     """No table spans its range. For r = x^(1/32), log x is near 16 (r - 1/r), and Newton's method does the rest."""
     root = x
     for _ in range(_LOG_ROOTS - 1):
@@ -61,7 +61,7 @@ def logarithm(chain: Chain, x: View) -> View:
     return log
 
 
-def power(chain: Chain, x: View, exponent: float) -> View:
+def power(chain: Chain, x: PitchedView, exponent: float) -> PitchedView:
     if exponent != int(exponent):
         return chain.activate(affine(chain, logarithm(chain, x), exponent), exponential())
     if exponent < 0:
@@ -72,12 +72,12 @@ def power(chain: Chain, x: View, exponent: float) -> View:
     return combine(chain, "mul", even, x) if exponent % 2 else even
 
 
-def _along(chain: Chain, x: View, axes: Sequence[int]) -> View:
+def _along(chain: Chain, x: PitchedView, axes: Sequence[int]) -> PitchedView:
     """With the lane among the axes, so that neither the statistics nor their use has to move it."""
     return x if x.lane is None or x.lane in axes else chain.with_lane(x, widest(x.shape, axes))
 
 
-def softmax(chain: Chain, x: View, axes: Sequence[int]) -> View:
+def softmax(chain: Chain, x: PitchedView, axes: Sequence[int]) -> PitchedView:
     x = _along(chain, x, axes)
     weights = chain.activate(combine(chain, "sub", x, fold(chain, "max", x, axes)), exponential())
     # A sum of n weights can reach n, so a long one is scaled to keep its reciprocal a normal number.
@@ -86,7 +86,7 @@ def softmax(chain: Chain, x: View, axes: Sequence[int]) -> View:
     return affine(chain, combine(chain, "mul", weights, inverse), share)
 
 
-def normalize(chain: Chain, x: View, axes: Sequence[int], epsilon: float, centred: bool) -> View:
+def normalize(chain: Chain, x: PitchedView, axes: Sequence[int], epsilon: float, centred: bool) -> PitchedView:
     """Squares overflow from 256 on. Each row is first divided by about its largest magnitude, which cancels."""
     x, share = _along(chain, x, axes), 1 / prod(x.shape[axis] for axis in axes)
     if centred:

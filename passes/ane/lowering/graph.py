@@ -15,7 +15,7 @@ from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.nan_tests import is_nan_test
 from npu.passes.ane.lowering.rules import RULES
 from npu.passes.ane.lowering.steps import Activation
-from npu.passes.ane.lowering.views import Role, View, allocate
+from npu.passes.ane.lowering.views import PitchedView, Role, allocate
 
 
 class Lowering:
@@ -23,9 +23,9 @@ class Lowering:
 
     def __init__(self, chain: Chain) -> None:
         self.chain = chain
-        self.inputs: dict[SSAValue, View] = {}
+        self.inputs: dict[SSAValue, PitchedView] = {}
         self.warnings: dict[str, None] = {}
-        self._views: dict[SSAValue, View] = {}
+        self._views: dict[SSAValue, PitchedView] = {}
         self._functions: dict[SSAValue, scalar.Function] = {}
         self._fresh: set[SSAValue] = set()
         """Values whose buffer no other value that is still needed shares."""
@@ -46,13 +46,13 @@ class Lowering:
         function = self._functions.get(user.results[0]) if user.results else None
         return function is not None and op in function.ops
 
-    def output(self, value: SSAValue) -> View:
+    def output(self, value: SSAValue) -> PitchedView:
         view = self.view(value)
         result = allocate(view.shape, _surface_lane(view.shape, prefers_column=view.lane is None), Role.OUTPUT)
         self.chain.deliver(view, result)
         return result
 
-    def view(self, value: SSAValue) -> View:
+    def view(self, value: SSAValue) -> PitchedView:
         if value not in self._views:
             if value in self._functions:
                 self._views[value] = self._by_function(self._functions[value])
@@ -66,7 +66,7 @@ class Lowering:
         constant = nn.constant_value(value)
         return self.view(value) if constant is None else constant.array()
 
-    def _by_rule(self, op: nn.ComputeOp) -> View:
+    def _by_rule(self, op: nn.ComputeOp) -> PitchedView:
         operands = [self._operand(value) for value in op.operands]
         first_step = len(self.chain.steps)
         self._warn_of_nan_tests([op], op.operands[0])
@@ -81,7 +81,7 @@ class Lowering:
             self._fresh.add(op.result)
         return view
 
-    def _by_function(self, function: scalar.Function) -> View:
+    def _by_function(self, function: scalar.Function) -> PitchedView:
         op = function.ops[-1]
         last = scalar.alone(op)
         for candidate in [function, last] if last and last != function else [function]:
@@ -89,7 +89,7 @@ class Lowering:
                 return view
         return self._by_rule(op)
 
-    def _in_one_go(self, function: scalar.Function) -> View | None:
+    def _in_one_go(self, function: scalar.Function) -> PitchedView | None:
         (values, size), op = function.values(), function.ops[-1]
         line = tables.as_line(values)
         activation = None if line else tables.activation_for(values, function.is_curved, size)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import round_up
-from npu.passes.ane.lowering.steps import Frame, TaskSpec
+from npu.passes.ane.lowering.steps import TaskSpec, TaskView
 from npu.passes.ane.lowering.tiling import GRANULE, window_bytes
-from npu.passes.ane.lowering.views import Buffer, Role, pitch
+from npu.passes.ane.lowering.views import PitchedBuffer, Role, pitch
 from npu.passes.solvers.packing.blocks import Block, pack
 from npu.passes.solvers.packing.lifetimes import lifetimes
 from npu.passes.solvers.placement import plan as planning
@@ -24,27 +24,27 @@ _MAX_SCRATCH_BYTES = 1 << 31
 
 @dataclass
 class Placement:
-    l2: dict[Buffer, int]
+    l2: dict[PitchedBuffer, int]
     windows: list[int]
     """Where each step's windows start in L2."""
     window_sizes: list[int]
-    scratch: dict[Buffer, int]
+    scratch: dict[PitchedBuffer, int]
     scratch_bytes: int
     peak_bytes: int
     rounds: int
 
 
-def root(frame: Frame) -> Buffer:
-    return frame.buffer.located()[0]
+def root(view: TaskView) -> PitchedBuffer:
+    return view.buffer.located()[0]
 
 
-def in_l2(buffer: Buffer, dram_bytes: int) -> int:
+def in_l2(buffer: PitchedBuffer, dram_bytes: int) -> int:
     """An offset or a stride in L2, where rows are padded to 16 bytes and not to 64."""
     rows, rest = divmod(dram_bytes, pitch(buffer.width))
     return rows * round_up(buffer.width * ELEMENT_BYTES, L2_ALIGNMENT) + rest
 
 
-def l2_size(buffer: Buffer) -> int:
+def l2_size(buffer: PitchedBuffer) -> int:
     return round_up(in_l2(buffer, buffer.nbytes), GRANULE)
 
 
@@ -86,31 +86,31 @@ def _give_addresses(plan: planning.PlacementPlan, effort: int) -> list[int]:
     return [move.buffer for move in plan.moves]
 
 
-def _windows(step: TaskSpec, kept: Container[Buffer]) -> int:
+def _windows(step: TaskSpec, kept: Container[PitchedBuffer]) -> int:
     return window_bytes(step, [root(x) not in kept for x in step.sources], root(step.result) not in kept)
 
 
-def _make_steps_fit(steps: Sequence[TaskSpec], kept: dict[Buffer, None], capacity: int) -> None:
+def _make_steps_fit(steps: Sequence[TaskSpec], kept: dict[PitchedBuffer, None], capacity: int) -> None:
     """Tiling has made sure that a step fits once all of its operands are in DRAM."""
     while crowded := list(_crowding(steps, kept, capacity)):
         for buffer in crowded:
             kept.pop(buffer, None)
 
 
-def _crowding(steps: Sequence[TaskSpec], kept: dict[Buffer, None], capacity: int) -> Iterator[Buffer]:
+def _crowding(steps: Sequence[TaskSpec], kept: dict[PitchedBuffer, None], capacity: int) -> Iterator[PitchedBuffer]:
     for step in steps:
         touched = [x for x in dict.fromkeys(map(root, (step.result, *step.sources))) if x in kept]
         if sum(map(l2_size, touched)) + _windows(step, kept) > capacity:
             yield max(touched, key=l2_size)
 
 
-def _problem(steps: Sequence[TaskSpec], buffers: Sequence[Buffer], capacity: int) -> planning.Problem:
+def _problem(steps: Sequence[TaskSpec], buffers: Sequence[PitchedBuffer], capacity: int) -> planning.Problem:
     """The buffers come first, and then one for the windows of each step."""
     numbers = {buffer: index for index, buffer in enumerate(buffers)}
     sizes = [*map(l2_size, buffers), *(_windows(step, numbers) for step in steps)]
 
-    def among(*frames: Frame) -> tuple[int, ...]:
-        return tuple(numbers[root(frame)] for frame in frames if root(frame) in numbers)
+    def among(*views: TaskView) -> tuple[int, ...]:
+        return tuple(numbers[root(view)] for view in views if root(view) in numbers)
 
     jobs = [
         planning.Step(among(*step.sources), among(step.result) + (window,) * bool(sizes[window]))
@@ -119,7 +119,7 @@ def _problem(steps: Sequence[TaskSpec], buffers: Sequence[Buffer], capacity: int
     return planning.Problem([planning.Buffer(size) for size in sizes], jobs, capacity, GRANULE)
 
 
-def _pack_scratch(steps: Sequence[TaskSpec], buffers: Sequence[Buffer]) -> dict[Buffer, int]:
+def _pack_scratch(steps: Sequence[TaskSpec], buffers: Sequence[PitchedBuffer]) -> dict[PitchedBuffer, int]:
     spans = lifetimes(map(root, filter(None, (step.result, step.kernel, *step.sources))) for step in steps)
     offsets = pack([Block(*spans[x], x.nbytes) for x in buffers], _MAX_SCRATCH_BYTES, budget=0).offsets
     if offsets is None:

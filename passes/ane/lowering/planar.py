@@ -10,11 +10,11 @@ from npu.dialects.nn.windows import Window
 from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering import movement
 from npu.passes.ane.lowering.chain import Chain, to_f16
-from npu.passes.ane.lowering.frames import along, frame, looped, merged, run_of
 from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.steps import Combiner, Engine, Planar, TaskSpec
+from npu.passes.ane.lowering.task_views import along, looped, merged, run_of, task_view
 from npu.passes.ane.lowering.tiling import can_tile
-from npu.passes.ane.lowering.views import LINE, Role, View, allocate, widest
+from npu.passes.ane.lowering.views import LINE, PitchedView, Role, allocate, widest
 
 _IDENTITIES: dict[Combiner, float] = {"add": 0.0, "max": -np.inf, "min": np.inf}
 
@@ -23,7 +23,7 @@ def is_f16(number: float) -> bool:
     return abs(number) <= float(np.finfo(np.float16).max) and float(np.float16(number)) == number
 
 
-def affine(chain: Chain, x: View, scale: float = 1.0, bias: float = 0.0) -> View:
+def affine(chain: Chain, x: PitchedView, scale: float = 1.0, bias: float = 0.0) -> PitchedView:
     """In two tasks if it needs both, since their order within one is a guess."""
     if scale != 1:
         x = chain.planar(Planar(scale=scale) if is_f16(scale) else Planar(final=scale), x)
@@ -31,22 +31,22 @@ def affine(chain: Chain, x: View, scale: float = 1.0, bias: float = 0.0) -> View
 
 
 def negate(chain: Chain, x: Operand) -> Operand:
-    return affine(chain, x, -1.0) if isinstance(x, View) else -x
+    return affine(chain, x, -1.0) if isinstance(x, PitchedView) else -x
 
 
-def combine(chain: Chain, how: Combiner, a: Operand, b: Operand) -> View:
+def combine(chain: Chain, how: Combiner, a: Operand, b: Operand) -> PitchedView:
     """With NumPy's broadcasting. Only the second source can repeat."""
     shape = np.broadcast_shapes(a.shape, b.shape)
     a, b = movement.with_rank(a, len(shape)), movement.with_rank(b, len(shape))
-    if how == "sub" and not (isinstance(a, View) and isinstance(b, View) and a.shape == b.shape):
+    if how == "sub" and not (isinstance(a, PitchedView) and isinstance(b, PitchedView) and a.shape == b.shape):
         how, b = "add", negate(chain, b)
-    if (b.shape == shape, isinstance(b, View)) > (a.shape == shape, isinstance(a, View)):
+    if (b.shape == shape, isinstance(b, PitchedView)) > (a.shape == shape, isinstance(a, PitchedView)):
         a, b = b, a
-    if not isinstance(a, View):
-        lane = b.lane if isinstance(b, View) else None
+    if not isinstance(a, PitchedView):
+        lane = b.lane if isinstance(b, PitchedView) else None
         a = chain.constant(a, widest(shape, range(len(shape))) if lane is None else lane)
     a = movement.broadcast(chain, a, shape)
-    if isinstance(b, View) and _leads(chain, b, a):
+    if isinstance(b, PitchedView) and _leads(chain, b, a):
         a = chain.with_lane(a, b.lane)
     b = movement.placed(chain, b, a.lane)
     if b.shape != shape and b.buffer.role is not Role.INTERMEDIATE:
@@ -55,7 +55,7 @@ def combine(chain: Chain, how: Combiner, a: Operand, b: Operand) -> View:
     return chain.planar(Planar(how), a, b)
 
 
-def _leads(chain: Chain, second: View, first: View) -> bool:
+def _leads(chain: Chain, second: PitchedView, first: PitchedView) -> bool:
     """Whether it is cheaper to give the first source the lane of the second than the other way round."""
     if chain.has_lane(second, first.lane) or second.lane is None:
         return False
@@ -63,7 +63,7 @@ def _leads(chain: Chain, second: View, first: View) -> bool:
     return chain.has_lane(first, second.lane) or (loses_lane and second.size * LINE > first.size)
 
 
-def fold(chain: Chain, how: Combiner, x: View, axes: Sequence[int], scale: float = 1.0) -> View:
+def fold(chain: Chain, how: Combiner, x: PitchedView, axes: Sequence[int], scale: float = 1.0) -> PitchedView:
     """A sum, maximum or minimum over axes, which stay with size 1. A task folds the lane and one more run of axes."""
     axes = [axis for axis in axes if x.shape[axis] > 1]
     if not axes:
@@ -81,7 +81,7 @@ def fold(chain: Chain, how: Combiner, x: View, axes: Sequence[int], scale: float
     return fold(chain, how, _fold_once(chain, how, x, now, share), axes, scale / share if share else 1.0)
 
 
-def _fold_once(chain: Chain, how: Combiner, x: View, axes: Sequence[int], scale: float) -> View:
+def _fold_once(chain: Chain, how: Combiner, x: PitchedView, axes: Sequence[int], scale: float) -> PitchedView:
     result = allocate(tuple(1 if axis in axes else size for axis, size in enumerate(x.shape)), None)
     views, none = [x, result], run_of([x, result], None)
     channels, *others = merged(views, [axis for axis in range(len(x.shape)) if axis not in axes]) or [none]
@@ -89,8 +89,8 @@ def _fold_once(chain: Chain, how: Combiner, x: View, axes: Sequence[int], scale:
     steps = [
         TaskSpec(
             Engine.REDUCTION,
-            frame(a, along(channels, 0), along(rows, 0), run_of(views, x.lane).size),
-            frame(b, along(channels, 1), along(none, 1), 1),
+            task_view(a, along(channels, 0), along(rows, 0), run_of(views, x.lane).size),
+            task_view(b, along(channels, 1), along(none, 1), 1),
             planar=Planar(how, final=scale),
         )
         for a, b in looped(views, others)
@@ -104,7 +104,7 @@ def _fold_once(chain: Chain, how: Combiner, x: View, axes: Sequence[int], scale:
     return combine(chain, how, fold(chain, how, first, axes, scale), fold(chain, how, second, axes, scale))
 
 
-def pool(chain: Chain, how: Combiner, x: View, window: Window, scale: float) -> View:
+def pool(chain: Chain, how: Combiner, x: PitchedView, window: Window, scale: float) -> PitchedView:
     """One axis at a time, by combining strided views. The lane goes last, when the tensor is smallest."""
     count = len(window.size)
     first = len(x.shape) - count

@@ -14,20 +14,20 @@ from npu.passes.ane.lowering.chain import Chain
 from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.steps import Combiner
 from npu.passes.ane.lowering.tables import POINTS
-from npu.passes.ane.lowering.views import View
+from npu.passes.ane.lowering.views import PitchedView
 
-Rule = Callable[..., View]
+Rule = Callable[..., PitchedView]
 """Takes the chain, the operator and the operands."""
 
 _FOLDS: dict[str, Combiner] = {"sum": "add", "max": "max", "min": "min"}
 
 
-def _tensor(chain: Chain, x: Operand) -> View:
-    return x if isinstance(x, View) else chain.constant(x, x.ndim - 1 if x.ndim else None)
+def _tensor(chain: Chain, x: Operand) -> PitchedView:
+    return x if isinstance(x, PitchedView) else chain.constant(x, x.ndim - 1 if x.ndim else None)
 
 
 def _constant(x: Operand, what: str) -> Array:
-    if isinstance(x, View):
+    if isinstance(x, PitchedView):
         raise NpuError(f"the Neural Engine needs {what} to be constant")
     return x
 
@@ -36,18 +36,18 @@ def _combining(how: Combiner) -> Rule:
     return lambda chain, _, a, b: planar.combine(chain, how, a, b)
 
 
-def _on_tensor(build: Callable[[Chain, Any, View], View]) -> Rule:
+def _on_tensor(build: Callable[[Chain, Any, PitchedView], PitchedView]) -> Rule:
     return lambda chain, operator, x: build(chain, operator, _tensor(chain, x))
 
 
-def _divide(chain: Chain, _: nn.Operator, a: Operand, b: Operand) -> View:
-    if not isinstance(b, View):
+def _divide(chain: Chain, _: nn.Operator, a: Operand, b: Operand) -> PitchedView:
+    if not isinstance(b, PitchedView):
         with np.errstate(divide="ignore"):
             return planar.combine(chain, "mul", a, np.asarray(1 / b.astype(F32)))
     return functions.quotient(chain, a, b)
 
 
-def _power(chain: Chain, _: nn.Operator, x: Operand, exponent: Operand) -> View:
+def _power(chain: Chain, _: nn.Operator, x: Operand, exponent: Operand) -> PitchedView:
     exponents = np.unique(_constant(exponent, "an exponent"))
     if len(exponents) > 1 or not np.isfinite(exponents[0]):
         raise NpuError("the Neural Engine needs one finite exponent for the whole tensor")
@@ -55,24 +55,24 @@ def _power(chain: Chain, _: nn.Operator, x: Operand, exponent: Operand) -> View:
     return movement.broadcast(chain, result, np.broadcast_shapes(x.shape, exponent.shape))
 
 
-def _compare(chain: Chain, operator: nn.Compare, a: Operand, b: Operand) -> View:
+def _compare(chain: Chain, operator: nn.Compare, a: Operand, b: Operand) -> PitchedView:
     return functions.stepped(chain, planar.combine(chain, "sub", a, b), operator.body(POINTS, np.zeros(())))
 
 
-def _select(chain: Chain, _: nn.Operator, condition: Operand, a: Operand, b: Operand) -> View:
+def _select(chain: Chain, _: nn.Operator, condition: Operand, a: Operand, b: Operand) -> PitchedView:
     """On this engine zero times infinity is zero, so the operand that is not chosen leaves no trace."""
-    opposite = planar.affine(chain, condition, -1.0, 1.0) if isinstance(condition, View) else ~condition
+    opposite = planar.affine(chain, condition, -1.0, 1.0) if isinstance(condition, PitchedView) else ~condition
     chosen, other = planar.combine(chain, "mul", condition, a), planar.combine(chain, "mul", opposite, b)
     return planar.combine(chain, "add", chosen, other)
 
 
-def _started(chain: Chain, how: Combiner, x: View, start: tuple[Operand, ...]) -> View:
+def _started(chain: Chain, how: Combiner, x: PitchedView, start: tuple[Operand, ...]) -> PitchedView:
     return planar.combine(chain, how, x, start[0]) if start else x
 
 
 def _as_bias(start: tuple[Operand, ...], axis: int, size: int) -> tuple[Array | None, tuple[Operand, ...]]:
     """A constant that varies only along `axis`, counted from the end, goes into the task. Gives what is left, too."""
-    if not start or isinstance(start[0], View):
+    if not start or isinstance(start[0], PitchedView):
         return None, start
     shape = (1,) * -axis + start[0].shape
     if start[0].size != shape[axis]:
@@ -80,9 +80,9 @@ def _as_bias(start: tuple[Operand, ...], axis: int, size: int) -> tuple[Array | 
     return np.broadcast_to(start[0].ravel(), size), ()
 
 
-def _conv(chain: Chain, operator: nn.Conv, x: Operand, weights: Operand, *start: Operand) -> View:
+def _conv(chain: Chain, operator: nn.Conv, x: Operand, weights: Operand, *start: Operand) -> PitchedView:
     image, window = _tensor(chain, x), operator.geometry(weights.shape)
-    if isinstance(weights, View):
+    if isinstance(weights, PitchedView):
         result = contractions.convolve_tensors(chain, image, weights, window, operator.groups)
     else:
         bias, start = _as_bias(start, -3, len(weights))
@@ -90,10 +90,14 @@ def _conv(chain: Chain, operator: nn.Conv, x: Operand, weights: Operand, *start:
     return _started(chain, "add", result, start)
 
 
-def _matmul(chain: Chain, _: nn.Operator, a: Operand, b: Operand, *start: Operand) -> View:
+def _matmul(chain: Chain, _: nn.Operator, a: Operand, b: Operand, *start: Operand) -> PitchedView:
     rank = max(len(a.shape), len(b.shape))
     for x, weights, axis in ((a, b, -1), (b, a, -2)):
-        if isinstance(x, View) and not isinstance(weights, View) and weights.size == np.prod(weights.shape[-2:]):
+        if (
+            isinstance(x, PitchedView)
+            and not isinstance(weights, PitchedView)
+            and weights.size == np.prod(weights.shape[-2:])
+        ):
             matrix = weights.reshape(weights.shape[-2:])
             matrix = matrix.T if axis == -1 else matrix
             bias, start = _as_bias(start, axis, len(matrix))
@@ -108,35 +112,35 @@ def _fold_kind(combine: str) -> Combiner:
     return _FOLDS[combine]
 
 
-def _reduce(chain: Chain, operator: nn.Reduce, x: Operand, *start: Operand) -> View:
+def _reduce(chain: Chain, operator: nn.Reduce, x: Operand, *start: Operand) -> PitchedView:
     how = _fold_kind(operator.combine)
     return _started(chain, how, planar.fold(chain, how, _tensor(chain, x), operator.axes, operator.scale), start)
 
 
-def _pool(chain: Chain, operator: nn.Pool, x: Operand, *start: Operand) -> View:
+def _pool(chain: Chain, operator: nn.Pool, x: Operand, *start: Operand) -> PitchedView:
     how = _fold_kind(operator.combine)
     return _started(chain, how, planar.pool(chain, how, _tensor(chain, x), operator.geometry, operator.scale), start)
 
 
-def _slice(chain: Chain, operator: nn.Slice, x: View) -> View:
+def _slice(chain: Chain, operator: nn.Slice, x: PitchedView) -> PitchedView:
     for axis, taken in sorted(enumerate(operator.ranges()), key=lambda entry: entry[0] == x.lane):
         x = movement.take(chain, x, axis, taken)
     return x
 
 
-def _pad(chain: Chain, operator: nn.Pad, x: View) -> View:
+def _pad(chain: Chain, operator: nn.Pad, x: PitchedView) -> PitchedView:
     rank = len(x.shape)
     for axis in sorted(range(rank), key=lambda axis: axis == x.lane):
         x = movement.pad(chain, x, axis, operator.pads[axis], operator.pads[rank + axis], operator.fill)
     return x
 
 
-def _concat(chain: Chain, operator: nn.Concat, first: Operand, *others: Operand) -> View:
-    varies = any(isinstance(part, View) for part in others)
+def _concat(chain: Chain, operator: nn.Concat, first: Operand, *others: Operand) -> PitchedView:
+    varies = any(isinstance(part, PitchedView) for part in others)
     return movement.concat(chain, [first if varies else _tensor(chain, first), *others], operator.axis)
 
 
-def _gather(chain: Chain, operator: nn.Gather, x: Operand, indices: Operand) -> View:
+def _gather(chain: Chain, operator: nn.Gather, x: Operand, indices: Operand) -> PitchedView:
     rows = checked_indices(_constant(indices, "the indices into a computed tensor"), x.shape[operator.axis])
     return movement.gather(chain, _tensor(chain, x), rows, operator.axis)
 

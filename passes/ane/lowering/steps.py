@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import LocationAttr
 from npu.dialects.ane.image import ELEMENT_BYTES, L2_ALIGNMENT
 from npu.dialects.nn import Constant
 from npu.dialects.sizes import round_up
-from npu.passes.ane.lowering.views import Buffer
+from npu.passes.ane.lowering.views import PitchedBuffer
 
 CHANNELS, HEIGHT, WIDTH = range(3)
 Combiner = Literal["add", "mul", "max", "min", "sub"]
@@ -33,10 +33,10 @@ _STRIP_BYTES = {Engine.CONVOLUTION: 0x80, Engine.BYPASS: 0x100, Engine.PLANAR: 0
 """The most of a row that is in L2 at once, unless a kernel is wider than 1."""
 
 
-class Frame(NamedTuple):
-    """A box of a buffer. Offset and strides are the bytes that they would be in DRAM."""
+class TaskView(NamedTuple):
+    """A strided view as a task's registers hold it. Offset and strides are the bytes that they would be in DRAM."""
 
-    buffer: Buffer
+    buffer: PitchedBuffer
     offset: int
     channels: int
     height: int
@@ -48,7 +48,7 @@ class Frame(NamedTuple):
     def extents(self) -> tuple[int, int, int]:
         return self.channels, self.height, self.width
 
-    def cut(self, axis: int, start: int, stop: int) -> "Frame":
+    def cut(self, axis: int, start: int, stop: int) -> "TaskView":
         offset = self.offset + start * (self.plane, self.row, ELEMENT_BYTES)[axis]
         channels, height, width = (stop - start if i == axis else size for i, size in enumerate(self.extents))
         return self._replace(offset=offset, channels=channels, height=height, width=width)
@@ -85,7 +85,7 @@ class Planar(NamedTuple):
     final: float = 1.0
 
 
-class Window(NamedTuple):
+class L2Window(NamedTuple):
     """The place in L2 through which a source passes on its way from DRAM."""
 
     channel: int
@@ -97,12 +97,12 @@ class Window(NamedTuple):
 @dataclass
 class TaskSpec:
     engine: Engine
-    source: Frame
-    result: Frame
-    second: Frame | None = None
+    source: TaskView
+    result: TaskView
+    second: TaskView | None = None
     """The planar engine's other source, with an extent of 1 wherever it repeats."""
     filters: Filters | None = None
-    kernel: Frame | None = None
+    kernel: TaskView | None = None
     """Weights that are a tensor: one channel for each output channel."""
     planar: Planar = field(default_factory=Planar)
     activation: Activation = field(default_factory=Activation)
@@ -110,7 +110,7 @@ class TaskSpec:
     location: LocationAttr | None = None
 
     @property
-    def sources(self) -> list[Frame]:
+    def sources(self) -> list[TaskView]:
         return [self.source, self.second] if self.second else [self.source]
 
     @property
@@ -128,17 +128,17 @@ class TaskSpec:
         """Of the result, before any reduction or transposition."""
         return (self.result if self.engine is Engine.CONVOLUTION else self.source).extents
 
-    def window(self, frame: Frame) -> Window:
+    def window(self, view: TaskView) -> L2Window:
         """As Apple lays it out: rows outermost, skewed across the banks, and wide rows in strips."""
-        channel = round_up(frame.width * ELEMENT_BYTES, L2_ALIGNMENT)
+        channel = round_up(view.width * ELEMENT_BYTES, L2_ALIGNMENT)
         if self.kernel_size[1] == 1:
             channel = min(channel, _STRIP_BYTES[self.engine])
-        dense = frame.channels // self.groups * channel
+        dense = view.channels // self.groups * channel
         skew = 0
         if dense % (BANK_ROUND_BYTES // 2) == 0 and channel < _WIDE_ROW_BYTES and self.engine is not Engine.BYPASS:
             has_unit_stride = self.engine is Engine.CONVOLUTION and (self.filters is None or self.filters.stride == 1)
             skew = max(channel, _LEAST_SKEW_BYTES) + L2_ALIGNMENT * (has_unit_stride and dense % BANK_ROUND_BYTES == 0)
-        return Window(channel, dense, dense + skew, frame.height * (dense + skew))
+        return L2Window(channel, dense, dense + skew, view.height * (dense + skew))
 
     @property
     def result_window_bytes(self) -> int:

@@ -23,8 +23,8 @@ def window_bytes(step: TaskSpec, sources: list[bool], result: bool) -> int:
 
 
 def fits(step: TaskSpec, room: int) -> bool:
-    frames = (*step.sources, step.result)
-    within = all(x.channels <= MAX_CHANNELS and max(x.height, x.width) <= MAX_EXTENT for x in frames)
+    operands = (*step.sources, step.result)
+    within = all(x.channels <= MAX_CHANNELS and max(x.height, x.width) <= MAX_EXTENT for x in operands)
     return within and window_bytes(step, [True] * len(step.sources), True) <= room
 
 

@@ -1,11 +1,11 @@
-"""Views of any rank as frames, which have three axes. Axes are merged where they can be, and else looped over."""
+"""Strided views of any rank, cut down to the three axes of a task: merged where they can be, and else looped over."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from npu.passes.ane.lowering.steps import Frame
-from npu.passes.ane.lowering.views import View, pitch
+from npu.passes.ane.lowering.steps import TaskView
+from npu.passes.ane.lowering.views import PitchedView, pitch
 
 
 class Run(NamedTuple):
@@ -16,13 +16,13 @@ class Run(NamedTuple):
     """In each view; 0 where it repeats."""
 
 
-def run_of(views: Sequence[View], axis: int | None) -> Run:
+def run_of(views: Sequence[PitchedView], axis: int | None) -> Run:
     if axis is None:
         return Run(1, (0,) * len(views))
     return Run(views[0].shape[axis], tuple(view.strides[axis] for view in views))
 
 
-def merged(views: Sequence[View], axes: Sequence[int]) -> list[Run]:
+def merged(views: Sequence[PitchedView], axes: Sequence[int]) -> list[Run]:
     """The fewest runs that cover these axes, longest first."""
     runs: list[Run] = []
     singles = [run_of(views, axis) for axis in axes if views[0].shape[axis] > 1]
@@ -34,7 +34,7 @@ def merged(views: Sequence[View], axes: Sequence[int]) -> list[Run]:
     return sorted(runs, key=lambda run: -run.size)
 
 
-def looped(views: Sequence[View], runs: Sequence[Run]) -> Iterator[list[View]]:
+def looped(views: Sequence[PitchedView], runs: Sequence[Run]) -> Iterator[list[PitchedView]]:
     """The views, moved to each position of the runs that one task cannot cover."""
     for position in product(*(range(run.size) for run in runs)):
         shifts = [
@@ -43,28 +43,28 @@ def looped(views: Sequence[View], runs: Sequence[Run]) -> Iterator[list[View]]:
         yield [view._replace(offset=view.offset + shift) for view, shift in zip(views, shifts, strict=True)]
 
 
-def frame(view: View, channels: tuple[int, int], rows: tuple[int, int], width: int) -> Frame:
+def task_view(view: PitchedView, channels: tuple[int, int], rows: tuple[int, int], width: int) -> TaskView:
     """`channels` and `rows` are a size and a stride. A stride of 0 means one of them, with Apple's usual stride."""
     height, row = rows if rows[1] else (1, pitch(width))
     count, plane = channels if channels[1] else (1, height * row)
-    return Frame(view.buffer, view.offset, count, height, width, plane, row)
+    return TaskView(view.buffer, view.offset, count, height, width, plane, row)
 
 
 def along(run: Run, index: int) -> tuple[int, int]:
     return run.size, run.strides[index]
 
 
-def aligned_frames(views: Sequence[View]) -> Iterator[list[Frame]]:
+def aligned_task_views(views: Sequence[PitchedView]) -> Iterator[list[TaskView]]:
     """For views that share the lane of the first, and its shape but for axes along which they repeat."""
     first = views[0]
     channels, rows, others = _choose_axes(views, [axis for axis in range(len(first.shape)) if axis != first.lane])
     lane = run_of(views, first.lane)
     for moved in looped(views, others):
         widths = [lane.size if stride else 1 for stride in lane.strides]
-        yield [frame(view, along(channels, i), along(rows, i), widths[i]) for i, view in enumerate(moved)]
+        yield [task_view(view, along(channels, i), along(rows, i), widths[i]) for i, view in enumerate(moved)]
 
 
-def _choose_axes(views: Sequence[View], axes: Sequence[int]) -> tuple[Run, Run, list[Run]]:
+def _choose_axes(views: Sequence[PitchedView], axes: Sequence[int]) -> tuple[Run, Run, list[Run]]:
     shape, none = views[0].shape, run_of(views, None)
     axes = [axis for axis in axes if shape[axis] > 1]
     if all(view.shape == shape for view in views) and len(axes) <= 2:
