@@ -177,7 +177,7 @@ def smollm_prefill(path: Path) -> dict:
 
 
 def smollm_decode(path: Path, past: int = 511) -> dict:
-    """One new token against a key/value cache that a real prompt filled."""
+    """One new token against a KV cache that a real prompt filled."""
     import torch
     from transformers import DynamicCache
 

@@ -55,7 +55,7 @@ def compile(
             only the tensors that save traffic.
         effort: 0 uses heuristics only, and 2 searches longest.
         max_error: The relative RMS error on the sample that "relaxed" stays within, and "native" warns above.
-        max_recompute: The share of the multiply-accumulates that may be repeated to save traffic.
+        max_recompute: The share of the multiply-accumulates that may be recomputed to save traffic.
         objective: "bytes" plans for the least traffic. "latency" makes several plans and keeps the fastest.
         advise: Compile again with other options, and put what would help in the report.
         split_kernels: For the Neural Engine: False leaves out `split-kernel-dma`, to show what it gains.
@@ -89,7 +89,7 @@ def compile(
 
 
 def _fastest(read: Callable[[], Imported], options: Pipeline, progress: Progress) -> Program:
-    """The first rival wins a tie, and only its failure is the user's to hear of: the others have less memory."""
+    """The first pipeline wins a tie, and only its failure is the user's to hear of: the others have less memory."""
     first, *others = options.alternatives()
     best = run_options(read, first, progress)
     for alternative in others:

@@ -67,7 +67,9 @@ def within_limits(spec: Spec) -> Spec:
     if spec.rank > MAX_RANK:
         raise VerifyException(f"a tensor may have at most {MAX_RANK} axes, not {spec.rank}")
     if spec.nbytes > MAX_TENSOR_BYTES:
-        raise VerifyException(f"{spec} has {spec.nbytes} bytes, and the limit is {MAX_TENSOR_BYTES}; use smaller sizes")
+        raise VerifyException(
+            f"{spec} has {spec.nbytes} bytes, and the limit is {MAX_TENSOR_BYTES}; use smaller shapes"
+        )
     return spec
 
 

@@ -47,7 +47,7 @@ def add_planning_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-O", dest="effort", type=int, choices=(0, 1, 2), help="0: heuristics only; 1: default; 2: search longer")
     add("--max-error", type=ratio, metavar="RATIO", help="the error allowed on the sample (default: 0.01)")
-    add("--max-recompute", type=ratio, metavar="RATIO", help="the share of work that may be repeated (default: 0.25)")
+    add("--max-recompute", type=ratio, metavar="RATIO", help="the share of work that may be recomputed (default: 0.25)")
     add("--objective", choices=("bytes", "latency"), help="the least traffic (default), or the least modelled time")
 
 

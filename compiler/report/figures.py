@@ -25,7 +25,7 @@ MEANINGS = {
     "ddr_write_bytes": "all that is written to DRAM: outputs and spills",
     "compulsory_bytes": "what any compiler must move: each weight, input and output once",
     "macs": "the model's multiply-accumulates",
-    "recomputed_macs": "multiply-accumulates repeated to save traffic",
+    "recomputed_macs": "multiply-accumulates recomputed to save traffic",
 }
 
 

@@ -42,7 +42,7 @@ def headline_rows(report: Report) -> list[tuple[str, str]]:
     if report["macs"]:
         share = report["recomputed_macs"] / report["macs"]
         repeated = (
-            f", and {'under ' * (share < _LEAST_SHARE)}{max(share, _LEAST_SHARE):.1%} more repeated or on padding"
+            f", and {'under ' * (share < _LEAST_SHARE)}{max(share, _LEAST_SHARE):.1%} more recomputed or on padding"
         )
         rows.append(("work", f"{report['macs']:,} MACs{repeated if report['recomputed_macs'] else ''}"))
     if own_rows := BACKENDS[report["family"]].rows:

@@ -97,7 +97,7 @@ class Source:
         return SourceError(message, self.name, line, position - self.text.rfind("\n", 0, position))
 
     def error_on(self, op: Operation, message: str) -> SourceError:
-        """An op that a pass made is blamed on the op whose location it took, or else on what holds it."""
+        """An op that a pass made is reported at the op whose location it took, or else at what holds it."""
         if (name := node_name(op.location)) is not None:
             message = f"node {name!r}: {message}"
         position = self._positions.get(op)

@@ -158,7 +158,7 @@ def _tiled(module: ModuleOp, split: SplitTiles) -> ModuleOp:
 
 
 def _search(tuner: Autotuner, module: ModuleOp, split: SplitTiles, progress: Progress) -> None:
-    """Vary one option at a time, and keep each change that takes the lead. That option is then decided."""
+    """Coordinate descent: vary one option at a time, and fix it at the first change that beats the incumbent."""
     decided: set[str] = set()
     for done, change in enumerate(_VARIATIONS, 1):
         if tuner.is_settled:

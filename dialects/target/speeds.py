@@ -35,7 +35,7 @@ class Speeds:
     dram_weight_percent: int
     """The rate for weights, relative to that for other data."""
     dram_cache_percent: int
-    """The same for key/value caches."""
+    """The same for KV caches."""
     single_write_bytes_per_cycle: int
     """From one core to another."""
     multicast_bytes_per_cycle: int

@@ -1,4 +1,4 @@
-"""Which tiles share memory."""
+"""Alias analysis: which tiles share memory."""
 
 from xdsl.ir import Block, Operation, SSAValue
 

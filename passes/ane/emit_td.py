@@ -1,4 +1,4 @@
-"""`emit-td`: pack each task's constants for the cores, chain the tasks, and label each with its evidence."""
+"""`emit-td`: pack each task's constants for the cores, chain the tasks, and label each as attested or a guess."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Merges equal constants by their digests, and then the ops that have become equal."""
+"""Common subexpression elimination: merges equal constants by their digests, and then the ops that became equal."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass

@@ -23,7 +23,7 @@ from npu.passes.graph.rewrite import remove_dead_ops
 
 @dataclass(frozen=True)
 class DetectPatterns(ModulePass):
-    """Find attention, key/value caches, rotary embeddings and expert routing, rewrite them, and count them."""
+    """Find attention, KV caches, rotary embeddings and expert routing, rewrite them, and count them."""
 
     name = "detect-patterns"
 

@@ -1,4 +1,4 @@
-"""The driver that the graph passes share.
+"""The greedy rewrite driver that the graph passes share.
 
 Ops are visited in block order, so a rule sees operands that are already rewritten, and the outcome never depends
 on the order of use lists. New ops take the location of the op they replace, and dead ops go at once, so that

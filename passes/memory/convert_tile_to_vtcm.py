@@ -1,4 +1,4 @@
-"""`convert-tile-to-vtcm`: gives tiles buffers, which have no addresses yet."""
+"""`convert-tile-to-vtcm`: bufferization. It gives tiles buffers, which have no addresses yet."""
 
 from dataclasses import dataclass
 

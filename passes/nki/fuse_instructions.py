@@ -63,7 +63,7 @@ def _can_merge(node: Node) -> bool:
 
 
 def _merge_arithmetic(variant: Variant, chip: TrainiumChip) -> Variant:
-    """Take any replacement that lowers the strain, from the results backwards, until none does."""
+    """Take any replacement that lowers the engine load, from the results backwards, until none does."""
     for _ in range(_MOST_ROUNDS):
         before = variant
         for root in reversed(walk(variant.results)):

@@ -1,4 +1,4 @@
-"""The tilings worth trying for a group that ends in a given step."""
+"""The tile sizes worth trying for a fusion group that ends in a given step."""
 
 from itertools import product
 from math import lcm

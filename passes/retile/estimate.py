@@ -1,4 +1,4 @@
-"""A model of the traffic of Qualcomm's compiler, for a group of steps under each way to cut it.
+"""A cost model of Qualcomm's compiler: its traffic for a fusion group under each candidate tiling.
 
 That compiler tiles every op itself. What we saw of it from outside: it walks down an image in bands of eight rows,
 takes a batch of matrices one at a time, and starts to spill long before the memory is full. The constants are

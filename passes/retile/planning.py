@@ -1,4 +1,4 @@
-"""Chooses the groups and tilings that another compiler should spill least with."""
+"""Chooses the fusion groups and tile sizes that another compiler should spill least with."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -23,7 +23,7 @@ _MOST_REMATS = 4
 _BYTES_PER_STEP = 16_384
 """Each op added costs the other compiler time, and the chip a dispatch, so it has to save this much."""
 _BYTES_PER_MAC = np.array([*np.geomspace(1e-5, 1, 16), 1e9])
-"""Repeated work has one cap for the whole graph, so a plan is made at each of these prices."""
+"""Recomputation has one cap for the whole graph, so a plan is made under each of these Lagrange multipliers."""
 
 
 class RetilePlan(NamedTuple):
@@ -35,11 +35,11 @@ class RetilePlan(NamedTuple):
 
 
 class _Prefix(NamedTuple):
-    """At each price of work: the best way to run all steps up to some point, by its last group."""
+    """Under each multiplier: the best way to run all steps up to some point, by its last group."""
 
     lagrangians: Floats
     costs: Floats
-    """Traffic, steps added and MACs repeated."""
+    """Traffic, steps added and MACs recomputed."""
     starts: list[int]
     tilings: list[Tiling]
 
@@ -89,7 +89,7 @@ def _partition(graph: Graph, line: Liveness, memory: MemoryModel, allowance: flo
 
 
 def _in_order(graph: Graph) -> tuple[Graph, Liveness]:
-    """Short branches come just before their use, where a group can take them in: a tensor computed twice is one."""
+    """Short branches come just before their use, where a group can take them in: a rematerialized tensor is one."""
     graph, nodes = steps_of(graph)
     line = Liveness(nodes, graph.outputs)
     return graph, line.reordered(depth_first(line.operands, line.sizes))
@@ -102,7 +102,7 @@ def uncut_traffic(graph: Graph, chip: Chip) -> float:
 
 
 def plan_tiles(graph: Graph, chip: Chip, strategy: Strategy, allowance: float) -> RetilePlan:
-    """`allowance` is the most MACs to repeat, in halos and in tensors that are computed twice."""
+    """`allowance` is the most MACs to recompute, in halos and in rematerialized tensors."""
     graph, line = _in_order(graph)
     plans = [_partition(graph, line, MemoryModel(graph, chip, strategy), allowance)]
     for _ in range(_MOST_REMATS if strategy.compute_twice and plans[0].traffic else 0):

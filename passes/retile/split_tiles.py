@@ -25,7 +25,7 @@ class SplitTiles(ModulePass):
     name = "split-tiles"
 
     max_recompute: float = 0.25
-    """The most repeated work, as a fraction of the model's MACs."""
+    """The most recomputation, as a fraction of the model's MACs."""
     share: float = 1.0
     """The memory to plan for, as a multiple of the budget. Less gives smaller tiles."""
     images: ImageCuts = "any"
@@ -33,7 +33,7 @@ class SplitTiles(ModulePass):
     split_batches: bool = False
     """Do not count on the compiler to take a batch of matrices one at a time, so cut attention by head."""
     compute_twice: bool = True
-    """Whether a tensor may be computed again for a late reader."""
+    """Whether a tensor may be rematerialized for a late reader."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_max_recompute(self.name, self.max_recompute)

@@ -10,13 +10,13 @@ class FlowNetwork:
         self._edges_from: list[list[int]] = [[] for _ in range(nodes)]
         # Edges come in pairs: `edge ^ 1` runs the other way, and its room is the flow that can be taken back.
         self._head: list[int] = []
-        self._room: list[int] = []
+        self._residual: list[int] = []
 
     def add_edge(self, tail: int, head: int, capacity: int) -> None:
         self._edges_from[tail].append(len(self._head))
         self._edges_from[head].append(len(self._head) + 1)
         self._head += (head, tail)
-        self._room += (capacity, 0)
+        self._residual += (capacity, 0)
 
     def min_cut(self, source: int, sink: int) -> tuple[int, set[int]]:
         """Saturate the network. Returns the flow, and the smallest source side among the minimum cuts."""
@@ -31,13 +31,13 @@ class FlowNetwork:
         queue = [source]
         for node in queue:
             for edge in self._edges_from[node]:
-                if self._room[edge] and self._head[edge] not in distance:
+                if self._residual[edge] and self._head[edge] not in distance:
                     distance[self._head[edge]] = distance[node] + 1
                     queue.append(self._head[edge])
         return distance
 
     def _fill_shortest_paths(self, source: int, sink: int, distance: dict[int, int]) -> int:
-        head, room = self._head, self._room
+        head, room = self._head, self._residual
         untried = {node: self._edges_from[node].copy() for node in distance}
         path: list[int] = []
         flow = 0
@@ -55,12 +55,12 @@ class FlowNetwork:
 
     def _push(self, path: list[int]) -> int:
         """Send all that `path` can carry, and shorten it to the part before its first full edge."""
-        rooms = [self._room[edge] for edge in path]
-        amount = min(rooms)
+        residuals = [self._residual[edge] for edge in path]
+        amount = min(residuals)
         for edge in path:
-            self._room[edge] -= amount
-            self._room[edge ^ 1] += amount
-        del path[rooms.index(amount) :]
+            self._residual[edge] -= amount
+            self._residual[edge ^ 1] += amount
+        del path[residuals.index(amount) :]
         return amount
 
 

@@ -1,4 +1,4 @@
-"""The verdict on a claim that one expression may replace another."""
+"""Equivalence checking: whether one expression may replace another."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
@@ -39,7 +39,7 @@ _MOST_OFFSET_INPUTS = 4
 _ERROR_GROWTH, _HARMLESS_ERROR = 16, 1e-4
 
 
-def judge(old: Node, new: Node, inputs: Sequence[Node] = ()) -> Verdict:
+def check_rewrite(old: Node, new: Node, inputs: Sequence[Node] = ()) -> Verdict:
     """Whether `new` equals `old` for any sizes and any values of `inputs`, and is as well behaved in floats."""
     if old.shape != new.shape:
         return Verdict(Outcome.REFUTED, f"the shape is {list(new.shape)}, not {list(old.shape)}")
@@ -63,7 +63,7 @@ def _is_extreme(constant: float) -> bool:
 
 
 def holds(old: Node, new: Node, inputs: Sequence[Node] = ()) -> bool:
-    return judge(old, new, inputs).outcome is Outcome.PROVED
+    return check_rewrite(old, new, inputs).outcome is Outcome.PROVED
 
 
 def _decide(old: Node, new: Node) -> Verdict:

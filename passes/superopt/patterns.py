@@ -13,7 +13,7 @@ _LITERALS = [number(x) for x in (0, 1, 0.5, GELU_ERF_GAIN, GELU_TANH_GAIN, GELU_
 
 
 class UnionFind:
-    """Which things are tied together, as a union-find."""
+    """Disjoint sets of hashable items."""
 
     def __init__(self) -> None:
         self._parent: dict[Hashable, Hashable] = {}

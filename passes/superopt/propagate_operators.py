@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from npu.dialects import facts, nn
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.tensors import Shape
-from npu.passes.superopt.claims import Outcome, Verdict, judge
+from npu.passes.superopt.claims import Outcome, Verdict, check_rewrite
 from npu.passes.superopt.graph import Node, Variant, walk
 from npu.passes.superopt.moves import Move, moves_at
 from npu.passes.superopt.variants import rewrite_graphs
@@ -51,7 +51,7 @@ def propagate(
             moves = [
                 move for move in moves_at(node, is_movable) if all(map(is_legal, walk([move.result], move.inputs)))
             ]
-            verdicts.update({(node, move): judge(node, move.result, move.inputs) for move in moves})
+            verdicts.update({(node, move): check_rewrite(node, move.result, move.inputs) for move in moves})
             proved[node] = [move for move in moves if verdicts[node, move].outcome is Outcome.PROVED]
         return proved[node]
 

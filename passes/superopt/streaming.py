@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from npu.dialects import nn
-from npu.passes.superopt.claims import Outcome, Verdict, judge, sample
+from npu.passes.superopt.claims import Outcome, Verdict, check_rewrite, sample
 from npu.passes.superopt.graph import Node, apply, evaluate, number, source, substitute, users, walk
 from npu.passes.superopt.patterns import generalize
 
@@ -48,7 +48,7 @@ def _with_peaks(total: Node, peak: Node) -> tuple[Node, Node, Node, Node, list[N
 def judge_rate(total: Node, peak: Node, rate: float) -> Verdict:
     before, after, old, new, inputs = _with_peaks(total, peak)
     factor = apply(nn.Exp(), apply(nn.Mul(), apply(nn.Sub(), new, old), number(rate)))
-    verdict = judge(after, apply(nn.Mul(), before, factor), inputs)
+    verdict = check_rewrite(after, apply(nn.Mul(), before, factor), inputs)
     # Arbitrary maxima overflow the exponentials. A running one never does, as it bounds the terms so far.
     return Verdict(Outcome.PROVED) if verdict.outcome is Outcome.UNSAFE else verdict
 

@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects.ir import OpError
 from npu.dialects.nugraph import Running
-from npu.passes.superopt.claims import Outcome, Verdict, judge
+from npu.passes.superopt.claims import Outcome, Verdict, check_rewrite
 from npu.passes.superopt.graph import Variant, walk
 from npu.passes.superopt.semantics import has_formula
 from npu.passes.superopt.streaming import dependent_sums, is_maximum, judge_rate
@@ -35,7 +35,9 @@ def _verdicts(original: Variant, variant: Variant) -> list[Verdict]:
     for node in nodes:
         if node.operator and node.operator.dialect == "nn" and not has_formula(node):
             return [Verdict(Outcome.UNKNOWN, f"the prover has no formula for {node.operator.name}")]
-    verdicts = [judge(old, new) for old, new in zip(original.results, variant.results, strict=True) if old is not new]
+    verdicts = [
+        check_rewrite(old, new) for old, new in zip(original.results, variant.results, strict=True) if old is not new
+    ]
     for node in nodes:
         if isinstance(node.operator, Running):
             sums = dependent_sums(variant.results, node)

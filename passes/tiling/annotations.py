@@ -74,5 +74,5 @@ def _read_tiling(last: Node) -> Tiling:
     if folded != sorted(folded):
         raise last.output.error(f"{LOOPS} must put the loops over a reduction innermost")
     if tiling.count(last.domain) > MOST_TILES:
-        raise last.output.error(f"{LOOPS} makes more than {MOST_TILES} tiles; use larger sizes")
+        raise last.output.error(f"{LOOPS} makes more than {MOST_TILES} tiles; use larger tile sizes")
     return tiling

@@ -1,4 +1,4 @@
-"""A group of nodes run depth first: the tiles of its last node, and what each of them asks of the nodes before."""
+"""Bounds inference for a fusion group: the tiles of its last node, and the box that each needs of every producer."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -19,7 +19,7 @@ class Tiling:
     axes: Shape = ()
     sizes: Shape = ()
     keep: bool = False
-    """Whether halos along the innermost loop are kept, not computed again."""
+    """Whether halos along the innermost loop are kept, not recomputed."""
     tight: bool = False
     """Whether the group's inputs are not expected to stay on the chip beside it."""
 
@@ -63,7 +63,7 @@ class GroupBounds:
         return fresh_part(self.needs[tensor], self.reuses, self.keeps)
 
     def covers(self, tensor: Tensor) -> bool:
-        """Whether the first tile needs every element of a tensor. Ask it of a sweep whose first tile is the whole."""
+        """Whether the first tile needs every element of a tensor. The first tile must be the whole domain."""
         needs = self.needs[tensor]
         return bool(needs.used[0]) and tuple(needs.hi[0] - needs.lo[0]) == tensor.spec.shape
 

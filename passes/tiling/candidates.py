@@ -1,7 +1,7 @@
-"""The tilings worth trying for a group, and what each does to a tensor.
+"""The tile sizes and loop orders worth trying for a fusion group, and what each does to a tensor.
 
 Tracing every tiling would be slow. Instead each loop is traced alone, as a probe; the loops of a tiling move
-along different axes, so its figures are minima and products of its probes' figures.
+along different axes, so its statistics are minima and products of those of its probes.
 """
 
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ Floats: TypeAlias = NDArray[np.float64]
 
 
 class SearchLimits(NamedTuple):
-    """How widely to search."""
+    """Limits on the search space of tilings."""
 
     tiles: int
     """The most tiles along one loop."""
@@ -61,9 +61,9 @@ class TileStats(NamedTuple):
     parts: Floats
     """How many steps make it."""
     crosscuts: Floats
-    """How many of those lie side by side across its grain."""
-    held: Flags
-    """Whether the same tile serves throughout the innermost loop."""
+    """How many of those lie side by side, off the axis that `_grain` prefers to cut."""
+    invariant: Flags
+    """Whether its tile is invariant in the innermost loop."""
 
 
 def _tile_sizes(extent: int, unit: int, limits: SearchLimits) -> Iterator[int]:
@@ -163,8 +163,8 @@ class Candidates:
         passes, padded_passes, parts = np.where(repeats[..., None], totals[loops], 1).prod(0).T
         crosscuts = np.delete(np.ceil(whole / np.maximum(largest, 1)), _grain(tile), 1).prod(1)
         reused = np.logical_or.reduceat(needs.used & ~fresh.used, starts)[loops[-1]]
-        held = (~repeats[-1] | reused & (largest >= whole).all(1)) & (self.counts > 1)
-        return TileStats(_footprints(tile, largest), halo, passes, padded_passes, parts, crosscuts, held)
+        invariant = (~repeats[-1] | reused & (largest >= whole).all(1)) & (self.counts > 1)
+        return TileStats(_footprints(tile, largest), halo, passes, padded_passes, parts, crosscuts, invariant)
 
 
 def _grain(tile: Tile) -> list[int]:

@@ -1,7 +1,11 @@
-"""The three things that a tiling costs, and the exchange rates between them.
+"""The three costs of a tiling, and the Lagrangian relaxation that trades them against each other.
 
-Traffic is the objective. Repeated work has a cap, and steps cost compile time and code. Neither limit belongs to
-any one group, so a plan is made at each of several rates and the best one overall is kept.
+Traffic is the objective. Recomputation has a cap, and steps cost compile time and code size. Both limits are on the
+whole graph, so they are relaxed: for each pair of multipliers (a, b), the partitioner minimises
+
+    traffic + a * steps + b * recomputed
+
+which is a sum over fusion groups. Of the resulting plans that keep the cap, the best under `Objective` is taken.
 """
 
 from collections.abc import Callable
@@ -16,7 +20,7 @@ from npu.passes.tiling.candidates import Floats
 _BYTES_PER_STEP = (8, 256, 2048, 8192, 32768)
 _BYTES_PER_MAC = (1e-6, 1 / 4_000, 1 / 400, 1 / 80, 1 / 16, 1e6)
 MULTIPLIERS = np.array([(1, step, mac) for step, mac in product(_BYTES_PER_STEP, _BYTES_PER_MAC)])
-"""Each row weighs a `Cost`. The last is the most frugal: it repeats no work if it can help it."""
+"""Rows of (1, a, b), to weigh a `Cost`. The last recomputes nothing if it can help it."""
 
 
 class Cost(NamedTuple):
@@ -27,7 +31,7 @@ class Cost(NamedTuple):
 
 
 class CandidateCosts(NamedTuple):
-    """The best way to run one group at each of the rates."""
+    """The best candidate tiling of one group under each row of `MULTIPLIERS`, with its `Cost` and its weighted sum."""
 
     costs: Floats
     lagrangians: Floats
@@ -46,11 +50,16 @@ _PER_STEP, _PER_STEP_SQUARED = 5e-6, (5e-8, 5e-8, 2e-9)
 _SMALL_GRAPH = 32
 """In nodes. A larger graph is allowed steps in proportion."""
 _PER_RECOMPUTATION = 0.02
-"""Enough that work is not repeated for nothing."""
+"""Enough that nothing is recomputed for no gain."""
 
 
 class Objective(NamedTuple):
-    """Scores whole plans. Everything is relative to traffic, so a plan near the compulsory bytes stays near them."""
+    """Scores whole plans. Everything is relative to traffic, so a plan near the compulsory bytes stays near them.
+
+        (compulsory + traffic) * (1 + _PER_STEP * s + _PER_STEP_SQUARED * s^2 + _PER_RECOMPUTATION * recomputed / macs)
+
+    where s is the steps for each `_SMALL_GRAPH` nodes.
+    """
 
     compulsory: int
     macs: int

@@ -1,4 +1,4 @@
-"""Divides a graph into nodes, so that what can stay in registers never takes memory."""
+"""Operator fusion: divides a graph into nodes, each one kernel, so that what can stay in registers takes no memory."""
 
 from dataclasses import dataclass, field
 from math import prod

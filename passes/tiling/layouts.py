@@ -1,4 +1,4 @@
-"""Gives each tensor in memory a layout, and adds a copy where one tensor is wanted in two."""
+"""Layout assignment: gives each tensor in memory a layout, and adds a copy where one tensor is wanted in two."""
 
 from collections import defaultdict
 from collections.abc import Iterator

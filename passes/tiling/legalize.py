@@ -1,4 +1,4 @@
-"""Rewrites of a graph that let it be tiled at all."""
+"""Legalization: rewrites of a graph without which it could not be tiled."""
 
 from dataclasses import replace
 from functools import reduce
@@ -147,4 +147,4 @@ def _too_large(node: Node, capacity: int) -> NpuError:
         cause = f"its smallest tile needs {needed} bytes of the {capacity} available"
     else:
         cause = f"it would take more than {MOST_TILES} tiles of the {capacity} bytes available"
-    return node.output.error(f"{subject} does not fit: {cause}; raise --vtcm or use smaller sizes")
+    return node.output.error(f"{subject} does not fit: {cause}; raise --vtcm or use smaller shapes")

@@ -39,7 +39,7 @@ class Liveness:
         later = frozenset(self.nodes[at].output for at in (*entering, *range(start, stop)) if self.death[at] >= stop)
         live_through = self.crossing[start] - sum(self.sizes[at] for at in entering)
         per_step = self._crossing_per_step[start] - sum(self._per_step[at] for at in entering)
-        # A bystander is spilled once however many groups it outlasts, and about half of them would force it out.
+        # A live-through tensor spills once however many groups it outlasts, and about half of them would evict it.
         spill_share = min(1.0, 2 * (stop - start) * per_step / live_through) if live_through else 0.0
         results = self.outputs.intersection(node.output for node in self.nodes[start:stop])
         again = frozenset(x for loads in self._loads[start:stop] for x in loads if self._first_load[x] < start)

@@ -1,4 +1,4 @@
-"""`min-cut-spill`: decides which ops run together, tile by tile, and so which tensors may have to spill."""
+"""`min-cut-spill`: chooses fusion groups and their tile sizes, and so which tensors may have to spill."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -33,14 +33,14 @@ _OVER_THE_CAP = "only tiles smaller than a crouton fit, and their padding exceed
 
 @dataclass(frozen=True)
 class MinCutSpill(ModulePass):
-    """Cut the graph into groups, weighing bytes that cross against weights reloaded and work repeated."""
+    """Choose fusion groups and tile sizes, weighing spills against reloaded weights and recomputation."""
 
     name = "min-cut-spill"
 
     max_recompute: float = 0.25
-    """The most repeated work, as a fraction of the model's MACs."""
+    """The most recomputation, as a fraction of the model's MACs."""
     effort: int = 1
-    """0 tiles each op alone, 1 tries groups of ops, and 2 longer groups and more sizes of tile."""
+    """0 tiles each op alone, 1 tries fusion groups, and 2 longer groups and more tile sizes."""
     objective: Literal["bytes", "latency"] = "bytes"
     """What to minimise: DRAM traffic, or modelled time."""
     share: float = 1.0

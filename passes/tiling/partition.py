@@ -1,4 +1,4 @@
-"""Cuts an order of nodes into groups, by dynamic programming over the cost model's offers."""
+"""Cuts an order of nodes into fusion groups, by dynamic programming over the cost model's candidate costs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,9 +20,9 @@ MOST_TILES = 1 << 14
 
 _LONGEST_GROUP = (1, 24, 48)
 _GROWTH = (1.6, 1.4, 1.2)
-"""By effort: the most nodes in a group, and the ratio between the counts of tiles that are tried."""
+"""By effort: the most nodes in a group, and the ratio between the tile counts that are tried."""
 _LEAD = 2
-"""How many untroubled nodes a group may take in at either end, to reach a place where less crosses."""
+"""How many nodes without memory pressure a group may take in at either end, to reach a cheaper cut."""
 _TILES_PER_CAPACITY = 12
 _LAST_RESORTS = (
     SearchLimits(64, 1024, 3, 2),
@@ -53,7 +53,7 @@ class NoFitError(Exception):
 
 
 class Partitioner:
-    """Remembers its offers by the structure of each group, so that repeated layers are priced once."""
+    """Memoizes costs by the structure of each group, so that repeated layers are priced once."""
 
     def __init__(self, capacity: int, effort: int, seconds: Cost | None = None) -> None:
         self.capacity, self.effort, self.seconds = capacity, effort, seconds
@@ -116,7 +116,7 @@ class Partitioner:
         choices: list[dict[int, CandidateCosts]],
         allowance: float,
     ) -> Iterator[tuple[int, CandidateCosts]]:
-        """The offers for groups of several nodes that end at `last`, by where they start."""
+        """The costs of groups of several nodes that end at `last`, by where they start."""
         earliest = max(0, last + 1 - _LONGEST_GROUP[self.effort])
         apart = choices[last][last].lagrangians
         walk = self._walk(line, last, self._limits(line, earliest, last), allowance, skip=1)
@@ -131,7 +131,7 @@ class Partitioner:
     def _walk(
         self, line: Liveness, last: int, limits: SearchLimits, allowance: float = 0, skip: int = 0
     ) -> Iterator[CandidateCosts | None]:
-        """The offers for ever longer groups. Nothing is traced until one is found that has not been priced."""
+        """The costs of ever longer groups. Nothing is traced until one is found that has not been priced."""
         model: CostModel | None = None
         seen: dict[Tensor, int] = {line.nodes[last].output: 0}
         walk: object = limits, allowance
@@ -156,7 +156,7 @@ class Partitioner:
 
 
 def _cheapest(choices: list[dict[int, CandidateCosts]]) -> tuple[Floats, list[Ints]]:
-    """At each rate: the cost of the best partition, and where the group that ends at each node starts."""
+    """Under each multiplier: the cost of the best partition, and where the group that ends at each node starts."""
     multipliers = np.arange(len(MULTIPLIERS))
     costs, lagrangians, starts = [np.zeros((len(MULTIPLIERS), 3))], [np.zeros(len(MULTIPLIERS))], []
     for its_choices in choices:

@@ -15,7 +15,7 @@ from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.regions import Boxes, Flags
 
 _LEAST_CELL_BYTES = 256
-"""On average. Each cell takes a whole crouton and several steps, so crumbs cost more than they save."""
+"""On average. Each cell takes a whole crouton and several steps, so smaller cells cost more than they save."""
 _FEW_PARTS = 8
 """Up to this many, a plain loop finds overlaps faster than NumPy does."""
 

@@ -1,4 +1,4 @@
-"""From a graph to its groups and their tilings."""
+"""From a graph to its fusion groups and their tile sizes."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ class Outcome:
     line: Liveness
     plan: Partition
     allowance: float
-    """The MACs that the plan may repeat. It exceeds them only when nothing else fits."""
+    """The MACs that the plan may recompute. It exceeds them only when nothing else fits."""
 
 
 def _ordered(graph: Graph, chip: Chip) -> tuple[Graph, Liveness]:
@@ -47,7 +47,7 @@ def _plan(graph: Graph, chip: Chip, partitioner: Partitioner, allowance: float) 
 
 
 def _with_remats(graph: Graph, line: Liveness, chip: Chip, allowance: float) -> list[tuple[Graph, float]]:
-    """The graph with ever more tensors computed twice, and what each version leaves of the allowance."""
+    """The graph with ever more tensors rematerialized, and what each version leaves of the allowance."""
     versions: list[tuple[Graph, float]] = []
     while len(versions) < _MOST_REMATS and (options := remat_candidates(line, chip.capacity_bytes, allowance)):
         graph, line = _ordered(rematerialized(graph, options[0]), chip)
@@ -57,7 +57,7 @@ def _with_remats(graph: Graph, line: Liveness, chip: Chip, allowance: float) -> 
 
 
 def plan_graph(graph: Graph, chip: Chip, partitioner: Partitioner, max_recompute: float) -> Outcome:
-    """The graph that comes back is the one planned: it may have copies, decompositions and repeated producers."""
+    """The graph that comes back is the one planned: it may have copies, decompositions and rematerialized ops."""
     graph = unflatten_norms(stream_attention(graph, chip.capacity_bytes), chip.capacity_bytes)
     allowance = max_recompute * sum(t.operator.macs(*t.operand_specs) for t in graph.computed if t.operator)
     best = _plan(graph, chip, partitioner, allowance)

@@ -1,8 +1,14 @@
-"""The planner's cost model: the traffic of a group under each candidate tiling, beyond what is compulsory.
+"""The planner's cost model: the traffic of a fusion group under each candidate tiling, beyond the compulsory bytes.
 
-Memory goes first to the group's working set. What is left holds, in this order, the operands that every tile
-shares (or they are loaded again for each), the tensors that enter and leave (or the excess is filled and
-spilled), and the tensors that merely stay live meanwhile.
+On-chip memory goes first to the group's working set. What is left holds, in this order, the loop-invariant tiles
+(or they are reloaded on each iteration), the live-in and live-out tensors (or the excess is filled and spilled),
+and the live-through tensors, which the group does not touch.
+
+All candidates are priced at once: a table has a row for each tensor and a column for each candidate. The formulas
+below are for one column, and use these names beside the fields of `TileStats`:
+
+    C        the capacity                    n        the iterations of the whole loop nest
+    size     the bytes of a whole tensor     (a)+     max(a, 0)
 """
 
 from typing import NamedTuple
@@ -31,7 +37,7 @@ class GroupContext(NamedTuple):
     results: frozenset[Tensor]
     """Those that it makes and that are outputs of the model."""
     live_through: int
-    """The bytes of live tensors that it does not touch."""
+    """The bytes of the tensors that are live across it, and that it does not touch."""
     spill_share: float
     """Its share of the cost of spilling them."""
     loaded_before: frozenset[Tensor]
@@ -44,7 +50,7 @@ def largest_tile(capacity: int) -> int:
 
 
 class CostModel:
-    """Prices ever longer groups that end in one node."""
+    """Prices the fusion groups that end in one node. `prepend` fuses one more producer."""
 
     def __init__(self, last: Node, capacity: int, limits: SearchLimits, allowance: float) -> None:
         self.capacity, self.allowance, self.nodes = capacity, allowance, [last]
@@ -71,7 +77,15 @@ class CostModel:
         return self.stats[tensor]
 
     def price(self, context: GroupContext) -> CandidateCosts | None:
-        """The best tiling at each rate, or None if none fits."""
+        """The best tiling under each Lagrange multiplier, or None if none fits. Beside `_traffic`, a tiling costs
+
+        recomputed = sum over nodes of padded_macs * (padded_passes of its result - 1)+
+        steps      = sum over tensors of parts, times 3 with a halo (one copy to keep it, one to join it)
+                     + n, if the reduction is split
+                     + cells * (_STEPS_PER_CELL if inputs are unlikely to stay on chip, else 1 / _CELLS_ACROSS)
+        cells      = sum over live-in and live-out tensors of
+                     parts + _CELLS_ACROSS * crosscuts if crosscuts > 1, else 2 * (parts - 1)
+        """
         tensors, candidates = list(self.bounds.needs), self.candidates
         made = {node.output for node in self.nodes}
         if not all(map(self.bounds.covers, made & (context.needed_later | context.results))):
@@ -85,7 +99,7 @@ class CostModel:
         traffic, tight = self._traffic(tensors, table, entering, later, demand, held_over, context)
         rows = [tensors.index(node.output) for node in self.nodes]
         padded_macs = np.array([node.padded_macs for node in self.nodes])
-        # The rounding drops floating-point dust, which the highest price would make much of.
+        # The rounding drops floating-point dust, which the largest multiplier would magnify.
         recomputed = np.round(padded_macs @ np.maximum(table.padded_passes[rows] - 1, 0))
         steps = (table.parts * (1 + 2 * (table.halo > 0))).sum(0) + candidates.counts * candidates.splits_reduction
         boundary = [not x.in_dram and (x not in made or x in context.needed_later) for x in tensors]
@@ -108,8 +122,18 @@ class CostModel:
     def _memory(
         self, tensors: list[Tensor], table: TileStats, entering: Flags, later: Flags
     ) -> tuple[Flags, Floats, Floats]:
-        """Whether each candidate can run, the memory that spares every reload, and what whole tensors add to that
-        by waiting for a later group."""
+        """`fits`, `demand` and `held_over`. Sums are of tile footprints, and k runs over the group's nodes.
+
+            streamed(k) = tiles live at k that are not loop-invariant + scratch(k) + halos + partial result
+                          - the operand that k overwrites
+            working     = max(streamed(k) + invariant inputs live at k) + invariant tiles made in the group
+            alone       = max(tiles that k touches + scratch(k)), with the partial result at the last node
+            fits        = max(working, alone) <= C, and no tile that is computed or has a halo is over C / 2
+            demand      = max(streamed(k)) + all invariant tiles
+            held_over   = max(streamed(k) + whole live-out tensors last touched before k) - max(streamed(k))
+
+        With `demand` bytes, no invariant tile is ever reloaded.
+        """
         row = {tensor: at for at, tensor in enumerate(tensors)}
         touches = np.zeros((len(self.nodes), len(tensors)), np.bool_)
         for step, node in enumerate(self.nodes):
@@ -122,23 +146,23 @@ class CostModel:
             for tensor in node.overwritable[:1]:
                 size = table.footprint[row[tensor]]
                 if not entering[row[tensor]]:
-                    extra[step] -= size * ((size == table.footprint[row[node.output]]) & ~table.held[row[tensor]])
+                    extra[step] -= size * ((size == table.footprint[row[node.output]]) & ~table.invariant[row[tensor]])
                 elif len(self.nodes) == 1:
                     # Only this case is certain, so only it may make a step fit that otherwise would not.
                     extra[step, 0] -= size[0]
                     alone[step, 0] -= size[0]
-        held = table.held.copy()
-        held[row[self.nodes[-1].output]] = False
-        shared = table.footprint * held
-        passing = live @ (table.footprint - shared) + extra + table.halo.sum(0) + self.partial
-        working = (passing + live[:, entering] @ shared[entering]).max(0) + shared[~entering].sum(0)
+        invariant = table.invariant.copy()
+        invariant[row[self.nodes[-1].output]] = False
+        hoisted = table.footprint * invariant
+        streamed = live @ (table.footprint - hoisted) + extra + table.halo.sum(0) + self.partial
+        working = (streamed + live[:, entering] @ hoisted[entering]).max(0) + hoisted[~entering].sum(0)
         computed = np.array([not tensor.in_dram for tensor in tensors]) | (table.halo > 0).any(1)
         fits = np.maximum(working, alone.max(0)) <= self.capacity
         fits &= table.footprint[computed].max(0) <= largest_tile(self.capacity)
         whole = table.footprint >= np.array([[tensor.tile.nbytes] for tensor in tensors])
         done = np.logical_or.accumulate(touches) & ~live & later
-        held_over = (passing + done @ ((table.footprint - shared) * whole)).max(0) - passing.max(0)
-        return fits, passing.max(0) + shared.sum(0), held_over
+        held_over = (streamed + done @ ((table.footprint - hoisted) * whole)).max(0) - streamed.max(0)
+        return fits, streamed.max(0) + hoisted.sum(0), held_over
 
     def _traffic(
         self,
@@ -150,13 +174,31 @@ class CostModel:
         held_over: Floats,
         context: GroupContext,
     ) -> tuple[Floats, Flags]:
-        """The bytes moved, and whether the inputs are unlikely to stay on the chip."""
+        """The bytes moved, which are the sum of these terms, and whether the inputs are unlikely to stay on chip.
+
+            reloads       size * (padded_passes - 1)+, for each weight and model input
+            invariants    (n - 1) * min(demand - C + half the largest invariant input, all of them), if demand > C
+            second loads  the bytes read of a model input that an earlier group loaded, if this one tiles it
+            gathers       size * (passes - 1)+, for the result of each
+            held over     2 * (held_over - (C - demand)+)+, a spill and a fill
+            fills         (incoming - kept_in) * the mean of their passes, weighted by size
+            spills        outgoing - kept_out
+            live-through  2 * spill_share * (live_through - left)+; all of live_through if that is at most C / 2
+                          and any of it lacks room
+
+        `incoming` and `outgoing` are the sizes of the live-in and live-out tensors that the group tiles, and
+
+            room     = (C - demand - held_over)+
+            kept_in  = min(incoming, room), of which `lingering` is read twice or by a later group
+            kept_out = min(outgoing, room - lingering)
+            left     = room - max(kept_in, kept_out + lingering)
+        """
         sizes = np.array([[float(tensor.tile.nbytes)] for tensor in tensors])
         loaded = np.array([tensor.in_dram for tensor in tensors])
         traffic = (sizes * np.maximum(table.padded_passes - 1, 0))[loaded].sum(0)
-        # A shared tile is dropped whole, so on average half a tile more goes than was lacking.
-        shared = (table.footprint * table.held)[entering]
-        dropped = np.minimum(demand - self.capacity + shared.max(0, initial=0) / 2, shared.sum(0))
+        # An invariant tile is dropped whole, so on average half a tile more goes than was lacking.
+        hoisted = (table.footprint * table.invariant)[entering]
+        dropped = np.minimum(demand - self.capacity + hoisted.max(0, initial=0) / 2, hoisted.sum(0))
         traffic += dropped * (demand > self.capacity) * (self.candidates.counts - 1)
         for at, tensor in enumerate(tensors):
             if tensor in context.loaded_before:
@@ -181,7 +223,7 @@ class CostModel:
         rereads = (waiting * np.maximum(table.passes, 1))[inputs].sum(0) / np.maximum(incoming, 1)
         traffic += (incoming - kept_in) * rereads + outgoing - kept_out
         left = room - np.maximum(kept_in, kept_out + lingering)
-        # A bystander that is small enough to have been made whole spills whole, however little room it lacks.
+        # A live-through tensor that is small enough to be one tile spills whole, however little room it lacks.
         lacking = np.maximum(context.live_through - left, 0)
         lump = context.live_through if context.live_through <= largest_tile(self.capacity) else 0
         traffic += 2 * context.spill_share * np.maximum(lacking, lump * (lacking > 0))

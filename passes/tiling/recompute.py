@@ -1,4 +1,4 @@
-"""Finds large tensors that are cheaper to compute a second time than to spill."""
+"""Rematerialization: finds large tensors that are cheaper to recompute than to spill."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The work and the bytes that a model needs, beside the work that its tiling repeats."""
+"""The work and the bytes that a model needs, beside the work that its tiling recomputes."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ Loaded: TypeAlias = Mapping[Tensor | nn.Constant, int]
 
 
 def _identities(graph: Graph) -> dict[Tensor, object]:
-    """Equal for tensors that hold the same values, such as a repeated producer and its original."""
+    """Equal for tensors that hold the same values, such as a rematerialized tensor and its original."""
     numbers: dict[object, int] = {}
     identity: dict[Tensor, object] = {}
     for tensor in graph.computed:

@@ -24,7 +24,7 @@ from npu.passes.tiling.unroll import Unroller
 
 @dataclass(frozen=True)
 class TileGroups(ModulePass):
-    """Unroll each group into tiles, depth first. Without groups from min-cut-spill, tile each op alone."""
+    """Unroll each fusion group into tiles, depth first. Without groups from min-cut-spill, tile each op alone."""
 
     name = "tile-groups"
 
@@ -54,5 +54,5 @@ def _require_few_steps(groups: list[Group]) -> None:
         worst = groups[steps.index(max(steps))].nodes[-1].output
         raise worst.error(
             f"the program would take {sum(steps)} steps, {max(steps)} of them here, and the limit is {MAX_STEPS}; "
-            "raise --vtcm or use smaller sizes"
+            "raise --vtcm or use smaller shapes"
         )

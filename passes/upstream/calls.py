@@ -1,4 +1,4 @@
-"""Calls, which other tools leave in a model and `nn` has no use for."""
+"""Inlines calls, which other tools leave in a model and `nn` has no use for."""
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--target", required=True, metavar="CHIP", help="a Hexagon chip from `npu targets`, or a TOML file")
     add("-o", "--output", type=output_path, required=True, metavar="OUT.onnx", help="the retiled model")
     add("--vtcm", type=size, metavar="SIZE", help="what Qualcomm's compiler is given, such as 2MiB (default: all)")
-    add("--max-recompute", type=ratio, metavar="RATIO", help="the share of work that may be repeated (default: 0.25)")
+    add("--max-recompute", type=ratio, metavar="RATIO", help="the share of work that may be recomputed (default: 0.25)")
     add("--check-with", metavar="PYTHON", help="an interpreter with onnxruntime-qnn, to pick the best candidate")
     add("--check-timeout", type=_seconds, metavar="SECONDS", help="CPU time for a run of that compiler (default: 300)")
 

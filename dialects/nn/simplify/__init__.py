@@ -1,4 +1,4 @@
-"""The simplifications that each `nn` operator brings. Importing a module of rules registers them."""
+"""The canonicalization patterns that each `nn` operator brings. Importing a module of rules registers them."""
 
 from npu.dialects.nn.simplify import arithmetic, contractions, guards, parts, reorder
 from npu.dialects.nn.simplify.rules import rules_of, simplifies

@@ -49,9 +49,7 @@ def tiles(step: TaskSpec, capacity: int) -> Iterator[TaskSpec]:
             for start in range(0, size, length):
                 yield from tiles(_cut(step, axis, start, min(size, start + length)), capacity)
             return
-    raise NpuError(
-        f"the smallest piece of this op does not pass through {capacity} bytes of L2; allow more with --vtcm"
-    )
+    raise NpuError(f"the smallest tile of this op does not pass through {capacity} bytes of L2; allow more with --vtcm")
 
 
 def _longest(step: TaskSpec, axis: int, room: int) -> int:

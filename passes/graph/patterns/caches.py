@@ -1,4 +1,4 @@
-"""A key/value cache: an input that is appended to, attended over, and returned."""
+"""A KV cache: an input that is appended to, attended over, and returned."""
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue

@@ -1,4 +1,4 @@
-"""The lowerings that `relaxed` may choose from: each op and each weight, in the best narrow type that is safe."""
+"""The casts that `relaxed` may choose from: each op and each weight, in the best narrow type that is safe."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace

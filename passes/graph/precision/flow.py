@@ -1,4 +1,4 @@
-"""Questions about where float values come from and go to, each answered in one sweep over the ops."""
+"""Dataflow analyses of where float values come from and go to, each one sweep over the ops."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias

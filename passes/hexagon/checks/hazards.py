@@ -1,4 +1,4 @@
-"""No op touches memory that another queue may still be using, unless both only read it."""
+"""Data races: no op touches memory that another queue may still be using, unless both only read it."""
 
 from collections import defaultdict
 

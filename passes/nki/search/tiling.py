@@ -1,4 +1,4 @@
-"""Searches the schedules of a nest: block sizes, what to keep on the chip, ring lengths and engines."""
+"""Searches the schedules of a nest: block sizes, what to keep on the chip, buffer counts and engines."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -49,7 +49,7 @@ class Partitioning:
         return filter(self.is_balanced, product(*choices))
 
     def good_assignments(self) -> list[Sequence[int]]:
-        """A few balanced assignments. Refinement sees only the crossing bytes, so its starts are offered too."""
+        """A few balanced assignments. Refinement sees only the crossing bytes, so its starts are included too."""
         starts = list(filter(self.is_balanced, [self._in_stretches(), self._by_affinity()])) or [self._heaviest_first()]
         return [*map(self._refine, starts), *starts]
 

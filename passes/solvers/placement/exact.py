@@ -1,4 +1,4 @@
-"""Cores, residency and addresses as one MILP. It suits small problems only, and is the yardstick for `planner`.
+"""Cores, residency and addresses as one MILP. It suits small problems only, and is the baseline for `planner`.
 
 Each use of a buffer has an address on each core, which lasts until the next use. The address is semi-continuous:
 zero means DRAM, and anything else is one more than an offset in granules. Nothing moves on chip.

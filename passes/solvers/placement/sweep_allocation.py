@@ -26,7 +26,7 @@ class Relocation(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class _Tenant:
+class _Allocation:
     block: int
     size: int
     lower: int
@@ -39,21 +39,23 @@ class _Tenant:
 
 
 class _Opening(NamedTuple):
-    """Tenants to put at new offsets, in a safe order, and the granules of data that this copies."""
+    """Allocations to put at new offsets, in a safe order, and the granules of data that this copies."""
 
     cost: int
-    shifts: list[tuple[_Tenant, int]]
+    shifts: list[tuple[_Allocation, int]]
 
 
 def sweep(blocks: Sequence[Block], capacity: int) -> tuple[list[int], list[Relocation]]:
     """The first offset of each block, and the moves in order. Live blocks must never total over `capacity`."""
     memory = _Memory(len(blocks), capacity)
-    tenants = [_Tenant(index, block.size, block.lower, block.upper) for index, block in enumerate(blocks) if block.size]
-    tenants.sort(key=lambda tenant: (tenant.lower, -tenant.size))
-    for time, arriving in groupby(tenants, attrgetter("lower")):
+    allocations = [
+        _Allocation(index, block.size, block.lower, block.upper) for index, block in enumerate(blocks) if block.size
+    ]
+    allocations.sort(key=lambda allocation: (allocation.lower, -allocation.size))
+    for time, arriving in groupby(allocations, attrgetter("lower")):
         memory.advance(time)
-        for tenant in arriving:
-            memory.admit(tenant)
+        for allocation in arriving:
+            memory.allocate(allocation)
     return memory.first_offsets, memory.relocations
 
 
@@ -61,41 +63,41 @@ class _Memory:
     def __init__(self, blocks: int, capacity: int) -> None:
         self.capacity = capacity
         self.time = 0
-        self.tenants: list[_Tenant] = []  # by offset
+        self.allocations: list[_Allocation] = []  # by offset
         self.free = [(capacity, 0)]  # the length and start of each hole, empty or not, in order
-        self.departures: list[tuple[int, int, _Tenant]] = []  # a heap, by time
+        self.departures: list[tuple[int, int, _Allocation]] = []  # a heap, by time
         self.first_offsets = [0] * blocks
         self.relocations: list[Relocation] = []
 
     def advance(self, time: int) -> None:
         self.time = time
         while self.departures and self.departures[0][0] <= time:
-            *_, tenant = heapq.heappop(self.departures)
-            index = self._count_below(tenant.offset)
+            *_, allocation = heapq.heappop(self.departures)
+            index = self._count_below(allocation.offset)
             old = [self._hole(index), self._hole(index + 1)]
-            del self.tenants[index]
+            del self.allocations[index]
             self._replace_holes(old, [self._hole(index)])
 
-    def admit(self, tenant: _Tenant) -> None:
-        offset = self._best_fit(tenant)
+    def allocate(self, allocation: _Allocation) -> None:
+        offset = self._best_fit(allocation)
         if offset is None:
-            self._open_hole(tenant.size)
-            offset = self._best_fit(tenant)
+            self._open_hole(allocation.size)
+            offset = self._best_fit(allocation)
             assert offset is not None
-        self._settle(tenant, offset)
+        self._settle(allocation, offset)
         index = self._count_below(offset)
         old = self._hole(index)
-        self.tenants.insert(index, tenant)
+        self.allocations.insert(index, allocation)
         self._replace_holes([old], [self._hole(index), self._hole(index + 1)])
-        heapq.heappush(self.departures, (tenant.upper, tenant.block, tenant))
+        heapq.heappush(self.departures, (allocation.upper, allocation.block, allocation))
 
     def _count_below(self, offset: int) -> int:
-        return bisect_left(self.tenants, offset, key=attrgetter("offset"))
+        return bisect_left(self.allocations, offset, key=attrgetter("offset"))
 
     def _hole(self, index: int) -> tuple[int, int]:
-        """The length and start of the space below tenant `index`, or above the last."""
-        start = self.tenants[index - 1].end if index else 0
-        end = self.tenants[index].offset if index < len(self.tenants) else self.capacity
+        """The length and start of the space below allocation `index`, or above the last."""
+        start = self.allocations[index - 1].end if index else 0
+        end = self.allocations[index].offset if index < len(self.allocations) else self.capacity
         return end - start, start
 
     def _replace_holes(self, old: list[tuple[int, int]], new: list[tuple[int, int]]) -> None:
@@ -104,44 +106,46 @@ class _Memory:
         for hole in new:
             insort(self.free, hole)
 
-    def _settle(self, tenant: _Tenant, offset: int) -> None:
-        tenant.offset = offset
-        if tenant.lower == self.time:
-            self.first_offsets[tenant.block] = offset
+    def _settle(self, allocation: _Allocation, offset: int) -> None:
+        allocation.offset = offset
+        if allocation.lower == self.time:
+            self.first_offsets[allocation.block] = offset
         else:
-            self.relocations.append(Relocation(self.time, tenant.block, offset))
+            self.relocations.append(Relocation(self.time, allocation.block, offset))
 
-    def _cost_of_moving(self, tenants: Iterable[_Tenant]) -> int:
-        """A tenant that arrives now holds nothing yet."""
-        return sum(tenant.size for tenant in tenants if tenant.lower < self.time)
+    def _cost_of_moving(self, allocations: Iterable[_Allocation]) -> int:
+        """An allocation that arrives now holds nothing yet."""
+        return sum(allocation.size for allocation in allocations if allocation.lower < self.time)
 
     def _holes(self) -> list[tuple[int, int]]:
-        """The start and end of the space below each tenant and above the last, empty or not."""
-        starts = [0, *(tenant.offset + tenant.size for tenant in self.tenants)]
-        ends = [*(tenant.offset for tenant in self.tenants), self.capacity]
+        """The start and end of the space below each allocation and above the last, empty or not."""
+        starts = [0, *(allocation.offset + allocation.size for allocation in self.allocations)]
+        ends = [*(allocation.offset for allocation in self.allocations), self.capacity]
         return list(zip(starts, ends, strict=True))
 
-    def _best_fit(self, tenant: _Tenant) -> int | None:
+    def _best_fit(self, allocation: _Allocation) -> int | None:
         """The tightest hole, on the side whose neighbour stays longer: the rest then joins the next hole to open."""
-        if self.free[-1][0] < tenant.size:
+        if self.free[-1][0] < allocation.size:
             return None
-        length, start = self.free[bisect_left(self.free, (tenant.size, 0))]
+        length, start = self.free[bisect_left(self.free, (allocation.size, 0))]
         index = self._count_below(start)
-        if index == 0 or (index < len(self.tenants) and self.tenants[index - 1].upper >= self.tenants[index].upper):
+        if index == 0 or (
+            index < len(self.allocations) and self.allocations[index - 1].upper >= self.allocations[index].upper
+        ):
             return start
-        return start + length - tenant.size
+        return start + length - allocation.size
 
     def _open_hole(self, size: int) -> None:
         holes = self._holes()
         opening = self._slide(size, holes)
         opening = self._clear(size, holes, opening.cost) or opening
-        for tenant, offset in opening.shifts:
-            self._settle(tenant, offset)
-        self.tenants.sort(key=attrgetter("offset"))
+        for allocation, offset in opening.shifts:
+            self._settle(allocation, offset)
+        self.allocations.sort(key=attrgetter("offset"))
         self.free = sorted((end - start, start) for start, end in self._holes())
 
     def _slide(self, size: int, holes: list[tuple[int, int]]) -> _Opening:
-        """Join a run of holes by sliding the tenants between them down. This is always possible."""
+        """Join a run of holes by sliding the allocations between them down. This is always possible."""
         runs: list[tuple[int, int, int]] = []
         low = free = cost = 0
         for high, (start, end) in enumerate(holes):
@@ -149,24 +153,24 @@ class _Memory:
             while free >= size:
                 runs.append((cost, low, high))
                 free -= holes[low][1] - holes[low][0]
-                cost -= self._cost_of_moving(self.tenants[low : low + 1])
+                cost -= self._cost_of_moving(self.allocations[low : low + 1])
                 low += 1
-            cost += self._cost_of_moving(self.tenants[high : high + 1])
+            cost += self._cost_of_moving(self.allocations[high : high + 1])
         cost, low, high = min(runs)
         shifts, offset = [], holes[low][0]
-        for tenant in self.tenants[low:high]:
-            if tenant.offset != offset:
-                shifts.append((tenant, offset))
-            offset += tenant.size
+        for allocation in self.allocations[low:high]:
+            if allocation.offset != offset:
+                shifts.append((allocation, offset))
+            offset += allocation.size
         return _Opening(cost, shifts)
 
     def _clear(self, size: int, holes: list[tuple[int, int]], ceiling: int) -> _Opening | None:
-        """Join a run of holes by sending the tenants between them to other holes, if that costs less than `ceiling`."""
+        """Join a run of holes by moving what lies between them to other holes, if that costs less than `ceiling`."""
         for cost, low, high in sorted(self._runs_spanning(size, holes))[:MAX_CLEARINGS]:
             if cost >= ceiling:
                 break
             elsewhere = [(end - start, start) for start, end in holes[:low] + holes[high + 1 :] if end > start]
-            shifts = _rehouse(self.tenants[low:high], elsewhere)
+            shifts = _relocate(self.allocations[low:high], elsewhere)
             if shifts is not None:
                 return _Opening(cost, shifts)
         return None
@@ -179,17 +183,17 @@ class _Memory:
                 return
             while holes[high][1] < start + size:
                 high += 1
-            yield self._cost_of_moving(self.tenants[low:high]), low, high
+            yield self._cost_of_moving(self.allocations[low:high]), low, high
 
 
-def _rehouse(tenants: list[_Tenant], holes: list[tuple[int, int]]) -> list[tuple[_Tenant, int]] | None:
+def _relocate(allocations: list[_Allocation], holes: list[tuple[int, int]]) -> list[tuple[_Allocation, int]] | None:
     """Best fit, largest first, into holes given as length and start."""
     shifts = []
-    for tenant in sorted(tenants, key=lambda tenant: -tenant.size):
-        hole = min((hole for hole in holes if hole[0] >= tenant.size), default=None)
+    for allocation in sorted(allocations, key=lambda allocation: -allocation.size):
+        hole = min((hole for hole in holes if hole[0] >= allocation.size), default=None)
         if hole is None:
             return None
         length, start = hole
-        holes[holes.index(hole)] = (length - tenant.size, start + tenant.size)
-        shifts.append((tenant, start))
+        holes[holes.index(hole)] = (length - allocation.size, start + allocation.size)
+        shifts.append((allocation, start))
     return shifts

@@ -1,4 +1,4 @@
-"""Residency as a covering problem: evict gaps so that every crowded moment gets the room it lacks.
+"""Residency as a covering problem: evict gaps so that every moment over capacity gets the room it lacks.
 
 A gap is the time between two uses of a buffer. Evicting it frees the buffer's room in a range of rows and costs one
 fetch. The first gap evicted from a version of an intermediate also pays for storing that version.

@@ -19,7 +19,7 @@ def greedy(cover: Cover, hint: NDArray[np.float64] | None = None) -> Mask:
 
 
 def _sweep(cover: Cover, discount: NDArray[np.float64]) -> Mask:
-    """Belady's rule with prices: where room runs out, evict what frees the most of it, for longest, for each byte."""
+    """Weighted Belady's rule: where room runs out, evict what frees the most of it, for longest, for each byte."""
     stop, size, fetch, version, store = (
         array.tolist() for array in (cover.stop, cover.size, cover.fetch, cover.version, cover.store)
     )
@@ -53,7 +53,7 @@ def _sweep(cover: Cover, discount: NDArray[np.float64]) -> Mask:
 
 
 def _keep_what_fits(cover: Cover, evicted: Mask) -> Mask:
-    """Later evictions often make earlier ones needless. Undo those, dearest first."""
+    """Later evictions often make earlier ones needless. Undo those, costliest first."""
     spare = -cover.shortfall(evicted)
     gaps = np.flatnonzero(evicted)
     gaps = gaps[np.argsort(-(cover.fetch + cover.store / cover.sharers())[gaps], kind="stable")]
@@ -66,7 +66,7 @@ def _keep_what_fits(cover: Cover, evicted: Mask) -> Mask:
 
 
 def exchange(cover: Cover, evicted: Mask) -> Mask:
-    """Keep each evicted gap, dearest first, if it fits or if evicting one cheaper gap in its place makes it fit."""
+    """Keep each evicted gap, costliest first, if it fits or if evicting one cheaper gap in its place makes it fit."""
     evicted, spare = evicted.copy(), -cover.shortfall(evicted)
     version = cover.version - CLEAN
     evictions = np.bincount(version[evicted], minlength=version.max() + 1)

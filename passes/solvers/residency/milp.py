@@ -46,7 +46,7 @@ def choose_residency(analysis: GapAnalysis, effort: int) -> PlacementPlan:
     bound = analysis.crossing
     solver = _Solver(effort)
     solved: dict[bytes, Answer] = {}
-    # The dearest components go first, while there are searches left.
+    # The costliest components go first, while there are searches left.
     for component, members in sorted(cover.components(), key=lambda part: -part[0].simple_bound()):
         key = component.key()
         if key not in solved:

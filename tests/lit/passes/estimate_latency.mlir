@@ -38,7 +38,7 @@ func.func @main() {
 
 // -----
 
-// A key/value cache of 2000 bytes comes in 500 ns.
+// A KV cache of 2000 bytes comes in 500 ns.
 
 // CHECK: npu.latency_s = {expected = 1.050000e-05 : f64,
 func.func @main(%past: tensor<1000xf16>) -> (tensor<1001xf16> {nn.extends = 0 : i64}) {

@@ -15,7 +15,7 @@ from npu.dialects.target import load_target
 from npu.passes.solvers.proof.encoding import AXIOMS
 from npu.passes.solvers.proof.prover import prove
 from npu.passes.solvers.proof.terms import fold, number, positive, read
-from npu.passes.superopt.claims import VERDICTS, Outcome, judge
+from npu.passes.superopt.claims import VERDICTS, Outcome, check_rewrite
 from npu.passes.superopt.graph import apply, source
 from npu.passes.superopt.graph import number as constant
 from support.kernels import RAGGED, agreement, example, shapes_of, written
@@ -81,13 +81,13 @@ def test_outcomes():
     p, q = source(0, (4, 6)), source(1, (4, 6))
     difference = apply(nn.Sub(), p, q)
     quotient = apply(nn.Div(), apply(nn.Exp(), p), apply(nn.Exp(), q))
-    assert judge(quotient, apply(nn.Exp(), difference)).outcome is Outcome.PROVED
-    assert judge(apply(nn.Exp(), difference), quotient) == (Outcome.UNSAFE, "it overflows on inputs near 1e+12")
+    assert check_rewrite(quotient, apply(nn.Exp(), difference)).outcome is Outcome.PROVED
+    assert check_rewrite(apply(nn.Exp(), difference), quotient) == (Outcome.UNSAFE, "it overflows on inputs near 1e+12")
     # True, but it rests on a fact about tanh that is no axiom.
     odd = apply(nn.Neg(), apply(nn.Tanh(), apply(nn.Neg(), p)))
-    assert judge(apply(nn.Tanh(), p), odd).outcome is Outcome.UNKNOWN
+    assert check_rewrite(apply(nn.Tanh(), p), odd).outcome is Outcome.UNKNOWN
     # No random sample finds this one: the counterexample is z3's.
-    verdict = judge(apply(nn.Mul(), p, constant(1)), apply(nn.Div(), apply(nn.Mul(), p, q), q))
+    verdict = check_rewrite(apply(nn.Mul(), p, constant(1)), apply(nn.Div(), apply(nn.Mul(), p, q), q))
     assert verdict.outcome is Outcome.REFUTED and "NumPy gives nan" in verdict.reason and "x1 = 0" in verdict.reason
 
 

@@ -123,20 +123,20 @@ def _by_search(x: Tensor, targets: Tensor, updates: Tensor, axis: int, reduction
             f"scattering {updates.spec} into {x.spec} takes {comparisons} comparisons; the limit is {_MAX_COMPARISONS}"
         )
 
-    def offered(y: Tensor) -> Tensor:
+    def per_update(y: Tensor) -> Tensor:
         return views.reshape(y, views.replaced(y.shape, axis, 1, y.shape[axis]))
 
     def among_hits(combine: str, values: Tensor, loser: float) -> Tensor:
         return views.drop_axes(fold(combine, select(hit, values, loser), (axis + 1,)), (axis + 1,))
 
     places = views.along(constant(np.arange(x.shape[axis]), targets.dtype), axis, x.rank + 1)
-    hit = compare(offered(targets), "eq", places)
+    hit = compare(per_update(targets), "eq", places)
     if reduction == "none":
         last = among_hits("max", positions(hit, axis + 1), -1)
         picked = gather_elements(updates, views.broadcast(maximum(last, 0), x.shape), axis=axis)
         return select(compare(last, "ge", 0), picked, x)
     combine = _FOLDS[reduction]
-    combined = among_hits(combine, offered(updates), identity(combine, x.dtype))
+    combined = among_hits(combine, per_update(updates), identity(combine, x.dtype))
     return apply(_COMBINERS[reduction], x, cast(combined, x.dtype))
 
 
