@@ -7,6 +7,7 @@ from functools import partial
 from typing import TypeAlias
 
 from npu.compiler.backends import BACKENDS
+from npu.compiler.frontends.binding import Bindings
 from npu.compiler.frontends.models import Imported, Model, import_model
 from npu.compiler.pipelines import PIPELINES, Objective, Pipeline, Precision
 from npu.compiler.program import Program
@@ -41,6 +42,7 @@ def compile(
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
     inputs: Arrays | None = None,
+    bind: Bindings | None = None,
     progress: Progress = lambda stage, done, total: None,
 ) -> Program:
     """Compile a model for a chip. Raises `NpuError` if the model or an option is rejected.
@@ -64,6 +66,7 @@ def compile(
         shapes: The shapes of inputs, by name.
         dims: The values of symbolic sizes, by name.
         inputs: A sample. It fixes shapes, and lets the compiler find overflow and measure precision loss.
+        bind: Values that make inputs constants, by name: an array, or one number for all its elements.
         progress: Called as each stage starts.
     """
     # The chip is checked first so that a misspelt name does not wait for a large model to be read.
@@ -72,7 +75,7 @@ def compile(
     tuning = {"precision": precision, "effort": effort, "max_error": max_error, "max_recompute": max_recompute}
     given = {"target": os.fspath(target), "vtcm": budget, "objective": objective, **tuning}
     given |= {"split_kernels": split_kernels, "attested_only": attested_only, "payload_offset": payload_offset}
-    read = partial(import_model, model, shapes, dims, inputs)
+    read = partial(import_model, model, shapes, dims, inputs, bind)
     options = _options(chip, given)
     program = _fastest(read, options, progress)
     if inputs is not None and program.report["precision_changes"] and program.report["precision_error"] is None:

@@ -53,12 +53,9 @@ class Prepared(BackendRep):
         return [(arrays[name].shape, arrays[name].tobytes() if name in self.bound else None) for name in self.names]
 
     def _compile(self, arrays: Mapping[str, Array]) -> Program:
-        model = self.model
-        if self.bound:
-            model = onnx.ModelProto.FromString(model.SerializeToString())
-            model.graph.initializer.extend(onnx.numpy_helper.from_array(arrays[name], name) for name in self.bound)
-        shapes = {name: arrays[name].shape for name in self.names if name not in self.bound}
-        return compile(model, shapes=shapes, **self.options)
+        shapes = {name: arrays[name].shape for name in self.names}
+        bind = {**self.options.get("bind", {}), **{name: arrays[name] for name in self.bound}}
+        return compile(self.model, **{**self.options, "shapes": shapes, "bind": bind})
 
     def _named(self, inputs: Any) -> dict[str, Array]:
         if not isinstance(inputs, Mapping):

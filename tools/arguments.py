@@ -1,27 +1,53 @@
 """Arguments that several commands share."""
 
 import argparse
+import json
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from npu.dialects.errors import NpuError
+from npu.dialects.errors import NpuError, suggest
 from npu.dialects.sizes import parse_size
 
 PRECISIONS = ("native", "keep", "relaxed")
 _PLANNING = ("effort", "max_error", "max_recompute", "objective")
-_COUNT = "0*[1-9][0-9]{0,17}"
+_COUNT = "0*[0-9]{1,18}"
 
 
 def add_model_arguments(
     parser: argparse.ArgumentParser, kinds: str = "an .onnx or .mlir file, or FILE.py:FUNCTION"
 ) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help=kinds)
-    sizes = parser.add_argument_group("fixing symbolic sizes")
+    sizes = parser.add_argument_group("fixing sizes and inputs")
     sizes.add_argument("--shape", type=_shape, action=_Table, metavar="NAME=1x128", help="the shape of an input")
     sizes.add_argument("--dim", type=_dim, action=_Table, metavar="NAME=128", help="the value of a symbolic size")
     sizes.add_argument("--inputs", metavar="SAMPLE.npz", help="a sample, which also shows overflow and precision loss")
+    _add_bind_argument(sizes)
+
+
+def _add_bind_argument(parser: argparse._ActionsContainer) -> None:
+    meaning = "make an input a constant: a number, true, false, a list such as [1,2], or FILE.npz that holds NAME"
+    parser.add_argument("--bind", type=_binding, action=_Table, metavar="NAME=VALUE", help=meaning)
+
+
+def reading(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `compile` that `add_model_arguments` gathers."""
+    return {"shapes": args.shape, "dims": args.dim, "inputs": args.inputs, "bind": bindings(args)}
+
+
+def bindings(args: argparse.Namespace) -> dict[str, Any]:
+    """`--bind`, with its files read."""
+    from npu.compiler.storage.arrays import read_arrays
+
+    values = dict(args.bind or {})
+    for name, value in values.items():
+        if isinstance(value, Path):
+            if name not in (arrays := read_arrays(str(value))):
+                raise NpuError(f"there is no array {name!r} to bind; {suggest(name, arrays)}", str(value))
+            values[name] = arrays[name]
+    return values
 
 
 def add_dtype_argument(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +58,7 @@ def add_dtype_argument(parser: argparse.ArgumentParser) -> None:
 def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shape", type=_shape, action=_Table, metavar="NAME=4096x1024", help="the shape of an input")
     add_dtype_argument(parser)
+    _add_bind_argument(parser)
 
 
 def model_of(args: argparse.Namespace) -> Any:
@@ -83,15 +110,27 @@ def ratio(text: str) -> float:
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     match = re.fullmatch(rf"(.+)=({_COUNT}(?:[x,]{_COUNT})*)", text)
     if match is None:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a name and sizes of 1 or more; write it like ids=1x128")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name and sizes; write it like ids=1x128")
     return match[1], tuple(map(int, re.split("[x,]", match[2])))
 
 
 def _dim(text: str) -> tuple[str, int]:
     match = re.fullmatch(rf"(.+)=({_COUNT})", text)
     if match is None:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a name and a size of 1 or more; write it like batch=1")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name and a size; write it like batch=1")
     return match[1], int(match[2])
+
+
+def _binding(text: str) -> tuple[str, object]:
+    name, _, value = text.partition("=")
+    if name and value.lower().endswith(".npz"):
+        return name, Path(value)
+    with suppress(ValueError, RecursionError):
+        if name:
+            return name, json.loads(value.replace("True", "true").replace("False", "false"))
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is not a name and a value; write it like rate=16000, cached=true, size=[2,3] or mask=sample.npz"
+    )
 
 
 class _Table(argparse.Action):

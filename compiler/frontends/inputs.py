@@ -1,11 +1,13 @@
 """Matches a user's arrays to the inputs of a program."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.utils.exceptions import VerifyException
 
+from npu.compiler.frontends.binding import without_bound
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.ir import OpError, input_names
 from npu.dialects.tensors import BF16, BOOL, F64, Array, Spec, is_float, is_integer, spec_of
@@ -19,13 +21,15 @@ def bind_inputs(function: FuncOp, arrays: Mapping[str, Array]) -> tuple[list[Arr
         except VerifyException as error:
             raise OpError(function, f"only a function of static tensors can run: {error}") from None
     specs = dict(zip(input_names(function), map(spec_of, function.function_type.inputs), strict=True))
+    if isinstance(module := function.parent_op(), ModuleOp):
+        arrays = without_bound(module, arrays)
     unknown = [name for name in arrays if name not in specs]
     if missing := [name for name in specs if name not in arrays]:
         if unknown:
             raise NpuError(f"the model has no input {unknown[0]!r}; {suggest(unknown[0], missing)}")
         wanted = ", ".join(f"{name!r} ({specs[name]})" for name in missing)
         raise NpuError(f"no array was given for {wanted}; name each array after the model's input")
-    arguments, notes = [], [f"ignored {name!r}, which is not an input of the model" for name in unknown]
+    arguments, notes = [], ignored(unknown)
     for name, spec in specs.items():
         given = np.asarray(arrays[name])
         if given.shape != spec.shape:
@@ -38,6 +42,17 @@ def bind_inputs(function: FuncOp, arrays: Mapping[str, Array]) -> tuple[list[Arr
             given = converted(name, given, spec)
         arguments.append(given)
     return arguments, notes
+
+
+def ignored(names: Iterable[str]) -> list[str]:
+    return [f"ignored {name!r}, which is not an input of the model" for name in names]
+
+
+def fitted(name: str, value: Array, spec: Spec) -> Array:
+    """A bound value in the type and shape of its input. One number fills the input."""
+    if value.ndim and value.shape != spec.shape:
+        raise NpuError(f"input {name!r} is {spec}, so it cannot be bound to an array of shape {list(value.shape)}")
+    return np.broadcast_to(converted(name, value, spec), spec.shape)
 
 
 def converted(name: str, given: Array, spec: Spec) -> Array:

@@ -6,18 +6,19 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
 
-from npu.compiler.frontends.inputs import bind_inputs
+from npu.compiler.frontends.binding import Bindings, bound_arrays, record_bound
+from npu.compiler.frontends.inputs import bind_inputs, fitted
 from npu.compiler.frontends.numpy import NumpyKernel
 from npu.compiler.storage.arrays import Arrays, as_arrays
 from npu.compiler.text.modules import Source, find_weights
-from npu.dialects import facts
+from npu.dialects import facts, nn
 from npu.dialects.context import is_upstream
-from npu.dialects.errors import NpuError
+from npu.dialects.errors import NpuError, suggest
 from npu.dialects.ir import entry, functions, input_names, op_name
-from npu.dialects.nn.sample import attach_sample
-from npu.dialects.tensors import Shape
+from npu.dialects.nn.sample import attach_sample, sample_of
+from npu.dialects.tensors import Array, Shape, spec_of
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 
 if TYPE_CHECKING:
@@ -40,17 +41,19 @@ def import_model(
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
     inputs: Arrays | None = None,
+    bind: Bindings | None = None,
 ) -> Imported:
     """The sample in `inputs` also gives the shapes of the inputs that `shapes` leaves out."""
     sample = None if inputs is None else as_arrays(inputs)
+    bound = bound_arrays(bind)
     if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".mlir":
         if shapes or dims:
             raise NpuError("every size in IR is already fixed; leave out --shape and --dim", os.fspath(model))
         imported = read_ir(Path(model))
+        _bind_arguments(imported.module, bound)
     else:
-        sampled = {name: array.shape for name, array in (sample or {}).items()}
         given = {name: tuple(shape) for name, shape in (shapes or {}).items()}
-        imported = Imported(_import_graph(model, sampled | given, dims or {}))
+        imported = Imported(_import_graph(model, given, dims or {}, bound, sample or {}))
     if sample is not None:
         function = entry(imported.module)
         arguments, notes = bind_inputs(function, sample)
@@ -70,16 +73,45 @@ def read_ir(path: Path) -> Imported:
     return Imported(module, source)
 
 
-def _import_graph(model: Model, shapes: Mapping[str, Shape], dims: Mapping[str, int]) -> ModuleOp:
+def _bind_arguments(module: ModuleOp, bound: Mapping[str, Array]) -> None:
+    """Replace arguments of the entry function by constants."""
+    for name, given in bound.items():
+        function = entry(module)
+        block, names = function.body.block, list(input_names(function))
+        if name not in names:
+            raise NpuError(f"the model has no input {name!r} to bind; {suggest(name, names)}")
+        if sample_of(function) is not None:
+            raise NpuError("this IR holds a sample of every input; give --bind to the `npu import` that wrote it")
+        argument = block.args[at := names.index(name)]
+        value = fitted(name, given, spec_of(argument.type))
+        argument.replace_all_uses_with(nn.Builder(block, anchor=block.first_op).constant(value))
+        block.erase_arg(argument)
+        function.update_function_type()
+        # Arguments without a name go by their position, so the rest get the names that they had.
+        old = function.arg_attrs or [DictionaryAttr({})] * len(names)
+        named = [DictionaryAttr({**x.data, "nn.name": StringAttr(n)}) for x, n in zip(old, names, strict=True)]
+        function.arg_attrs = ArrayAttr(named[:at] + named[at + 1 :])
+        record_bound(module, {name: value})
+
+
+def _import_graph(
+    model: Model,
+    shapes: Mapping[str, Shape],
+    dims: Mapping[str, int],
+    bound: Mapping[str, Array],
+    sample: Mapping[str, Array],
+) -> ModuleOp:
     if isinstance(model, str | os.PathLike) and Path(model).suffix.lower().partition(":")[0] == ".py":
         model = NumpyKernel.named(model)
     if isinstance(model, NumpyKernel):
         if dims:
             raise NpuError("a NumPy function has no named sizes; give each input a --shape", model.path)
-        return model.trace(shapes)
+        kernel = model.binding(bound)
+        sampled = {name: sample[name].shape for name in kernel.parameters if name in sample}
+        return kernel.trace({**sampled, **shapes})
 
     from npu.compiler.frontends.onnx import import_onnx
 
     if not isinstance(model, str | os.PathLike) and type(model).__name__ != "ModelProto":
         raise NpuError(f"a model is the path of an .onnx or .mlir file, or a ModelProto, not {type(model).__name__}")
-    return import_onnx(model, shapes, dims)
+    return import_onnx(model, shapes, dims, bind=bound, sample=sample)

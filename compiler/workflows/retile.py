@@ -11,6 +11,8 @@ from xdsl.dialects.builtin import ModuleOp
 from npu.compiler.compilation import Progress
 from npu.compiler.emit.onnx import write_onnx
 from npu.compiler.emit.onnx.copying import copy_onnx, data_path, weight_files
+from npu.compiler.frontends.binding import Bindings, without_bound
+from npu.compiler.frontends.inputs import ignored
 from npu.compiler.frontends.onnx import import_onnx
 from npu.compiler.storage.arrays import Arrays, as_arrays
 from npu.compiler.storage.files import require_distinct
@@ -18,7 +20,7 @@ from npu.compiler.vendor.autotuner import Autotuner, measure_original
 from npu.compiler.vendor.qnn_runner import QnnFailure, QnnResult, QnnRunner, QnnStats
 from npu.dialects import facts
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import entry
+from npu.dialects.ir import entry, input_names
 from npu.dialects.sizes import parse_size
 from npu.dialects.target import Chip, load_chip, set_chip
 from npu.passes.pipeline import parse_pipeline, paused_gc, run_pipeline
@@ -57,6 +59,7 @@ class Retiling:
     is_original: bool = False
     trials: tuple[tuple[QnnResult, ...], ...] = ()
     """For each candidate, the answers of the vendor's compiler. The first is what is written without a check."""
+    notes: tuple[str, ...] = ()
 
     def summary(self) -> str:
         before = "rejected" if self.bytes_before is None else f"{self.bytes_before / 1e6:.1f} MB"
@@ -81,7 +84,7 @@ class Retiling:
             )
             option = f"htp_graph_finalization_optimization_mode={self.after.mode}"
             lines.append(f"checked     by Qualcomm's compiler; deploy with {option}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *(f"note        {note}" for note in self.notes)])
 
 
 def retile(
@@ -96,6 +99,7 @@ def retile(
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
     inputs: Arrays | None = None,
+    bind: Bindings | None = None,
     progress: Progress = lambda stage, done, total: None,
 ) -> Retiling:
     """Write `model` to `output`, retiled for a Hexagon chip. The arguments that `compile` has mean the same here.
@@ -112,9 +116,13 @@ def retile(
     runner = None if check_with is None else QnnRunner(os.fspath(check_with), chip, check_timeout)
     progress("import", 0, 1)
     with paused_gc():
-        sampled = {name: array.shape for name, array in ({} if inputs is None else as_arrays(inputs)).items()}
+        sample = {} if inputs is None else as_arrays(inputs)
         given = {name: tuple(shape) for name, shape in (shapes or {}).items()}
-        module = _tidied(import_onnx(source, sampled | given, dims, for_export=True), chip)
+        module = _tidied(import_onnx(source, given, dims, for_export=True, bind=bind, sample=sample), chip)
+    unused = [
+        name for name, x in without_bound(module, sample).items() if x.size and name not in input_names(entry(module))
+    ]
+    notes = (*facts.recall(module, "notes", []), *ignored(unused))
     for path in (output, data_path(output)):
         require_distinct(path, [source, *weight_files(source)])
     progress("candidate 1", 0, len(_VARIATIONS) + 1 if runner else 1)
@@ -139,7 +147,7 @@ def retile(
         copy_onnx(source, output)
     else:
         write_onnx(best, output)
-    return result
+    return replace(result, notes=notes)
 
 
 def _tidied(module: ModuleOp, chip: Chip) -> ModuleOp:

@@ -102,7 +102,7 @@ def test_a_converted_input_is_mentioned(capsys):
         (f"{COMPILE} -o out --vtcm lots", 2, "not a size"),
         (f"{COMPILE} -o out -O3", 2, "invalid choice"),
         (f"{COMPILE} -o out --max-error nan", 2, "0 or more"),
-        (f"{COMPILE} -o out --shape x=1x0", 2, "ids=1x128"),
+        (f"{COMPILE} -o out --shape x=1x-2", 2, "ids=1x128"),
         (f"{COMPILE} -o out --dim batch=1 --dim batch=2", 2, "two different values"),
         (f"{COMPILE} -o out --dim batch=2", 1, "make them agree"),
         (f"{COMPILE} -o out --vtcm 16MiB", 1, "usable on sm8650"),

@@ -10,6 +10,7 @@ from npu.tools.arguments import (
     model_of,
     output_path,
     planning,
+    reading,
     size,
 )
 from npu.tools.progress import progress_bar
@@ -53,15 +54,7 @@ def run(args: argparse.Namespace) -> None:
 
         require_writable(args.output, is_folder=True)
         options = {name: getattr(args, name) for name in _OPTIONS} | planning(args)
-        program = compile(
-            model_of(args),
-            args.target,
-            shapes=args.shape,
-            dims=args.dim,
-            inputs=args.inputs,
-            progress=progress,
-            **options,
-        )
+        program = compile(model_of(args), args.target, progress=progress, **reading(args), **options)
         progress("writing", 1, 1)
         program.save(args.output, args.emit)
     print(program.summary())

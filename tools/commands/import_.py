@@ -1,8 +1,9 @@
 """`npu import`: a model as IR."""
 
 import argparse
+import sys
 
-from npu.tools.arguments import add_dtype_argument, add_model_arguments, model_of, output_path
+from npu.tools.arguments import add_dtype_argument, add_model_arguments, model_of, output_path, reading
 
 HELP = "turn a model into IR, for npu-opt"
 
@@ -19,6 +20,10 @@ def run(args: argparse.Namespace) -> None:
     from npu.compiler.frontends.models import import_model
     from npu.compiler.storage.files import require_distinct
     from npu.compiler.text.modules import write_module
+    from npu.dialects import facts
 
     require_distinct(args.output, [args.model, args.inputs])
-    write_module(import_model(model_of(args), args.shape, args.dim, args.inputs).module, args.output)
+    module = import_model(model_of(args), **reading(args)).module
+    write_module(module, args.output)
+    for note in facts.recall(module, "notes", []):
+        print(f"npu: note: {note}", file=sys.stderr)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from npu.tools.arguments import add_model_arguments, output_path, ratio, size
+from npu.tools.arguments import add_model_arguments, output_path, ratio, reading, size
 from npu.tools.progress import progress_bar
 
 HELP = "rewrite an ONNX model so that Qualcomm's own compiler moves fewer bytes"
@@ -28,8 +28,7 @@ def run(args: argparse.Namespace) -> None:
 
         require_writable(args.output)
         options = {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}
-        sizes = {"shapes": args.shape, "dims": args.dim, "inputs": args.inputs}
-        result = retile(args.model, args.output, args.target, progress=progress, **sizes, **options)
+        result = retile(args.model, args.output, args.target, progress=progress, **reading(args), **options)
     print(result.summary())
 
 

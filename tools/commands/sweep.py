@@ -12,6 +12,7 @@ from npu.tools.arguments import (
     model_of,
     output_path,
     planning,
+    reading,
     size,
 )
 from npu.tools.progress import progress_bar
@@ -40,9 +41,8 @@ def run(args: argparse.Namespace) -> None:
 
         if args.output:
             require_writable(args.output, is_folder=True)
-        sizes = {"shapes": args.shape, "dims": args.dim, "inputs": args.inputs}
         points = sweep(
-            model_of(args), args.target, args.vtcm, args.precision, progress=progress, **sizes, **planning(args)
+            model_of(args), args.target, args.vtcm, args.precision, progress=progress, **reading(args), **planning(args)
         )
     print(format_table(points))
     if args.output:

@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -18,6 +18,7 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block
 from xdsl.utils.exceptions import VerifyException
 
+from npu.compiler.frontends.binding import record_bound
 from npu.compiler.frontends.numpy.tracer import Tape, Tracer
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.ir import new_module
@@ -31,6 +32,8 @@ class NumpyKernel:
     path: str
     name: str
     dtype: str = "float32"
+    bound: Mapping[str, Array] = field(default_factory=dict, compare=False)
+    """The parameters that are constants."""
 
     @staticmethod
     def named(model: str | os.PathLike[str], dtype: str | None = None) -> "NumpyKernel":
@@ -40,6 +43,9 @@ class NumpyKernel:
         if dtype is not None and dtype not in DTYPES:
             raise NpuError(f"a kernel's inputs cannot be {dtype!r}; {suggest(dtype, DTYPES)}")
         return NumpyKernel(path, name, dtype or NumpyKernel.dtype)
+
+    def binding(self, values: Mapping[str, Array]) -> "NumpyKernel":
+        return replace(self, bound={**self.bound, **values}) if values else self
 
     @contextmanager
     def _users_code(self) -> Iterator[None]:
@@ -69,16 +75,28 @@ class NumpyKernel:
             raise NpuError(f"there is no function {self.name!r}; {suggest(self.name, functions)}", self.path)
         return functions[self.name]
 
+    @property
+    def parameters(self) -> list[str]:
+        """Those that are not bound."""
+        return [name for name in inspect.signature(self.function).parameters if name not in self.bound]
+
+    def _call(self, arrays: Mapping[str, object]) -> Sequence[Any]:
+        constants = {name: value.copy() if value.ndim else value.item() for name, value in self.bound.items()}
+        return _as_list(self.function(**constants, **arrays))
+
     def _inputs(self, shapes: Mapping[str, Shape]) -> list[str]:
         """The parameters that are arrays. One with a default keeps it unless it is given a shape."""
         parameters = inspect.signature(self.function).parameters
-        for name in shapes:
+        for name in (*shapes, *self.bound):
             if name not in parameters:
                 raise NpuError(f"{self.name} has no parameter {name!r}; {suggest(name, parameters)}", self.path)
-        if missing := [name for name, x in parameters.items() if x.default is x.empty and name not in shapes]:
+            if 0 in shapes.get(name, ()):
+                raise NpuError(f"{name!r} has no elements; give a function's inputs sizes of 1 or more", self.path)
+        required = [name for name in self.parameters if parameters[name].default is inspect.Parameter.empty]
+        if missing := [name for name in required if name not in shapes]:
             flags = " ".join(f"--shape {name}=4096x1024" for name in missing)
             raise NpuError(f"each input of {self.name} needs a shape, as in {flags}", self.path)
-        return [name for name in parameters if name in shapes]
+        return [name for name in self.parameters if name in shapes]
 
     def trace(self, shapes: Mapping[str, Shape]) -> ModuleOp:
         import_module("npu.compiler.frontends.numpy.functions")
@@ -86,22 +104,22 @@ class NumpyKernel:
         block = Block(arg_types=[tensor_type(Spec(tuple(shapes[name]), DTYPES[self.dtype])) for name in names])
         tape = Tape(block, self.path)
         with self._users_code():
-            results = _as_list(
-                self.function(**{name: Tracer(tape, x) for name, x in zip(names, block.args, strict=True)})
-            )
+            results = self._call({name: Tracer(tape, x) for name, x in zip(names, block.args, strict=True)})
         if not results or not all(isinstance(result, Tracer) for result in results):
             raise NpuError(f"{self.name} must return arrays that it computes from its inputs", self.path)
         block.add_op(ReturnOp(*(result.value for result in results)))
         for op in list(block.ops)[-2::-1]:
             if not op.results[0].uses:
                 block.erase_op(op)
-        return new_module(block, names, ["out"] if len(results) == 1 else [f"out{i}" for i in range(len(results))])
+        module = new_module(block, names, ["out"] if len(results) == 1 else [f"out{i}" for i in range(len(results))])
+        record_bound(module, self.bound)
+        return module
 
     def reference(self, inputs: Mapping[str, Array]) -> list[Array]:
         """What the function itself gives in float64."""
         with self._users_code(), np.errstate(all="ignore"):
-            results = self.function(**{name: array.astype(F64) for name, array in inputs.items()})
-            return [np.asarray(result, F64) for result in _as_list(results)]
+            results = self._call({name: array.astype(F64) for name, array in inputs.items()})
+            return [np.asarray(result, F64) for result in results]
 
 
 def _as_list(results: Any) -> Sequence[Any]:

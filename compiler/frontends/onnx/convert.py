@@ -1,5 +1,7 @@
 """Walks a model's graph, converting each live node, and gathers every refusal into one message."""
 
+import json
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,6 +11,7 @@ from typing import TypeAlias
 from xdsl.utils.exceptions import VerifyException
 
 import npu.compiler.frontends.onnx.ops  # noqa: F401 (fills the table)
+from npu.compiler.frontends.onnx.defaults import significant_attributes
 from npu.compiler.frontends.onnx.external import MissingWeights
 from npu.compiler.frontends.onnx.keeping import kept
 from npu.compiler.frontends.onnx.model import Function, Graph, LazyArray, Model, OnnxNode, Opsets, Reference
@@ -16,11 +19,14 @@ from npu.compiler.frontends.onnx.table import CONVERTERS, Body
 from npu.compiler.frontends.onnx.tensor import SIZED_BY_DATA, NotConstant, Tensor, constant, credit
 from npu.dialects.errors import NpuError
 from npu.dialects.limits import MAX_MODEL_OPS, MAX_NESTING
+from npu.dialects.tensors import Array
 
 Results: TypeAlias = dict[str, Tensor]
 
 OLDEST_OPSET = 7
 """Before this, broadcasting followed other rules than NumPy's."""
+NEWEST_OPSET = 29
+"""The newest that the converters were checked against."""
 _MOST_NAMED = 8
 _TAKE_FOUR_BITS = ("DequantizeLinear", "Cast", "GatherBlockQuantized")
 _RANDOM = "a program gives the same results every time; draw the random numbers outside, and make them an input"
@@ -131,6 +137,7 @@ class _Conversion:
         if node.kind not in CONVERTERS:
             return self.by_definition(node, scope)
         converter = CONVERTERS[node.kind]
+        node = replace(node, attributes=significant_attributes(node, scope.opsets, converter.signature.parameters))
         attributes = {
             name: Body(partial(self.body, value, scope)) if isinstance(value, Graph) else value
             for name, value in node.attributes.items()
@@ -188,18 +195,36 @@ class _Conversion:
         given = {port.name: x for port, x in zip(graph.inputs, arguments, strict=True)}
         return self.graph(graph, replace(scope, values={**graph.initializers, **given}, parent=scope))
 
-    def refusal(self) -> NpuError:
+    def refusal(self, sample: Mapping[str, Array]) -> NpuError:
         count = sum(map(len, self.refused.values()))
         lines = [f"{count} node{'s' * (count > 1)} of the model cannot be imported:"]
         for (kind, reason), names in self.refused.items():
             more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
             lines.append(f"  {kind} ({', '.join(map(repr, names[:_MOST_NAMED]))}{more}): {reason}")
-        message = "\n".join([*lines, "rewrite these parts with other operators, or run them outside the model"])
+        way_out = "rewrite these parts with other operators, or run them outside the model"
+        if self.wanted_constant:
+            flags = " ".join(_bind_flag(name, sample.get(name)) for name in dict.fromkeys(self.wanted_constant))
+            way_out = f"make inputs constant with {flags}, or {way_out}"
+        message = "\n".join([*lines, way_out])
         return NotConstant(message, self.wanted_constant) if self.wanted_constant else NpuError(message)
 
 
-def convert(model: Model, inputs: Mapping[str, Tensor], for_export: bool = False) -> list[Tensor]:
-    """The model's outputs.
+def _bind_flag(name: str, sampled: Array | None) -> str:
+    is_short = sampled is not None and sampled.size <= _MOST_NAMED and sampled.dtype.kind in "biuf"
+    value = json.dumps(sampled.tolist(), separators=(",", ":")) if sampled is not None and is_short else "VALUE"
+    return f"--bind {shlex.quote(f'{name}={value}')}"
+
+
+def opset_notes(model: Model) -> list[str]:
+    if (opset := model.opsets.get("", 0)) <= NEWEST_OPSET:
+        return []
+    return [f"opset {opset} is newer than {NEWEST_OPSET}, the newest known; operators are read as that defines them"]
+
+
+def convert(
+    model: Model, inputs: Mapping[str, Tensor], sample: Mapping[str, Array], for_export: bool = False
+) -> list[Tensor]:
+    """The model's outputs. The sample serves only the advice in a refusal.
 
     `for_export` leaves quantized ops as floats between a dequantization and a quantization, and some nodes unopened.
     """
@@ -209,5 +234,5 @@ def convert(model: Model, inputs: Mapping[str, Tensor], for_export: bool = False
     with suppress(_Blocked):
         outputs = conversion.graph(model.graph, _Scope(model.opsets, {**model.graph.initializers, **inputs}))
     if conversion.refused:
-        raise conversion.refusal()
+        raise conversion.refusal(sample)
     return outputs

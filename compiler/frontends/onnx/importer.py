@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.frontends.onnx.convert import convert
+from npu.compiler.frontends.binding import Bindings, bound_arrays, record_bound
+from npu.compiler.frontends.inputs import fitted
+from npu.compiler.frontends.onnx.convert import convert, opset_notes
 from npu.compiler.frontends.onnx.emit import emit_module
-from npu.compiler.frontends.onnx.inputs import input_specs
+from npu.compiler.frontends.onnx.inputs import input_specs, known_shapes
 from npu.compiler.frontends.onnx.reader import read_file, read_model
-from npu.compiler.frontends.onnx.tensor import Tensor
+from npu.compiler.frontends.onnx.tensor import Tensor, constant
+from npu.dialects import facts
 from npu.dialects.errors import NpuError
-from npu.dialects.tensors import Shape
+from npu.dialects.tensors import Array, Shape
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -24,15 +27,27 @@ def import_onnx(
     shapes: Mapping[str, Shape] | None = None,
     dims: Mapping[str, int] | None = None,
     for_export: bool = False,
+    *,
+    bind: Bindings | None = None,
+    sample: Mapping[str, Array] | None = None,
 ) -> ModuleOp:
-    """The model as one function. `shapes` (by input) and `dims` (by symbol) fix the sizes that it leaves open."""
+    """The model as one function. `shapes` (by input) and `dims` (by symbol) fix the sizes that it leaves open.
+
+    So do the arrays of `sample`, for the inputs that `shapes` leaves out. `bind` makes inputs constants.
+    """
+    values, sample = bound_arrays(bind), sample or {}
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     try:
         data = read_file(Path(source)) if isinstance(source, str | os.PathLike) else source.SerializeToString()
         model = read_model(data, path)
-        specs = input_specs(model.graph, shapes or {}, dims or {})
-        inputs = {name: Tensor(spec, port=name) for name, spec in specs.items()}
-        return emit_module(inputs, list(zip(model.graph.outputs, convert(model, inputs, for_export), strict=True)))
+        specs = input_specs(model.graph, known_shapes(model.graph, shapes or {}, values, sample), dims or {})
+        values = {name: fitted(name, value, specs[name]) for name, value in values.items()}
+        inputs = {name: Tensor(spec, port=name) for name, spec in specs.items() if name not in values}
+        outputs = convert(model, inputs | {name: constant(x) for name, x in values.items()}, sample, for_export)
+        module = emit_module(inputs, list(zip(model.graph.outputs, outputs, strict=True)))
     except NpuError as error:
         error.place = str(path) if path else None
         raise
+    record_bound(module, values)
+    facts.extend(module, "notes", opset_notes(model))
+    return module

@@ -5,10 +5,28 @@ from collections.abc import Mapping
 from npu.compiler.frontends.onnx.elements import dtype_of
 from npu.compiler.frontends.onnx.model import Graph, Input
 from npu.dialects.errors import NpuError, suggest
-from npu.dialects.tensors import DType, Shape, Spec
+from npu.dialects.tensors import Array, DType, Shape, Spec
 
 _EXAMPLE_SIZE = 128
 _MAX_SIZE = (1 << 63) - 1
+
+
+def known_shapes(
+    graph: Graph, shapes: Mapping[str, Shape], bound: Mapping[str, Array], sample: Mapping[str, Array]
+) -> dict[str, Shape]:
+    """The shapes that were given, and else those of bound values and of the sample."""
+    ports = {port.name: port for port in graph.inputs}
+    extra = [name for name in sample if name not in ports]
+    known = {name: array.shape for name, array in sample.items() if name in ports}
+    for name, value in bound.items():
+        if name not in ports:
+            raise NpuError(f"the model has no input {name!r} to bind; {suggest(name, ports)}")
+        if value.ndim or (ports[name].shape is None and name not in known):
+            known[name] = value.shape
+    needed = [port.name for port in graph.inputs if 0 not in (port.shape or ()) and port.name not in bound]
+    if extra and (missing := [name for name in needed if name not in sample and name not in shapes]):
+        raise NpuError(f"the model has no input {extra[0]!r}; {suggest(extra[0], missing)}")
+    return known | dict(shapes)
 
 
 def input_specs(graph: Graph, shapes: Mapping[str, Shape], dims: Mapping[str, int]) -> dict[str, Spec]:

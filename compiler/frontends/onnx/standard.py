@@ -1,6 +1,6 @@
-"""What the onnx package knows of operators that have no converter: their function bodies, and their values.
+"""What the onnx package knows of operators: their defaults, their function bodies, and their values.
 
-Only a model that has such an operator pays for importing the package.
+Only a model with an operator or an attribute that no converter takes pays for importing the package.
 """
 
 from collections.abc import Sequence
@@ -35,6 +35,12 @@ def _type(spec: Spec | None) -> onnx.TypeProto:
     return onnx.helper.make_tensor_type_proto(ELEMENTS[spec.dtype], spec.shape) if spec else onnx.TypeProto()
 
 
+def defaults_of(node: OnnxNode, opsets: Opsets) -> dict[str, object]:
+    schema = _schema(node, opsets)
+    defaults = [x.default_value for x in schema.attributes.values() if x.default_value.type] if schema else []
+    return Reader(ExternalData(None)).attributes([Message(memoryview(x.SerializeToString())) for x in defaults])
+
+
 def has_function(node: OnnxNode, opsets: Opsets) -> bool:
     schema = _schema(node, opsets)
     return bool(schema and (schema.function_opset_versions or schema.context_dependent_function_opset_versions))
@@ -56,9 +62,7 @@ def function_of(node: OnnxNode, opsets: Opsets, inputs: Sequence[Spec | None]) -
         body = b""
     if not body:
         raise NpuError("this operator is not supported with these inputs and attributes")
-    defaults = [entry.default_value for entry in schema.attributes.values() if entry.default_value.type]
-    values = reader.attributes([Message(memoryview(default.SerializeToString())) for default in defaults])
-    return reader.function(Message(memoryview(body)))._replace(defaults=values)
+    return reader.function(Message(memoryview(body)))._replace(defaults=defaults_of(node, opsets))
 
 
 def evaluate(node: OnnxNode, opsets: Opsets, inputs: Sequence[Array | None]) -> list[Array] | None:
