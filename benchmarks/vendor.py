@@ -22,7 +22,9 @@ from processes import Measure, measure, tool
 NAMES = "minilm", "minilm-512", "conv-stack", "gated", "unet", "resnet50", "resnet50-qdq", "vit"
 VENDOR_SCRIPT = Path(__file__).parents[1] / "compiler" / "vendor" / "qnn.py"
 VENDOR_MODES = 0, 3
-COLUMNS = "Model | MiB | Compulsory MB | Ours MB | Vendor MB | Ratio | Repeated | dB | Ours s | Vendor s | Ours peak MB"
+COLUMNS = (
+    "Model | MiB | Compulsory MB | Ours MB | Vendor MB | Ratio | Recomputed | dB | Ours s | Vendor s | Ours peak MB"
+)
 
 
 class Case(NamedTuple):

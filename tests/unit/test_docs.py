@@ -46,6 +46,18 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_source_paths_exist(page):
+    """A path may start at any folder, as under a heading that names the folder."""
+    folders = "benchmarks", "compiler", "dialects", "docs", "examples", "passes", "tests", "tools"
+    tree = [f"/{path.relative_to(ROOT).as_posix()}" for top in folders for path in (ROOT / top).glob("**/*")]
+    tree += [f"/{top}" for top in folders]
+    paths = re.findall(r"`((?:\w+/)+(?:\w+\.(?:py|toml))?)`", page.read_text())
+    written_by_the_reader = {"passes/graph/divide_to_multiply.py"}
+    absent = {path for path in paths if not any(each.endswith("/" + path.rstrip("/")) for each in tree)}
+    assert absent - written_by_the_reader == set()
+
+
 def test_every_page_is_in_the_readme():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT).as_posix()})" not in readme] == []
