@@ -21,12 +21,13 @@ from npu.compiler.vendor.qnn_runner import QnnFailure, QnnResult, QnnRunner, Qnn
 from npu.dialects import facts
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry, input_names
+from npu.dialects.nn.graph import read_graph
 from npu.dialects.sizes import parse_size
 from npu.dialects.target import Chip, load_chip, set_chip
 from npu.passes.pipeline import parse_pipeline, paused_gc, run_pipeline
 from npu.passes.retile.split_tiles import SplitTiles
 from npu.passes.retile.steps import has_quantization
-from npu.passes.tiling.graph import read_graph
+from npu.passes.tiling.tensors import TiledTensor
 
 CHECK_TIMEOUT_S = 300.0
 _TIDY = "canonicalize,raise-composites,canonicalize,fold-affine,cse-checksum,fold-tables"
@@ -153,7 +154,7 @@ def retile(
 def _tidied(module: ModuleOp, chip: Chip) -> ModuleOp:
     """Folding would move arithmetic across the quantizations of a quantized model, so that is left as it is."""
     set_chip(module, chip)
-    if not has_quantization(read_graph(entry(module))):
+    if not has_quantization(read_graph(entry(module), TiledTensor)):
         run_pipeline(module, parse_pipeline(_TIDY))
     return module
 

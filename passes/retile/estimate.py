@@ -15,9 +15,9 @@ from npu.passes.retile.cuts import stays_whole, tilings
 from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, MemoryModel
 from npu.passes.tiling.bounds import GroupBounds
 from npu.passes.tiling.candidates import Floats
-from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.regions import Boxes, Flags
+from npu.passes.tiling.tensors import TiledTensor
 
 _FIRST_SPILL, _ALL_SPILL = 0.5, 1.3
 """The live bytes, as a share of the memory, at which tensors begin to spill and at which all of them do."""
@@ -31,8 +31,10 @@ _SOON = 4
 
 def _waits(line: Liveness, at: int) -> bool:
     """Whether all of a tensor must be kept at once: for a distant reader, or until a reduction over it is done."""
-    early = (line.nodes[reader].fold for reader in line.readers[at][:-1])
-    return line.death[at] - at > _SOON or any(fold and isinstance(fold.operator, nn.Reduce) for fold in early)
+    early = (line.nodes[reader].reduction for reader in line.readers[at][:-1])
+    return line.death[at] - at > _SOON or any(
+        reduction and isinstance(reduction.operator, nn.Reduce) for reduction in early
+    )
 
 
 class _Use(NamedTuple):
@@ -61,7 +63,7 @@ class Estimator:
         follows[self._firsts] = False
         self.bounds = GroupBounds(node, tiles, follows, ~tiles.used)
         self.resumes = np.array([max(t.axes, default=-1) >= node.output.spec.rank for t in self.tilings])
-        self._uses: dict[Tensor, _Use] = {}
+        self._uses: dict[TiledTensor, _Use] = {}
 
     def grow(self) -> bool:
         """Take in the step before the group, unless the group does not read it."""
@@ -75,7 +77,7 @@ class Estimator:
         is_needed_later = self.line.death[self.start] >= self.stop or node.output in self.line.outputs
         return not is_needed_later or self.bounds.covers(node.output)
 
-    def _use(self, tensor: Tensor) -> _Use:
+    def _use(self, tensor: TiledTensor) -> _Use:
         if tensor not in self._uses:
             fresh, itemsize = self.bounds.fresh(tensor), self.memory.itemsize(tensor)
             extents = (fresh.hi - fresh.lo) * fresh.used[:, None]
@@ -101,7 +103,7 @@ class Estimator:
         """The share of their bytes that tensors spill."""
         return np.asarray(np.clip((live / self.memory.capacity - _FIRST_SPILL) / (_ALL_SPILL - _FIRST_SPILL), 0, 1))
 
-    def _live(self, tensors: list[Tensor], tile: Floats, shared: Flags) -> tuple[Flags, Floats]:
+    def _live(self, tensors: list[TiledTensor], tile: Floats, shared: Flags) -> tuple[Flags, Floats]:
         """For each step, the tensors that it touches, and the bytes live under each tiling."""
         nodes = self.line.nodes[self.start : self.stop]
         touches = np.array([[x is node.output or x in node.resident for x in tensors] for node in nodes])
@@ -112,8 +114,8 @@ class Estimator:
     def traffic(self) -> Floats:
         """The bytes moved beyond the compulsory ones. The tables have a row a tensor and a column a tiling."""
         line, is_tiled = self.line, self.counts > 1
-        folds = [node.fold for node in line.nodes[self.start : self.stop] if node.fold]
-        gathered = {fold.operands[0] for fold in folds if isinstance(fold.operator, nn.Gather)}
+        reductions = [node.reduction for node in line.nodes[self.start : self.stop] if node.reduction]
+        gathered = {reduction.operands[0] for reduction in reductions if isinstance(reduction.operator, nn.Gather)}
         tensors = [x for x in self.bounds.needs if not (x.in_dram and x in gathered)]
         tile, total, streamed = map(np.array, zip(*map(self._use, tensors), strict=True))
         size = np.array([[float(self.memory.size(x))] for x in tensors])

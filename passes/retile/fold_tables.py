@@ -8,8 +8,8 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import nn
 from npu.dialects.ir import entry
+from npu.dialects.nn.graph import Tensor, TensorBuilder, read_graph, write_graph
 from npu.dialects.tile.layout import CROUTON_DEPTH
-from npu.passes.tiling.graph import Emit, Tensor, read_graph, write_graph
 
 _LEAST_UNREAD = 1 << 19
 """The elements of a table that a look-up must leave unread for the extra reshape to be worth it."""
@@ -25,7 +25,7 @@ class FoldTables(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = entry(op)
-        write_graph(read_graph(function).rewritten(_folded), function)
+        write_graph(read_graph(function, Tensor).rewritten(_folded), function)
 
 
 def _folded(rows: Tensor, operands: list[Tensor]) -> Tensor | None:
@@ -38,6 +38,6 @@ def _folded(rows: Tensor, operands: list[Tensor]) -> Tensor | None:
     if width % CROUTON_DEPTH or width == CROUTON_DEPTH or table.spec.size - rows.spec.size < _LEAST_UNREAD:
         return None
     folded = nn.derive(nn.Reshape((count, width // CROUTON_DEPTH, CROUTON_DEPTH)), table.constant)
-    emit = Emit(rows.location)
-    found = emit(nn.Gather(0), Tensor(folded.spec, table.location, constant=folded), indices)
+    emit = TensorBuilder.at(rows)
+    found = emit(nn.Gather(0), TensorBuilder.at(table).constant(folded), indices)
     return emit(nn.Reshape(rows.spec.shape), found)

@@ -13,10 +13,10 @@ from npu.passes.retile.strategy import Strategy
 from npu.passes.solvers.orders import depth_first
 from npu.passes.tiling.bounds import Tiling
 from npu.passes.tiling.candidates import Floats
-from npu.passes.tiling.graph import Graph
 from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.partition import Group
 from npu.passes.tiling.recompute import remat_candidates, rematerialized
+from npu.passes.tiling.tensors import TiledGraph
 
 _LONGEST_GROUP = 20
 _MOST_REMATS = 4
@@ -27,7 +27,7 @@ _BYTES_PER_MAC = np.array([*np.geomspace(1e-5, 1, 16), 1e9])
 
 
 class RetilePlan(NamedTuple):
-    graph: Graph
+    graph: TiledGraph
     groups: list[Group]
     traffic: float
     """Estimated bytes beyond the compulsory ones."""
@@ -69,7 +69,7 @@ def _extensions(
             return
 
 
-def _partition(graph: Graph, line: Liveness, memory: MemoryModel, allowance: float) -> RetilePlan:
+def _partition(graph: TiledGraph, line: Liveness, memory: MemoryModel, allowance: float) -> RetilePlan:
     """Dynamic programming over where each group ends."""
     best = [_Prefix(np.zeros_like(_BYTES_PER_MAC), np.zeros((len(_BYTES_PER_MAC), 3)), [], [])]
     for last in range(len(line.nodes)):
@@ -88,20 +88,20 @@ def _partition(graph: Graph, line: Liveness, memory: MemoryModel, allowance: flo
     return RetilePlan(graph, groups[::-1], float(traffic[multiplier]), float(totals[multiplier]))
 
 
-def _in_order(graph: Graph) -> tuple[Graph, Liveness]:
+def _in_order(graph: TiledGraph) -> tuple[TiledGraph, Liveness]:
     """Short branches come just before their use, where a group can take them in: a rematerialized tensor is one."""
     graph, nodes = steps_of(graph)
     line = Liveness(nodes, graph.outputs)
     return graph, line.reordered(depth_first(line.operands, line.sizes))
 
 
-def uncut_traffic(graph: Graph, chip: Chip) -> float:
+def uncut_traffic(graph: TiledGraph, chip: Chip) -> float:
     graph, line = _in_order(graph)
     memory = MemoryModel(graph, chip, Strategy())
     return sum(float(Estimator(line, at, memory).traffic()[0]) for at in range(len(line.nodes)))
 
 
-def plan_tiles(graph: Graph, chip: Chip, strategy: Strategy, allowance: float) -> RetilePlan:
+def plan_tiles(graph: TiledGraph, chip: Chip, strategy: Strategy, allowance: float) -> RetilePlan:
     """`allowance` is the most MACs to recompute, in halos and in rematerialized tensors."""
     graph, line = _in_order(graph)
     plans = [_partition(graph, line, MemoryModel(graph, chip, strategy), allowance)]

@@ -9,13 +9,14 @@ from xdsl.passes import ModulePass
 from npu.dialects import facts
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
+from npu.dialects.nn.graph import read_graph, write_graph
 from npu.dialects.target import chip_of
 from npu.passes.options import check_max_recompute
 from npu.passes.retile.memory import MemoryModel
 from npu.passes.retile.planning import plan_tiles, uncut_traffic
 from npu.passes.retile.splitting import split
 from npu.passes.retile.strategy import ImageCuts, Strategy
-from npu.passes.tiling.graph import Graph, read_graph, write_graph
+from npu.passes.tiling.tensors import TiledGraph, TiledTensor
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class SplitTiles(ModulePass):
         if not self.share > 0:
             raise NpuError(f"{self.name}: share must be more than 0, not {self.share}")
         chip, function = chip_of(op), entry(op)
-        graph = read_graph(function)
+        graph = read_graph(function, TiledTensor)
         strategy = Strategy(self.share, self.images, self.split_batches, self.compute_twice)
         macs, compulsory = _macs(graph), MemoryModel(graph, chip, strategy).compulsory(graph)
         plan = plan_tiles(graph, chip, strategy, self.max_recompute * macs)
@@ -56,5 +57,5 @@ class SplitTiles(ModulePass):
         write_graph(tiled, function)
 
 
-def _macs(graph: Graph) -> int:
+def _macs(graph: TiledGraph) -> int:
     return sum(tensor.operator.macs(*tensor.operand_specs) for tensor in graph.computed if tensor.operator)

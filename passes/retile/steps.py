@@ -1,17 +1,17 @@
 """Divides a graph into the steps that another compiler is likely to run as one, and that tiles must not part."""
 
 from npu.dialects import nn
-from npu.passes.tiling.graph import Graph, Tensor
-from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.nodes import FusedNode, Unit
+from npu.passes.tiling.tensors import TiledGraph, TiledTensor
 
 _FINISHES = (nn.Relu, nn.Maximum, nn.Minimum, nn.Mul, nn.Add, nn.Quantize)
 
 
-def has_quantization(graph: Graph) -> bool:
+def has_quantization(graph: TiledGraph) -> bool:
     return any(isinstance(tensor.operator, nn.Quantize | nn.Dequantize) for tensor in graph.computed)
 
 
-def _is_decoded(tensor: Tensor) -> bool:
+def _is_decoded(tensor: TiledTensor) -> bool:
     """Whether this is a dequantization, or dequantized weights rearranged."""
     source = tensor
     while isinstance(source.operator, nn.Reshape | nn.Transpose):
@@ -19,21 +19,21 @@ def _is_decoded(tensor: Tensor) -> bool:
     return isinstance(source.operator, nn.Dequantize) and (source is tensor or bool(source.operands[0].constant))
 
 
-def _own_copy(tensor: Tensor) -> Tensor:
+def _own_copy(tensor: TiledTensor) -> TiledTensor:
     if not _is_decoded(tensor):
         return tensor
-    return tensor.clone(
+    return tensor.with_operands(
         tensor.operands if isinstance(tensor.operator, nn.Dequantize) else map(_own_copy, tensor.operands)
     )
 
 
-def _finishes(user: Tensor, tensor: Tensor) -> bool:
+def _finishes(user: TiledTensor, tensor: TiledTensor) -> bool:
     """Whether `user` is a clamp, a gain, a bias or a quantization of `tensor`."""
     is_local = isinstance(user.operator, _FINISHES) and user.spec.shape == tensor.spec.shape
     return is_local and all(x is tensor or x.constant for x in user.operands)
 
 
-def _gates(user: Tensor, step: list[Tensor]) -> bool:
+def _gates(user: TiledTensor, step: list[TiledTensor]) -> bool:
     """Whether `user` joins a tensor with an elementwise function of that tensor alone, as a leaky ReLU does."""
     if not all(x.operator and x.operator.kind is nn.Kind.MAP for x in (user, *step)):
         return False
@@ -42,13 +42,13 @@ def _gates(user: Tensor, step: list[Tensor]) -> bool:
     return len(sources) == 1 and sources <= others
 
 
-def steps_of(graph: Graph) -> tuple[Graph, list[Node]]:
+def steps_of(graph: TiledGraph) -> tuple[TiledGraph, list[FusedNode]]:
     """An op with what dequantizes its operands and what finishes its result, so a quantized op stays in one piece."""
     graph = graph.rewritten(
-        lambda tensor, operands: tensor.clone(map(_own_copy, operands)) if not _is_decoded(tensor) else None
+        lambda tensor, operands: tensor.with_operands(map(_own_copy, operands)) if not _is_decoded(tensor) else None
     )
     users, outputs = graph.users(), set(graph.outputs)
-    members: dict[Tensor, list[Tensor]] = {}
+    members: dict[TiledTensor, list[TiledTensor]] = {}
     for tensor in graph.computed:
         absorbed = [
             x
@@ -60,7 +60,7 @@ def steps_of(graph: Graph) -> tuple[Graph, list[Node]]:
     return graph, list(map(_node, members.values()))
 
 
-def _node(members: list[Tensor]) -> Node:
+def _node(members: list[TiledTensor]) -> FusedNode:
     joins = any(isinstance(member.operator, nn.Concat) for member in members)
     folds = (member for member in members if member.operator and member.operator.kind is nn.Kind.FOLD)
-    return Node(Unit.JOIN if joins else Unit.VECTOR, members, next(folds, None))
+    return FusedNode(Unit.JOIN if joins else Unit.VECTOR, members, next(folds, None))

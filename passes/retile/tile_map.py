@@ -3,28 +3,29 @@
 from itertools import pairwise
 
 from npu.dialects import nn
+from npu.dialects.nn.graph import TensorBuilder
 from npu.dialects.tensors import Box, contains, extents, intersect, relative
-from npu.passes.tiling.graph import Emit, Tensor
+from npu.passes.tiling.tensors import TiledTensor
 
 
 class TileMap:
-    def __init__(self, tensor: Tensor) -> None:
-        self.tensor, self.emit = tensor, Emit(tensor.location)
-        self.tiles: dict[Box, Tensor] = {}
-        self._joined: dict[Box, Tensor] = {}
+    def __init__(self, tensor: TiledTensor) -> None:
+        self.tensor, self.emit = tensor, TensorBuilder.at(tensor)
+        self.tiles: dict[Box, TiledTensor] = {}
+        self._joined: dict[Box, TiledTensor] = {}
 
-    def add(self, box: Box, tile: Tensor) -> None:
+    def add(self, box: Box, tile: TiledTensor) -> None:
         """Where tiles overlap, the latest is read, so that the earlier ones can die."""
         self.tiles.pop(box, None)
         self.tiles[box] = tile
         self._joined.clear()
 
-    def __getitem__(self, box: Box) -> Tensor:
+    def __getitem__(self, box: Box) -> TiledTensor:
         if box not in self._joined:
             self._joined[box] = self._join(box, list(reversed(self.tiles)))
         return self._joined[box]
 
-    def _join(self, box: Box, frames: list[Box]) -> Tensor:
+    def _join(self, box: Box, frames: list[Box]) -> TiledTensor:
         for frame in frames:
             if contains(frame, box):
                 return self._cut(self.tiles[frame], relative(box, frame))
@@ -33,16 +34,15 @@ class TileMap:
         slabs = [(*box[:axis], span, *box[axis + 1 :]) for span in pairwise(edges)]
         return self._view(nn.Concat(axis), *(self._join(slab, frames) for slab in slabs))
 
-    def _cut(self, tile: Tensor, box: Box) -> Tensor:
+    def _cut(self, tile: TiledTensor, box: Box) -> TiledTensor:
         if extents(box) == tile.spec.shape:
             return tile
         part = nn.Slice(tuple(lo for lo, _ in box), extents(box))
         if tile.constant is None:
             return self._view(part, tile)
-        constant = nn.derive(part, tile.constant)
-        return Tensor(constant.spec, tile.location, constant=constant)
+        return TensorBuilder.at(tile).constant(nn.derive(part, tile.constant))
 
-    def _view(self, operator: nn.Operator, *tiles: Tensor) -> Tensor:
+    def _view(self, operator: nn.Operator, *tiles: TiledTensor) -> TiledTensor:
         """Runtimes take an op for quantized only between a dequantization and a quantization, which are exact here."""
         parameters = self.tensor.operands[1:]
         if not isinstance(self.tensor.operator, nn.Quantize) or not all(

@@ -9,15 +9,15 @@ from itertools import groupby
 
 from npu.dialects import facts
 from npu.passes.tiling.bounds import GroupBounds, Tiling
-from npu.passes.tiling.graph import Graph
 from npu.passes.tiling.liveness import Liveness
-from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.nodes import FusedNode
 from npu.passes.tiling.partition import MOST_TILES, Group
+from npu.passes.tiling.tensors import TiledGraph
 
 GROUP, LOOPS = "tile.group", "tile.loops"
 
 
-def annotate(graph: Graph, groups: list[Group]) -> Graph:
+def annotate(graph: TiledGraph, groups: list[Group]) -> TiledGraph:
     """The graph in the order of its groups, with each op marked."""
     for number, (nodes, tiling) in enumerate(groups):
         mark = facts.encode(number)
@@ -29,11 +29,11 @@ def annotate(graph: Graph, groups: list[Group]) -> Graph:
     return graph.sorted(member for group in groups for node in group.nodes for member in node.members)
 
 
-def is_annotated(graph: Graph) -> bool:
+def is_annotated(graph: TiledGraph) -> bool:
     return any(GROUP in tensor.attributes for tensor in graph.computed)
 
 
-def read_groups(nodes: list[Node], graph: Graph) -> list[Group]:
+def read_groups(nodes: list[FusedNode], graph: TiledGraph) -> list[Group]:
     """Neighbouring nodes with one number form a group. A node without a number stands alone."""
     runs = groupby(nodes, key=lambda node: node.output.attributes.get(GROUP, node))
     groups = [Group(members := list(run), _read_tiling(members[-1])) for _, run in runs]
@@ -51,7 +51,7 @@ def read_groups(nodes: list[Node], graph: Graph) -> list[Group]:
     return groups
 
 
-def _read_tiling(last: Node) -> Tiling:
+def _read_tiling(last: FusedNode) -> Tiling:
     if LOOPS not in last.output.attributes:
         return Tiling()
     match facts.decode(last.output.attributes[LOOPS]):

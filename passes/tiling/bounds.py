@@ -7,9 +7,9 @@ from math import prod
 import numpy as np
 
 from npu.dialects.tensors import Shape
-from npu.passes.tiling.graph import Tensor
-from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.nodes import FusedNode
 from npu.passes.tiling.regions import Boxes, Flags, Trace, fresh_part, trace
+from npu.passes.tiling.tensors import TiledTensor
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ class Tiling:
 class GroupBounds:
     """Grows backward from the last node. A tensor's needs are final once all its readers have been added."""
 
-    def __init__(self, last: Node, tiles: Boxes, reuses: Flags, keeps: Flags) -> None:
+    def __init__(self, last: FusedNode, tiles: Boxes, reuses: Flags, keeps: Flags) -> None:
         self.last, self.tiles, self.reuses, self.keeps = last, tiles, reuses, keeps
         self.traces = {last: trace(last, tiles)}
-        self.needs: dict[Tensor, Boxes] = {last.output: self.traces[last].boxes[last.output]}
+        self.needs: dict[TiledTensor, Boxes] = {last.output: self.traces[last].boxes[last.output]}
         self._note(last, self.traces[last])
 
     @staticmethod
-    def of(nodes: list[Node], tiling: Tiling) -> "GroupBounds":
+    def of(nodes: list[FusedNode], tiling: Tiling) -> "GroupBounds":
         tiles = tiling.tiles(nodes[-1].domain)
         keeps = tiles.lo[:, tiling.axes[-1]] > 0 if tiling.keep and tiling.axes else ~tiles.used
         bounds = GroupBounds(nodes[-1], tiles, tiles.used, keeps)
@@ -53,20 +53,20 @@ class GroupBounds:
             bounds.add(node)
         return bounds
 
-    def add(self, node: Node) -> None:
+    def add(self, node: FusedNode) -> None:
         output = node.output
         self.needs[output] = self.needs[output].covering(node.granules, output.spec.shape)
         self.traces[node] = trace(node, self.fresh(output))
         self._note(node, self.traces[node])
 
-    def fresh(self, tensor: Tensor) -> Boxes:
+    def fresh(self, tensor: TiledTensor) -> Boxes:
         return fresh_part(self.needs[tensor], self.reuses, self.keeps)
 
-    def covers(self, tensor: Tensor) -> bool:
+    def covers(self, tensor: TiledTensor) -> bool:
         """Whether the first tile needs every element of a tensor. The first tile must be the whole domain."""
         needs = self.needs[tensor]
         return bool(needs.used[0]) and tuple(needs.hi[0] - needs.lo[0]) == tensor.spec.shape
 
-    def _note(self, node: Node, its_trace: Trace) -> None:
+    def _note(self, node: FusedNode, its_trace: Trace) -> None:
         for tensor in node.resident:
             self.needs[tensor] = its_trace.boxes[tensor].bounding(self.needs.get(tensor))

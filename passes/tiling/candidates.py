@@ -19,7 +19,7 @@ from npu.dialects.tensors import Shape
 from npu.dialects.tile import CROUTON_BYTES, Tile
 from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
 from npu.passes.tiling.bounds import Tiling
-from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.nodes import FusedNode, Unit
 from npu.passes.tiling.regions import Boxes, Flags, Ints
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -78,13 +78,13 @@ def _tile_sizes(extent: int, unit: int, limits: SearchLimits) -> Iterator[int]:
         count = max(count + 1, min(round(count * limits.growth), limits.tiles))
 
 
-def units(node: Node) -> Shape:
+def units(node: FusedNode) -> Shape:
     """The smallest useful tile on each axis of a node's domain."""
     output = node.output
     steps = output.layout.alignment(output.spec)
-    if node.unit is Unit.MATRIX and node.fold:
+    if node.unit is Unit.MATRIX and node.reduction:
         # The reduction runs down the rows of the second factor.
-        steps += (CROUTON_BYTES // CROUTON_DEPTH // node.fold.operands[1].spec.dtype.itemsize,)
+        steps += (CROUTON_BYTES // CROUTON_DEPTH // node.reduction.operands[1].spec.dtype.itemsize,)
     return tuple(map(lcm, node.granules, steps + (1,) * len(node.domain)))
 
 

@@ -6,8 +6,8 @@ from math import prod
 from npu.dialects import nn
 from npu.dialects.target import Chip
 from npu.passes.tiling import matrix_unit
-from npu.passes.tiling.graph import Graph, Tensor
-from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.nodes import FusedNode, Unit
+from npu.passes.tiling.tensors import TiledGraph, TiledTensor
 
 _MOST_MEMBERS = 32
 _LEAST_GATHERED_ROW = 32
@@ -21,42 +21,42 @@ class _Draft:
     """A node that grows from its result toward its inputs."""
 
     unit: Unit
-    members: list[Tensor]
-    fold: Tensor | None = None
-    epilogue: set[Tensor] = field(default_factory=set)
+    members: list[TiledTensor]
+    reduction: TiledTensor | None = None
+    epilogue: set[TiledTensor] = field(default_factory=set)
     """The members from which only elementwise ops of the same shape lead to the result."""
-    prologue: set[Tensor] = field(default_factory=set)
-    """The fold, and the members that feed it."""
+    prologue: set[TiledTensor] = field(default_factory=set)
+    """The reduction, and the members that feed it."""
 
-    def admits(self, tensor: Tensor, users: list[Tensor]) -> bool:
+    def admits(self, tensor: TiledTensor, users: list[TiledTensor]) -> bool:
         assert tensor.operator is not None
         if self.unit is not Unit.VECTOR or len(self.members) == _MOST_MEMBERS:
             return False
         if tensor.operator.kind is nn.Kind.FOLD:
-            return self.fold is None and self._leads_plainly(tensor, users)
+            return self.reduction is None and self._leads_plainly(tensor, users)
         if tensor.operator.kind is nn.Kind.VIEW:
             return True
         # Arithmetic is fused only where its results are not read over and over.
         if any(user.spec.size > tensor.spec.size for user in users):
             return False
-        reads_once = self.fold is None or isinstance(self.fold.operator, nn.Reduce | nn.Normalization)
+        reads_once = self.reduction is None or isinstance(self.reduction.operator, nn.Reduce | nn.Normalization)
         return reads_once or not any(user in self.prologue for user in users)
 
-    def add(self, tensor: Tensor, users: list[Tensor]) -> None:
+    def add(self, tensor: TiledTensor, users: list[TiledTensor]) -> None:
         assert tensor.operator is not None
         self.members.append(tensor)
         if tensor.operator.kind is nn.Kind.FOLD:
-            self.fold = tensor
-        if tensor is self.fold or any(user in self.prologue for user in users):
+            self.reduction = tensor
+        if tensor is self.reduction or any(user in self.prologue for user in users):
             self.prologue.add(tensor)
         elif tensor.operator.kind is nn.Kind.MAP and self._leads_plainly(tensor, users):
             self.epilogue.add(tensor)
 
-    def _leads_plainly(self, tensor: Tensor, users: list[Tensor]) -> bool:
+    def _leads_plainly(self, tensor: TiledTensor, users: list[TiledTensor]) -> bool:
         return all(user in self.epilogue and user.spec.shape == tensor.spec.shape for user in users)
 
 
-def _unit_of(tensor: Tensor, chip: Chip) -> Unit:
+def _unit_of(tensor: TiledTensor, chip: Chip) -> Unit:
     if isinstance(tensor.operator, nn.Concat):
         return Unit.JOIN
     if isinstance(tensor.operator, nn.Gather):
@@ -70,8 +70,10 @@ def _unit_of(tensor: Tensor, chip: Chip) -> Unit:
     return Unit.VECTOR
 
 
-def _matrix_draft(product: Tensor, users: dict[Tensor, list[Tensor]], outputs: set[Tensor]) -> _Draft:
-    def private(tensor: Tensor) -> bool:
+def _matrix_draft(
+    product: TiledTensor, users: dict[TiledTensor, list[TiledTensor]], outputs: set[TiledTensor]
+) -> _Draft:
+    def private(tensor: TiledTensor) -> bool:
         return not tensor.in_dram and len(users[tensor]) == 1 and tensor not in outputs
 
     members = [product]
@@ -84,10 +86,10 @@ def _matrix_draft(product: Tensor, users: dict[Tensor, list[Tensor]], outputs: s
     return _Draft(Unit.MATRIX, members, product)
 
 
-def fuse(graph: Graph, chip: Chip) -> list[Node]:
+def fuse(graph: TiledGraph, chip: Chip) -> list[FusedNode]:
     """The graph's nodes, in the order of their results. Which ops share a node does not depend on that order."""
     users, outputs = graph.users(), set(graph.outputs)
-    drafts: dict[Tensor, _Draft] = {}
+    drafts: dict[TiledTensor, _Draft] = {}
     for tensor in graph.computed:
         if matrix_unit.runs(tensor, chip):
             draft = _matrix_draft(tensor, users, outputs)
@@ -104,10 +106,10 @@ def fuse(graph: Graph, chip: Chip) -> list[Node]:
         drafts[tensor] = home
     nodes = {}
     for draft in dict.fromkeys(drafts.values()):
-        node = Node(draft.unit, sorted(draft.members, key=position.__getitem__), draft.fold)
+        node = FusedNode(draft.unit, sorted(draft.members, key=position.__getitem__), draft.reduction)
         read = {x for member in node.members for x in member.operands if not x.in_dram and x not in outputs}
         node.private = frozenset(x for x in read if all(drafts[user] is draft for user in users[x]))
-        if draft.unit is Unit.MATRIX and draft.fold and draft.fold.operator:
-            node.scratch = matrix_unit.scratch_bytes(draft.fold.operator, draft.fold.operand_specs, chip)
+        if draft.unit is Unit.MATRIX and draft.reduction and draft.reduction.operator:
+            node.scratch = matrix_unit.scratch_bytes(draft.reduction.operator, draft.reduction.operand_specs, chip)
         nodes[node.output] = node
     return [nodes[tensor] for tensor in graph.computed if tensor in nodes]

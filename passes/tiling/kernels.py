@@ -10,9 +10,9 @@ from xdsl.ir import Block, Region, SSAValue
 from npu.dialects import nn, tile
 from npu.dialects.nn.space import Cut
 from npu.dialects.tensors import Shape, Spec, tensor_type
-from npu.passes.tiling.graph import Tensor
-from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.nodes import FusedNode, Unit
 from npu.passes.tiling.regions import Boxes, Trace
+from npu.passes.tiling.tensors import TiledTensor
 
 
 class Phase(NamedTuple):
@@ -44,18 +44,18 @@ def _shape(boxes: Boxes, index: int) -> Shape:
 
 
 class _Body:
-    def __init__(self, node: Node, trace: Trace, index: int, phase: Phase) -> None:
+    def __init__(self, node: FusedNode, trace: Trace, index: int, phase: Phase) -> None:
         self.node, self.trace, self.index, self.phase = node, trace, index, phase
         self.block = Block()
         self.emit = nn.Builder(self.block)
         self.arguments: list[int | None] = []
-        self.values: dict[Tensor, SSAValue] = {}
+        self.values: dict[TiledTensor, SSAValue] = {}
 
     def _argument(self, position: int | None, spec: Spec) -> SSAValue:
         self.arguments.append(position)
         return self.block.insert_arg(tensor_type(spec), len(self.block.args))
 
-    def value(self, tensor: Tensor) -> SSAValue:
+    def value(self, tensor: TiledTensor) -> SSAValue:
         if tensor not in self.values:
             spec = Spec(_shape(self.trace.boxes[tensor], self.index), tensor.spec.dtype)
             if tensor in self.node.members:
@@ -67,11 +67,11 @@ class _Body:
                 self.values[tensor] = self.emit.constant(nn.Literal(spec, np.asarray(tensor.constant.splat())))
         return self.values[tensor]
 
-    def _compute(self, member: Tensor, shape: Shape) -> SSAValue:
+    def _compute(self, member: TiledTensor, shape: Shape) -> SSAValue:
         operator, at = member.operator, self.index
         assert operator is not None
         pairs = list(zip(member.operands, self.trace.reads[member], strict=True))
-        resumes = member is self.node.fold and not self.phase.first
+        resumes = member is self.node.reduction and not self.phase.first
         if isinstance(operator, nn.Resumable):
             pairs = pairs[: operator.inputs] if resumes else pairs
             operator = operator if self.phase.last else replace(operator, to=self.node.partial.spec.dtype)
@@ -97,14 +97,14 @@ class Kernels:
         self.count = len(tile.kernels(module))
         self.calls: dict[tuple[int, bytes, Phase], Call] = {}
 
-    def call(self, node: Node, trace: Trace, index: int, geometry: bytes, phase: Phase) -> Call:
+    def call(self, node: FusedNode, trace: Trace, index: int, geometry: bytes, phase: Phase) -> Call:
         key = node.signature, geometry, phase
         if key not in self.calls:
             self.calls[key] = self._build(node, _Body(node, trace, index, phase))
         return self.calls[key]
 
-    def _build(self, node: Node, body: _Body) -> Call:
-        main = node.fold or node.output
+    def _build(self, node: FusedNode, body: _Body) -> Call:
+        main = node.reduction or node.output
         result = body.value(node.output if body.phase.last else main)
         body.block.add_op(tile.YieldOp.of([tile.View.of(result)]))
         assert main.operator is not None and self.anchor is not None

@@ -9,8 +9,8 @@ from npu.dialects.target import Chip
 from npu.dialects.tile import FLAT, Layout, Tile
 from npu.passes.tiling import matrix_unit
 from npu.passes.tiling.fusion import fuse
-from npu.passes.tiling.graph import Graph, Tensor, copy_of
-from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.nodes import FusedNode, Unit
+from npu.passes.tiling.tensors import TiledGraph, TiledTensor, copy_of
 
 _MOST_PADDING = 2
 """A result that changes shape keeps its operand's croutons only while they at most double its size."""
@@ -18,17 +18,17 @@ _MOST_PADDING = 2
 
 class _Demand(NamedTuple):
     layout: Layout
-    user: Tensor | None
+    user: TiledTensor | None
     """None for an output of the model."""
     position: int
 
 
-def factors(node: Node) -> Iterator[tuple[Tensor, int, Layout]]:
+def factors(node: FusedNode) -> Iterator[tuple[TiledTensor, int, Layout]]:
     """Where a matrix node reads croutons from memory: the member, which of its operands, and their layout."""
-    if node.unit is not Unit.MATRIX or node.fold is None:
+    if node.unit is not Unit.MATRIX or node.reduction is None:
         return
-    for index, layout in enumerate(matrix_unit.operand_layouts(node.fold)):
-        user = node.fold
+    for index, layout in enumerate(matrix_unit.operand_layouts(node.reduction)):
+        user = node.reduction
         while layout and user.operands[index] in node.members:
             user, index = user.operands[index], 0
             layout = matrix_unit.layout_before(user, layout)
@@ -36,7 +36,7 @@ def factors(node: Node) -> Iterator[tuple[Tensor, int, Layout]]:
             yield user, index, layout
 
 
-def _demands(graph: Graph, nodes: list[Node]) -> dict[Tensor, list[_Demand]]:
+def _demands(graph: TiledGraph, nodes: list[FusedNode]) -> dict[TiledTensor, list[_Demand]]:
     demands = defaultdict(list)
     for node in nodes:
         for user, index, layout in factors(node):
@@ -48,23 +48,23 @@ def _demands(graph: Graph, nodes: list[Node]) -> dict[Tensor, list[_Demand]]:
     return demands
 
 
-def _fixed(graph: Graph, nodes: list[Node]) -> dict[Tensor, Layout]:
+def _fixed(graph: TiledGraph, nodes: list[FusedNode]) -> dict[TiledTensor, Layout]:
     """DMA gives flat tiles, and the matrix unit croutons."""
     fixed = dict.fromkeys(graph.inputs, FLAT)
     for node in nodes:
         if node.unit is Unit.GATHER:
             fixed[node.output] = FLAT
-        elif node.unit is Unit.MATRIX and node.fold:
-            fixed[node.output] = matrix_unit.result_layout(node.fold)
+        elif node.unit is Unit.MATRIX and node.reduction:
+            fixed[node.output] = matrix_unit.result_layout(node.reduction)
     return fixed
 
 
-def _settle(graph: Graph, nodes: list[Node]) -> dict[Tensor, Layout] | None:
+def _settle(graph: TiledGraph, nodes: list[FusedNode]) -> dict[TiledTensor, Layout] | None:
     """The layouts that are not free, or None once copies have been added to the graph."""
     settled, copied = _fixed(graph, nodes), False
     for tensor, demands in _demands(graph, nodes).items():
         own = settled.setdefault(tensor, min((demand.layout for demand in demands), key=lambda layout: layout.roles))
-        copies: dict[Layout, Tensor] = {}
+        copies: dict[Layout, TiledTensor] = {}
         for layout, user, index in demands:
             if layout == own and not (user is None and tensor.in_dram):
                 continue
@@ -77,7 +77,7 @@ def _settle(graph: Graph, nodes: list[Node]) -> dict[Tensor, Layout] | None:
     return None if copied else settled
 
 
-def _inherited(node: Node) -> Layout:
+def _inherited(node: FusedNode) -> Layout:
     """Staying in an operand's layout spares a shuffle, and lets the result take that operand's memory."""
     result = node.output.spec
     if result.dtype.itemsize > 4 or any(
@@ -93,7 +93,7 @@ def _inherited(node: Node) -> Layout:
     return FLAT
 
 
-def lay_out(graph: Graph, chip: Chip) -> tuple[Graph, list[Node]]:
+def lay_out(graph: TiledGraph, chip: Chip) -> tuple[TiledGraph, list[FusedNode]]:
     """Fuse a graph and set its layouts. Doing so again on the result changes nothing."""
     graph = graph.rewritten(lambda tensor, operands: None)
     while (settled := _settle(graph, nodes := fuse(graph, chip))) is None:

@@ -7,24 +7,25 @@ from math import prod
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.index import reshape_groups
+from npu.dialects.nn.graph import TensorBuilder
 from npu.dialects.tensors import Shape
 from npu.dialects.tile import FLAT, Tile
 from npu.dialects.tile.layout import CROUTON_DEPTH
-from npu.passes.tiling.graph import Emit, Graph, Tensor, copy_of
-from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.nodes import FusedNode
 from npu.passes.tiling.partition import MOST_TILES
 from npu.passes.tiling.pricing import largest_tile
 from npu.passes.tiling.regions import Boxes, trace
+from npu.passes.tiling.tensors import TiledGraph, TiledTensor, copy_of
 
 _KEYS_SHARE = 0.75
 """Attention goes online when one head's keys and values, and one block of scores, would take more than this."""
 
 
-def stream_attention(graph: Graph, capacity: int) -> Graph:
-    """Turn `softmax(scores) @ values` into a fold over the keys, where the keys are too long to hold."""
+def stream_attention(graph: TiledGraph, capacity: int) -> TiledGraph:
+    """Turn `softmax(scores) @ values` into a reduction over the keys, where the keys are too long to hold."""
     users = graph.users()
 
-    def too_long(product: Tensor) -> bool:
+    def too_long(product: TiledTensor) -> bool:
         if not isinstance(product.operator, nn.MatMul) or len(product.operands) != 2:
             return False
         weights, values = product.operands
@@ -35,10 +36,10 @@ def stream_attention(graph: Graph, capacity: int) -> Graph:
         needed = 2 * keys * (depth + CROUTON_DEPTH) * values.spec.dtype.itemsize
         return weights not in graph.outputs and needed > _KEYS_SHARE * capacity
 
-    def rewrite(product: Tensor, operands: list[Tensor]) -> Tensor | None:
+    def rewrite(product: TiledTensor, operands: list[TiledTensor]) -> TiledTensor | None:
         if not too_long(product):
             return None
-        emit, (*rows, depth) = Emit(product.location), product.spec.shape
+        emit, (*rows, depth) = TensorBuilder.at(product), product.spec.shape
         state = emit(nn.OnlineSoftmax(), operands[0].operands[0], operands[1])
         corner = (0,) * len(rows)
         sums = emit(nn.Slice((*corner, 0), (*rows, depth)), state)
@@ -48,10 +49,10 @@ def stream_attention(graph: Graph, capacity: int) -> Graph:
     return graph.rewritten(rewrite) if any(map(too_long, graph.computed)) else graph
 
 
-def unflatten_norms(graph: Graph, capacity: int) -> Graph:
+def unflatten_norms(graph: TiledGraph, capacity: int) -> TiledGraph:
     """Give a large group norm back the image axes that its exporter flattened, so that it can be cut along them."""
 
-    def rewrite(result: Tensor, operands: list[Tensor]) -> Tensor | None:
+    def rewrite(result: TiledTensor, operands: list[TiledTensor]) -> TiledTensor | None:
         norm = operands[0]
         if not isinstance(result.operator, nn.Reshape) or not isinstance(norm.operator, nn.LayerNorm):
             return None
@@ -63,9 +64,9 @@ def unflatten_norms(graph: Graph, capacity: int) -> Graph:
             kept = kept[1:]
         if prod(kept) == 1 or kept[-1] == row or norm.spec.nbytes <= largest_tile(capacity):
             return None
-        emit, shape = Emit(norm.location), (*outer, row // prod(kept), *kept)
+        emit, shape = TensorBuilder.at(norm), (*outer, row // prod(kept), *kept)
         wider = replace(norm.operator, axes=tuple(range(len(outer), len(shape))))
-        return result.clone([emit(wider, emit(nn.Reshape(shape), *flat.operands))])
+        return result.with_operands([emit(wider, emit(nn.Reshape(shape), *flat.operands))])
 
     has_norms = any(isinstance(tensor.operator, nn.LayerNorm) for tensor in graph.computed)
     return graph.rewritten(rewrite) if has_norms else graph
@@ -90,8 +91,8 @@ def _steps(before: Shape, after: Shape) -> list[Shape]:
     return shapes[:-1]
 
 
-def _reshape_by_steps(tensor: Tensor, operand: Tensor) -> Tensor | None:
-    emit = Emit(tensor.location)
+def _reshape_by_steps(tensor: TiledTensor, operand: TiledTensor) -> TiledTensor | None:
+    emit = TensorBuilder.at(tensor)
     if operand.layout != FLAT and not operand.is_copy:
         return emit(nn.Reshape(tensor.spec.shape), copy_of(operand, tensor.location))
     if not (shapes := _steps(operand.spec.shape, tensor.spec.shape)):
@@ -100,12 +101,12 @@ def _reshape_by_steps(tensor: Tensor, operand: Tensor) -> Tensor | None:
     return emit(nn.Reshape(tensor.spec.shape), last)
 
 
-def break_up(graph: Graph, stuck: list[Node], capacity: int) -> Graph:
+def break_up(graph: TiledGraph, stuck: list[FusedNode], capacity: int) -> TiledGraph:
     """Replace nodes that no tiling fits by simpler ones, or explain why there are none."""
     composites, separate, reshapes, twice = set(), set(), set(), set()
     for node in stuck:
-        if node.fold and isinstance(node.fold.operator, nn.Composite):
-            composites.add(node.fold)
+        if node.reduction and isinstance(node.reduction.operator, nn.Composite):
+            composites.add(node.reduction)
         elif len(node.members) > 1:
             separate.update(node.members[:-1])
         elif isinstance(node.output.operator, nn.Reshape) and node.output.layout != FLAT:
@@ -113,27 +114,27 @@ def break_up(graph: Graph, stuck: list[Node], capacity: int) -> Graph:
             separate.add(node.output)
         elif isinstance(node.output.operator, nn.Reshape) and _reshape_by_steps(node.output, node.output.operands[0]):
             reshapes.add(node.output)
-        elif node.fold and len(set(node.fold.operands)) < len(node.fold.operands):
+        elif node.reduction and len(set(node.reduction.operands)) < len(node.reduction.operands):
             # One tile would have to span both of the places where the operand is read.
-            twice.add(node.fold)
+            twice.add(node.reduction)
         else:
             raise _too_large(node, capacity)
 
-    def rewrite(tensor: Tensor, operands: list[Tensor]) -> Tensor | None:
+    def rewrite(tensor: TiledTensor, operands: list[TiledTensor]) -> TiledTensor | None:
         if tensor in composites and isinstance(tensor.operator, nn.Composite):
-            return tensor.operator.decompose(Emit(tensor.location), *operands)
+            return tensor.operator.decompose(TensorBuilder.at(tensor), *operands)
         if tensor in twice:
-            return tensor.clone(
+            return tensor.with_operands(
                 copy_of(x, tensor.location) if x in operands[:at] else x for at, x in enumerate(operands)
             )
         if tensor in separate:
-            return copy_of(tensor.clone(operands), tensor.location)
+            return copy_of(tensor.with_operands(operands), tensor.location)
         return _reshape_by_steps(tensor, operands[0]) if tensor in reshapes else None
 
     return graph.rewritten(rewrite)
 
 
-def _too_large(node: Node, capacity: int) -> NpuError:
+def _too_large(node: FusedNode, capacity: int) -> NpuError:
     smallest = Boxes.whole(node.granules)
     boxes = trace(node, smallest).boxes
     sizes = [

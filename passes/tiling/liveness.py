@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from itertools import accumulate
 
-from npu.passes.tiling.graph import Tensor
-from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.nodes import FusedNode
 from npu.passes.tiling.pricing import GroupContext
+from npu.passes.tiling.tensors import TiledTensor
 
 
 def crossing_bytes(sizes: list[int], deaths: list[int]) -> list[int]:
@@ -17,7 +17,7 @@ def crossing_bytes(sizes: list[int], deaths: list[int]) -> list[int]:
 
 
 class Liveness:
-    def __init__(self, nodes: list[Node], outputs: Iterable[Tensor]) -> None:
+    def __init__(self, nodes: list[FusedNode], outputs: Iterable[TiledTensor]) -> None:
         self.nodes, self.outputs = nodes, frozenset(outputs)
         self.birth = {node.output: at for at, node in enumerate(nodes)}
         self.sizes = [node.output.tile.footprint for node in nodes]

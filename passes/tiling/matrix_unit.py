@@ -8,7 +8,7 @@ from npu.dialects.target import Chip
 from npu.dialects.tensors import Shape, Spec
 from npu.dialects.tile import CROUTON_BYTES, Layout
 from npu.dialects.tile.layout import CROUTON_DEPTH
-from npu.passes.tiling.graph import Tensor
+from npu.passes.tiling.tensors import TiledTensor
 
 _PANEL_CROUTONS = 32
 """The most croutons of a gathered operand that are staged at a time; the accumulators persist between panels."""
@@ -16,7 +16,7 @@ _PANELS_IN_MEMORY = 16
 """A panel takes at most this fraction of a small budget."""
 
 
-def runs(tensor: Tensor, chip: Chip) -> bool:
+def runs(tensor: TiledTensor, chip: Chip) -> bool:
     """Depthwise and other narrow groups would leave most of the unit idle, so they stay on the vector unit."""
     operator = tensor.operator
     if not isinstance(operator, nn.Contraction | nn.OnlineSoftmax) or tensor.spec.dtype.itemsize > 4:
@@ -30,7 +30,7 @@ def runs(tensor: Tensor, chip: Chip) -> bool:
     return all(operand.spec.dtype in chip.matrix_types for operand in tensor.operands[:2])
 
 
-def is_output_stage(user: Tensor, sums: Tensor) -> bool:
+def is_output_stage(user: TiledTensor, sums: TiledTensor) -> bool:
     """Whether the unit can apply `user` to its sums on the way out: a clamp, or a scale for each channel."""
     return (
         isinstance(user.operator, nn.Relu | nn.Maximum | nn.Minimum | nn.Requantize)
@@ -49,11 +49,11 @@ def _matrix(spec: Spec) -> Layout:
     return Layout.of(spec.shape, (spec.rank - 2,), (spec.rank - 1,))
 
 
-def result_layout(product: Tensor) -> Layout:
+def result_layout(product: TiledTensor) -> Layout:
     return _image(product.spec) if isinstance(product.operator, nn.Conv) else _matrix(product.spec)
 
 
-def operand_layouts(product: Tensor) -> list[Layout | None]:
+def operand_layouts(product: TiledTensor) -> list[Layout | None]:
     """The layout that each factor needs. None is for one that is gathered into scratch, from any layout."""
     left, right = product.operand_specs[:2]
     if isinstance(product.operator, nn.Conv):
@@ -62,7 +62,7 @@ def operand_layouts(product: Tensor) -> list[Layout | None]:
     return [None if isinstance(product.operator, nn.OnlineSoftmax) else _matrix(left), _matrix(right)]
 
 
-def layout_before(view: Tensor, layout: Layout) -> Layout | None:
+def layout_before(view: TiledTensor, layout: Layout) -> Layout | None:
     """The layout of a view's operand that has the very croutons of `layout`, if there is one."""
     source = view.operands[0].spec
     if isinstance(view.operator, nn.Transpose):

@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import functions
+from npu.dialects.nn.graph import read_graph, write_graph
 from npu.dialects.target import BLOCK_BYTES, Chip, chip_of
 from npu.dialects.tensors import F32, is_float
 from npu.passes.analysis.rates import GIGA, dram_seconds, matrix_rate, vector_rate
@@ -18,9 +19,9 @@ from npu.passes.analysis.work import VECTOR_BYTES
 from npu.passes.options import check_effort, check_max_recompute
 from npu.passes.tiling.annotations import annotate
 from npu.passes.tiling.costs import Cost
-from npu.passes.tiling.graph import read_graph, write_graph
 from npu.passes.tiling.partition import Partitioner
 from npu.passes.tiling.planner import plan_graph
+from npu.passes.tiling.tensors import TiledTensor
 
 
 def check_planning_options(pass_name: str, effort: int, max_recompute: float) -> None:
@@ -55,7 +56,7 @@ class MinCutSpill(ModulePass):
         for function in functions(op):
             seconds = _unit_seconds(function, chip) if self.objective == "latency" else None
             partitioner = Partitioner(chip.capacity_bytes, self.effort, seconds)
-            outcome = plan_graph(read_graph(function), chip, partitioner, self.max_recompute)
+            outcome = plan_graph(read_graph(function, TiledTensor), chip, partitioner, self.max_recompute)
             if outcome.plan.cost.recomputed > outcome.allowance:
                 facts.extend(op, "warnings", [_OVER_THE_CAP])
             write_graph(annotate(outcome.graph, outcome.plan.groups), function)

@@ -1,4 +1,4 @@
-"""A node: the operators that run as one step, and the tensors in memory that it reads and writes."""
+"""A fused node: the operators that run as one kernel, and the tensors in memory that it reads and writes."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -8,10 +8,9 @@ from math import lcm
 from xdsl.dialects.builtin import LocationAttr
 
 from npu.dialects import nn
-from npu.dialects.nn.space import Space
 from npu.dialects.tensors import Shape, Spec
 from npu.dialects.tile import FLAT, Tile
-from npu.passes.tiling.graph import Tensor
+from npu.passes.tiling.tensors import TiledTensor
 
 
 class Unit(Enum):
@@ -23,32 +22,27 @@ class Unit(Enum):
     """A look-up in a table that stays in DRAM."""
 
 
-def space(tensor: Tensor) -> Space:
-    assert tensor.operator is not None
-    return nn.space_of(tensor.operator, *tensor.operand_specs)
-
-
 @dataclass(eq=False)
-class Node:
+class FusedNode:
     unit: Unit
-    members: list[Tensor]
+    members: list[TiledTensor]
     """Producers first. Only the last reaches memory."""
-    fold: Tensor | None = None
+    reduction: TiledTensor | None = None
     """The one member that is neither elementwise nor a view. Only elementwise members follow it."""
     scratch: int = 0
-    private: frozenset[Tensor] = frozenset()
+    private: frozenset[TiledTensor] = frozenset()
     """The inputs that nothing else reads."""
 
     @property
-    def output(self) -> Tensor:
+    def output(self) -> TiledTensor:
         return self.members[-1]
 
     @property
     def location(self) -> LocationAttr | None:
-        return (self.fold or self.output).location
+        return (self.reduction or self.output).location
 
     @cached_property
-    def immediates(self) -> list[Tensor]:
+    def immediates(self) -> list[TiledTensor]:
         """Uniform constants, which a kernel holds itself instead of loading."""
         if self.unit not in (Unit.MATRIX, Unit.VECTOR):
             return []
@@ -56,48 +50,50 @@ class Node:
         return uniform if len(uniform) < len(self._sources) else uniform[1:]
 
     @cached_property
-    def _sources(self) -> list[Tensor]:
+    def _sources(self) -> list[TiledTensor]:
         return list(dict.fromkeys(x for member in self.members for x in member.operands if x not in self.members))
 
     @cached_property
-    def inputs(self) -> list[Tensor]:
+    def inputs(self) -> list[TiledTensor]:
         return [source for source in self._sources if source not in self.immediates]
 
     @cached_property
-    def resident(self) -> list[Tensor]:
+    def resident(self) -> list[TiledTensor]:
         """The inputs that must be on the chip."""
         return [self.output.operands[1]] if self.unit is Unit.GATHER else self.inputs
 
     @cached_property
-    def reduction(self) -> Shape:
-        """The extents of the fold's own axes, if it can run in pieces."""
-        if self.fold is None or not isinstance(self.fold.operator, nn.Resumable):
+    def reduction_extents(self) -> Shape:
+        """The extents of the reduction's own axes, if it can run in pieces."""
+        if self.reduction is None or not isinstance(self.reduction.operator, nn.Resumable):
             return ()
-        return space(self.fold).extents[self.fold.spec.rank :]
+        return self.reduction.space.extents[self.reduction.spec.rank :]
 
     @cached_property
     def domain(self) -> Shape:
         """The axes along which the node can be tiled: those of its result, then those of its reduction."""
-        return self.output.spec.shape + self.reduction
+        return self.output.spec.shape + self.reduction_extents
 
     @cached_property
     def granules(self) -> Shape:
-        granules = space(self.output).granules[: self.output.spec.rank]
-        if self.fold is None:
+        granules = self.output.space.granules[: self.output.spec.rank]
+        if self.reduction is None:
             return granules
-        own = space(self.fold).granules
+        own = self.reduction.space.granules
         return tuple(map(lcm, granules, own)) + own[len(granules) : len(self.domain)]
 
     @cached_property
     def partial(self) -> Tile:
         """The type of the whole partial result, while a reduction runs in pieces."""
-        assert self.fold is not None and isinstance(self.fold.operator, nn.Resumable)
-        spec = Spec(self.fold.spec.shape, self.fold.operator.partial_dtype(*self.fold.operand_specs))
+        assert self.reduction is not None and isinstance(self.reduction.operator, nn.Resumable)
+        spec = Spec(self.reduction.spec.shape, self.reduction.operator.partial_dtype(*self.reduction.operand_specs))
         return Tile(spec, self.output.layout if self.unit is Unit.MATRIX else FLAT)
 
     @cached_property
     def macs(self) -> int:
-        return self.fold.operator.macs(*self.fold.operand_specs) if self.fold and self.fold.operator else 0
+        if self.reduction is None or self.reduction.operator is None:
+            return 0
+        return self.reduction.operator.macs(*self.reduction.operand_specs)
 
     @cached_property
     def padded_macs(self) -> float:
@@ -105,7 +101,7 @@ class Node:
         return self.macs * self.output.tile.nbytes / self.output.spec.nbytes
 
     @cached_property
-    def overwritable(self) -> list[Tensor]:
+    def overwritable(self) -> list[TiledTensor]:
         """The inputs whose memory could take the result."""
         if self.unit is not Unit.VECTOR or not all(works_in_place(member.operator) for member in self.members):
             return []

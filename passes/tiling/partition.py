@@ -9,11 +9,11 @@ import numpy as np
 from npu.passes.tiling.bounds import Tiling
 from npu.passes.tiling.candidates import Floats, SearchLimits
 from npu.passes.tiling.costs import MULTIPLIERS, UNTILED, CandidateCosts, Cost, Objective
-from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.liveness import Liveness
-from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.nodes import FusedNode
 from npu.passes.tiling.pricing import CostModel, largest_tile
 from npu.passes.tiling.regions import Ints
+from npu.passes.tiling.tensors import TiledTensor
 
 MOST_TILES = 1 << 14
 """Of one op. Past this the unrolled program would be too large to handle."""
@@ -33,7 +33,7 @@ _LAST_RESORTS = (
 
 
 class Group(NamedTuple):
-    nodes: list[Node]
+    nodes: list[FusedNode]
     tiling: Tiling
 
 
@@ -48,7 +48,7 @@ class Partition:
 class NoFitError(Exception):
     """No tiling of these nodes fits the chip."""
 
-    def __init__(self, nodes: list[Node]) -> None:
+    def __init__(self, nodes: list[FusedNode]) -> None:
         self.nodes = nodes
 
 
@@ -133,7 +133,7 @@ class Partitioner:
     ) -> Iterator[CandidateCosts | None]:
         """The costs of ever longer groups. Nothing is traced until one is found that has not been priced."""
         model: CostModel | None = None
-        seen: dict[Tensor, int] = {line.nodes[last].output: 0}
+        seen: dict[TiledTensor, int] = {line.nodes[last].output: 0}
         walk: object = limits, allowance
         for start in range(last, -1, -1):
             node = line.nodes[start]

@@ -11,8 +11,8 @@ from xdsl.ir import Block, SSAValue
 from npu.dialects import tile
 from npu.dialects.tensors import Box, Spec, contains, extents, intersect, relative, subtract
 from npu.dialects.tile import FLAT, Layout, Tile, View
-from npu.passes.tiling.graph import Tensor
 from npu.passes.tiling.regions import Boxes, Flags
+from npu.passes.tiling.tensors import TiledTensor
 
 _LEAST_CELL_BYTES = 256
 """On average. Each cell takes a whole crouton and several steps, so smaller cells cost more than they save."""
@@ -30,11 +30,13 @@ class Piece(NamedTuple):
         return View(self.value, relative(box, self.box))
 
 
-def tile_type(tensor: Tensor, box: Box, layout: Layout | None = None) -> tile.TileType:
+def tile_type(tensor: TiledTensor, box: Box, layout: Layout | None = None) -> tile.TileType:
     return tile.TileType(Tile(Spec(extents(box), tensor.spec.dtype), layout or tensor.layout))
 
 
-def join(block: Block, tensor: Tensor, parts: list[tuple[View, Box]], box: Box, layout: Layout | None = None) -> Piece:
+def join(
+    block: Block, tensor: TiledTensor, parts: list[tuple[View, Box]], box: Box, layout: Layout | None = None
+) -> Piece:
     """A tile of `box`, from views of its disjoint parts."""
     op = tile.JoinOp.of(
         [view for view, _ in parts],
@@ -46,11 +48,11 @@ def join(block: Block, tensor: Tensor, parts: list[tuple[View, Box]], box: Box, 
     return Piece(op.result, box)
 
 
-def copy(block: Block, tensor: Tensor, piece: Piece, box: Box, layout: Layout | None = None) -> Piece:
+def copy(block: Block, tensor: TiledTensor, piece: Piece, box: Box, layout: Layout | None = None) -> Piece:
     return join(block, tensor, [(piece.view(box), box)], box, layout)
 
 
-def with_halo(block: Block, tensor: Tensor, halo: Piece, fresh: Piece, new: Box, box: Box) -> Piece:
+def with_halo(block: Block, tensor: TiledTensor, halo: Piece, fresh: Piece, new: Box, box: Box) -> Piece:
     """Put a halo before a fresh tile. The croutons line up with the fresh one, so that it can be made in place."""
     layout, (kept,) = tensor.layout, subtract(box, new)
     blocks = layout.block(tensor.spec.dtype.itemsize)
@@ -70,7 +72,7 @@ def _overlapping(boxes: Boxes, box: Box) -> Flags:
 class PieceMap:
     """A tensor that outlives its group: disjoint boxes, each with the tile that holds it."""
 
-    def __init__(self, block: Block, tensor: Tensor, tight_reads: list[Boxes]) -> None:
+    def __init__(self, block: Block, tensor: TiledTensor, tight_reads: list[Boxes]) -> None:
         """`tight_reads` are the boxes read by groups that will have no room for more than they read."""
         self.block, self.tensor, self.tight_reads = block, tensor, tight_reads
         self.parts: list[tuple[Piece, Box]] = []

@@ -3,32 +3,32 @@
 from dataclasses import dataclass
 
 from npu.dialects.target import Chip
-from npu.passes.tiling.graph import Graph
 from npu.passes.tiling.layouts import lay_out
 from npu.passes.tiling.legalize import break_up, stream_attention, unflatten_norms
 from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.ordering import bulk_last, order_for_cuts
 from npu.passes.tiling.partition import NoFitError, Partition, Partitioner
 from npu.passes.tiling.recompute import remat_candidates, rematerialized
+from npu.passes.tiling.tensors import TiledGraph
 
 _MOST_REMATS = 8
 
 
 @dataclass
 class Outcome:
-    graph: Graph
+    graph: TiledGraph
     line: Liveness
     plan: Partition
     allowance: float
     """The MACs that the plan may recompute. It exceeds them only when nothing else fits."""
 
 
-def _ordered(graph: Graph, chip: Chip) -> tuple[Graph, Liveness]:
+def _ordered(graph: TiledGraph, chip: Chip) -> tuple[TiledGraph, Liveness]:
     graph, nodes = lay_out(graph, chip)
     return graph, order_for_cuts(Liveness(nodes, graph.outputs), chip.capacity_bytes)
 
 
-def _in_best_order(graph: Graph, line: Liveness, partitioner: Partitioner, allowance: float) -> Outcome:
+def _in_best_order(graph: TiledGraph, line: Liveness, partitioner: Partitioner, allowance: float) -> Outcome:
     best = Outcome(graph, line, partitioner.plan(line, allowance), allowance)
     if best.plan.cost.traffic and partitioner.effort and (other := bulk_last(line, partitioner.capacity)):
         plan = partitioner.plan(other, allowance)
@@ -37,7 +37,7 @@ def _in_best_order(graph: Graph, line: Liveness, partitioner: Partitioner, allow
     return best
 
 
-def _plan(graph: Graph, chip: Chip, partitioner: Partitioner, allowance: float) -> Outcome:
+def _plan(graph: TiledGraph, chip: Chip, partitioner: Partitioner, allowance: float) -> Outcome:
     while True:
         graph, line = _ordered(graph, chip)
         try:
@@ -46,9 +46,9 @@ def _plan(graph: Graph, chip: Chip, partitioner: Partitioner, allowance: float) 
             graph = break_up(graph, error.nodes, chip.capacity_bytes)
 
 
-def _with_remats(graph: Graph, line: Liveness, chip: Chip, allowance: float) -> list[tuple[Graph, float]]:
+def _with_remats(graph: TiledGraph, line: Liveness, chip: Chip, allowance: float) -> list[tuple[TiledGraph, float]]:
     """The graph with ever more tensors rematerialized, and what each version leaves of the allowance."""
-    versions: list[tuple[Graph, float]] = []
+    versions: list[tuple[TiledGraph, float]] = []
     while len(versions) < _MOST_REMATS and (options := remat_candidates(line, chip.capacity_bytes, allowance)):
         graph, line = _ordered(rematerialized(graph, options[0]), chip)
         allowance -= options[0].macs
@@ -56,7 +56,7 @@ def _with_remats(graph: Graph, line: Liveness, chip: Chip, allowance: float) -> 
     return versions
 
 
-def plan_graph(graph: Graph, chip: Chip, partitioner: Partitioner, max_recompute: float) -> Outcome:
+def plan_graph(graph: TiledGraph, chip: Chip, partitioner: Partitioner, max_recompute: float) -> Outcome:
     """The graph that comes back is the one planned: it may have copies, decompositions and rematerialized ops."""
     graph = unflatten_norms(stream_attention(graph, chip.capacity_bytes), chip.capacity_bytes)
     allowance = max_recompute * sum(t.operator.macs(*t.operand_specs) for t in graph.computed if t.operator)

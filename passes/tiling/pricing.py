@@ -18,9 +18,9 @@ import numpy as np
 from npu.passes.tiling.bounds import GroupBounds
 from npu.passes.tiling.candidates import Floats, SearchLimits, TileStats, candidates, units
 from npu.passes.tiling.costs import CandidateCosts
-from npu.passes.tiling.graph import Tensor
-from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.nodes import FusedNode, Unit
 from npu.passes.tiling.regions import Flags, Ints
+from npu.passes.tiling.tensors import TiledTensor
 
 _CELLS_ACROSS = 12
 """A guess at how many strips the group on the other side of a boundary cuts a tensor into."""
@@ -32,15 +32,15 @@ _WORTH_NARROWING = 0.7
 class GroupContext(NamedTuple):
     """What the rest of the schedule means for a group."""
 
-    needed_later: frozenset[Tensor]
+    needed_later: frozenset[TiledTensor]
     """Those of its tensors that a later group reads."""
-    results: frozenset[Tensor]
+    results: frozenset[TiledTensor]
     """Those that it makes and that are outputs of the model."""
     live_through: int
     """The bytes of the tensors that are live across it, and that it does not touch."""
     spill_share: float
     """Its share of the cost of spilling them."""
-    loaded_before: frozenset[Tensor]
+    loaded_before: frozenset[TiledTensor]
     """The model's inputs that both it and an earlier group read."""
 
 
@@ -52,25 +52,25 @@ def largest_tile(capacity: int) -> int:
 class CostModel:
     """Prices the fusion groups that end in one node. `prepend` fuses one more producer."""
 
-    def __init__(self, last: Node, capacity: int, limits: SearchLimits, allowance: float) -> None:
+    def __init__(self, last: FusedNode, capacity: int, limits: SearchLimits, allowance: float) -> None:
         self.capacity, self.allowance, self.nodes = capacity, allowance, [last]
         steps = units(last) if limits.aligned else last.granules
         self.candidates = c = candidates(last.domain, last.output.spec.rank, steps, limits)
         self.bounds = GroupBounds(last, c.tiles, c.keeps, c.keeps)
-        self.stats: dict[Tensor, TileStats] = {}
+        self.stats: dict[TiledTensor, TileStats] = {}
         self.partial: Floats = np.zeros_like(c.counts)
         if c.splits_reduction.any():
             needs = self.bounds.needs[last.output]
             self.partial = c.stats(last.partial, needs, self.bounds.fresh(last.output)).footprint * c.splits_reduction
 
-    def prepend(self, node: Node) -> None:
+    def prepend(self, node: FusedNode) -> None:
         before = self.bounds.needs[node.output]
         self.nodes.insert(0, node)
         self.bounds.add(node)
         for tensor in [*node.resident, *([node.output] if self.bounds.needs[node.output] is not before else [])]:
             self.stats.pop(tensor, None)
 
-    def _stats(self, tensor: Tensor) -> TileStats:
+    def _stats(self, tensor: TiledTensor) -> TileStats:
         if tensor not in self.stats:
             needs, fresh = self.bounds.needs[tensor], self.bounds.fresh(tensor)
             self.stats[tensor] = self.candidates.stats(tensor.tile, needs, fresh)
@@ -120,7 +120,7 @@ class CostModel:
         self.stats = {tensor: TileStats(*(column[kept] for column in row)) for tensor, row in self.stats.items()}  # type: ignore[arg-type]
 
     def _memory(
-        self, tensors: list[Tensor], table: TileStats, entering: Flags, later: Flags
+        self, tensors: list[TiledTensor], table: TileStats, entering: Flags, later: Flags
     ) -> tuple[Flags, Floats, Floats]:
         """`fits`, `demand` and `held_over`. Sums are of tile footprints, and k runs over the group's nodes.
 
@@ -166,7 +166,7 @@ class CostModel:
 
     def _traffic(
         self,
-        tensors: list[Tensor],
+        tensors: list[TiledTensor],
         table: TileStats,
         entering: Flags,
         later: Flags,

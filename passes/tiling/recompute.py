@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from npu.dialects import nn
-from npu.passes.tiling.graph import Graph, Tensor
 from npu.passes.tiling.liveness import Liveness
-from npu.passes.tiling.nodes import Node
+from npu.passes.tiling.nodes import FusedNode
 from npu.passes.tiling.pricing import largest_tile
+from npu.passes.tiling.tensors import TiledGraph, TiledTensor
 
 _LEAST_WAIT = 2
 """A tensor is worth recomputing only if at least this many nodes run while it waits for a reader."""
@@ -18,8 +18,8 @@ class Rematerialization(NamedTuple):
 
     saving: int
     macs: float
-    chain: list[Node]
-    late: list[Node]
+    chain: list[FusedNode]
+    late: list[FusedNode]
 
 
 def remat_candidates(line: Liveness, capacity: int, most_macs: float) -> list[Rematerialization]:
@@ -32,15 +32,15 @@ def remat_candidates(line: Liveness, capacity: int, most_macs: float) -> list[Re
         early, late = ([line.nodes[at] for at in part] for part in (readers[:first_late], readers[first_late:]))
         affordable = [repeat for repeat in _chains(line, at, late) if repeat.saving > 0 and repeat.macs <= most_macs]
         # A reduction over the tensor makes even the next reader wait for all of it.
-        reduced = any(node.fold and isinstance(node.fold.operator, nn.Reduce) for node in early)
+        reduced = any(node.reduction and isinstance(node.reduction.operator, nn.Reduce) for node in early)
         if affordable and (wait >= _LEAST_WAIT or reduced):
             found.append(max(affordable, key=lambda repeat: repeat.saving))
     return sorted(found, key=lambda repeat: -repeat.saving)
 
 
-def _chains(line: Liveness, at: int, late: list[Node]) -> Iterator[Rematerialization]:
+def _chains(line: Liveness, at: int, late: list[FusedNode]) -> Iterator[Rematerialization]:
     """Ever longer chains back from a tensor. Whatever a chain starts from is spilled in its stead."""
-    spill, macs, loads, chain = 2 * line.sizes[at], 0.0, 0, list[Node]()
+    spill, macs, loads, chain = 2 * line.sizes[at], 0.0, 0, list[FusedNode]()
     while True:
         node, operands = line.nodes[at], line.operands[at]
         chain = [node, *chain]
@@ -52,18 +52,18 @@ def _chains(line: Liveness, at: int, late: list[Node]) -> Iterator[Rematerializa
         (at,) = operands
 
 
-def rematerialized(graph: Graph, repeat: Rematerialization) -> Graph:
+def rematerialized(graph: TiledGraph, repeat: Rematerialization) -> TiledGraph:
     members = {member for node in repeat.chain for member in node.members}
     readers = {member for node in repeat.late for member in node.members}
-    second: dict[Tensor, Tensor] = {}
+    second: dict[TiledTensor, TiledTensor] = {}
     result = repeat.chain[-1].output
 
-    def rewrite(tensor: Tensor, operands: list[Tensor]) -> Tensor | None:
+    def rewrite(tensor: TiledTensor, operands: list[TiledTensor]) -> TiledTensor | None:
         pairs = list(zip(tensor.operands, operands, strict=True))
         if tensor in members:
-            second[tensor] = tensor.clone(second.get(old, new) for old, new in pairs)
+            second[tensor] = tensor.with_operands(second.get(old, new) for old, new in pairs)
         if tensor in readers:
-            return tensor.clone(second[old] if old is result else new for old, new in pairs)
+            return tensor.with_operands(second[old] if old is result else new for old, new in pairs)
         return None
 
     return graph.rewritten(rewrite)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from npu.dialects.nn.space import Access, Space
 from npu.dialects.tensors import Box, Shape
-from npu.passes.tiling.graph import Tensor
-from npu.passes.tiling.nodes import Node, Unit, space
+from npu.passes.tiling.nodes import FusedNode, Unit
+from npu.passes.tiling.tensors import TiledTensor
 
 Ints: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
@@ -109,24 +109,24 @@ def _reads(its_space: Space, shapes: Sequence[Shape], boxes: Boxes, optional: bo
 class Trace(NamedTuple):
     """A node's tiles, followed from its result back to its inputs."""
 
-    boxes: dict[Tensor, Boxes]
+    boxes: dict[TiledTensor, Boxes]
     """Of every member, input and immediate."""
-    reads: dict[Tensor, list[Read]]
+    reads: dict[TiledTensor, list[Read]]
     """Of every member, for each operand."""
 
 
-def trace(node: Node, tiles: Boxes) -> Trace:
+def trace(node: FusedNode, tiles: Boxes) -> Trace:
     """`tiles` are boxes of the node's result, or of its whole domain."""
     rank = node.output.spec.rank
     splits = tiles.lo.shape[1] > rank
     boxes = {node.output: Boxes(tiles.lo[:, :rank], tiles.hi[:, :rank], tiles.used) if splits else tiles}
     reads = {}
     for member in reversed(node.members):
-        its_space = space(member)
+        its_space = member.space
         own = boxes[member] = boxes[member].covering(its_space.granules, member.spec.shape)
         shapes = [operand.spec.shape for operand in member.operands]
         reads[member] = _reads(
-            its_space, shapes, tiles if splits and member is node.fold else own, node.unit is Unit.JOIN
+            its_space, shapes, tiles if splits and member is node.reduction else own, node.unit is Unit.JOIN
         )
         for operand, read in zip(member.operands, reads[member], strict=True):
             boxes[operand] = read.needs.bounding(boxes.get(operand))

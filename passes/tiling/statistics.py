@@ -8,38 +8,39 @@ from typing import TypeAlias
 import numpy as np
 
 from npu.dialects import nn
+from npu.dialects.nn.graph import Tensor
 from npu.passes.tiling.bounds import GroupBounds
-from npu.passes.tiling.graph import Graph, Tensor
-from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.nodes import FusedNode, Unit
 from npu.passes.tiling.regions import Boxes
+from npu.passes.tiling.tensors import TiledGraph, TiledTensor
 
 Loaded: TypeAlias = Mapping[Tensor | nn.Constant, int]
 
 
-def _identities(graph: Graph) -> dict[Tensor, object]:
+def _identities(graph: TiledGraph) -> dict[TiledTensor, object]:
     """Equal for tensors that hold the same values, such as a rematerialized tensor and its original."""
     numbers: dict[object, int] = {}
-    identity: dict[Tensor, object] = {}
+    identity: dict[TiledTensor, object] = {}
     for tensor in graph.computed:
         key = tensor.operator, *(identity.get(x) or x.constant or x for x in tensor.operands)
         identity[tensor] = numbers.setdefault(key, len(numbers) + 1)
     return identity
 
 
-def _macs_done(node: Node, bounds: GroupBounds) -> float:
+def _macs_done(node: FusedNode, bounds: GroupBounds) -> float:
     tiles = bounds.tiles if node is bounds.last else bounds.traces[node].boxes[node.output]
     extents, output = (tiles.hi - tiles.lo)[tiles.used], node.output
-    steps = np.array((*output.layout.alignment(output.spec), *(1 for _ in node.reduction)))[: extents.shape[1]]
+    steps = np.array((*output.layout.alignment(output.spec), *(1 for _ in node.reduction_extents)))[: extents.shape[1]]
     whole = -(-np.array(node.domain[: len(steps)]) // steps) * steps
     return node.padded_macs * float((-(-extents // steps) * steps / whole).prod(1).sum())
 
 
 def _compulsory_bytes(
-    graph: Graph, group_bounds: list[GroupBounds], identity: dict[Tensor, object], loaded: Loaded
+    graph: TiledGraph, group_bounds: list[GroupBounds], identity: dict[TiledTensor, object], loaded: Loaded
 ) -> int:
     """Of each input and weight, the box that is read; of a table, the rows gathered."""
-    spans: dict[Tensor | nn.Constant, tuple[Boxes, int]] = {}
-    gathered: dict[Tensor | nn.Constant, dict[object, int]] = {}
+    spans: dict[TiledTensor | nn.Constant, tuple[Boxes, int]] = {}
+    gathered: dict[TiledTensor | nn.Constant, dict[object, int]] = {}
     for bounds in group_bounds:
         for tensor, needs in bounds.needs.items():
             if tensor.in_dram and needs.used.any():
@@ -60,16 +61,18 @@ def _compulsory_bytes(
     return sum(read.values()) + sum(output.spec.nbytes for output in graph.outputs)
 
 
-def statistics(graph: Graph, group_bounds: list[GroupBounds], caches: dict[int, int], loaded: Loaded) -> dict[str, int]:
+def statistics(
+    graph: TiledGraph, group_bounds: list[GroupBounds], caches: dict[int, int], loaded: Loaded
+) -> dict[str, int]:
     unwritten = sum(graph.inputs[argument].spec.nbytes for argument in caches.values())
     identity = _identities(graph)
-    useful: dict[object, Node] = {}
+    useful: dict[object, FusedNode] = {}
     done: defaultdict[object, float] = defaultdict(float)
     for bounds in group_bounds:
         for node in bounds.traces:
-            if node.fold and node.macs:
-                useful[identity[node.fold]] = node
-                done[identity[node.fold]] += _macs_done(node, bounds)
+            if node.reduction and node.macs:
+                useful[identity[node.reduction]] = node
+                done[identity[node.reduction]] += _macs_done(node, bounds)
     return {
         "macs": sum(node.macs for node in useful.values()),
         "recomputed_macs": sum(max(0, round(done[key] - node.padded_macs)) for key, node in useful.items()),

@@ -10,15 +10,16 @@ from npu.dialects import facts
 from npu.dialects.ir import functions
 from npu.dialects.limits import MAX_STEPS
 from npu.dialects.nn.caches import caches_of
+from npu.dialects.nn.graph import clear_body, read_graph
 from npu.dialects.target import chip_of
 from npu.passes.tiling.annotations import is_annotated, read_groups
 from npu.passes.tiling.bounds import GroupBounds
-from npu.passes.tiling.graph import clear_body, read_graph
 from npu.passes.tiling.kernels import Kernels
 from npu.passes.tiling.layouts import lay_out
 from npu.passes.tiling.partition import Group, Partitioner
 from npu.passes.tiling.planner import plan_graph
 from npu.passes.tiling.statistics import statistics
+from npu.passes.tiling.tensors import TiledTensor, extended_in_place
 from npu.passes.tiling.unroll import Unroller
 
 
@@ -32,7 +33,7 @@ class TileGroups(ModulePass):
         chip = chip_of(op)
         kernels = Kernels(op)
         for function in functions(op):
-            graph = read_graph(function)
+            graph = read_graph(function, TiledTensor)
             if is_annotated(graph):
                 graph, nodes = lay_out(graph, chip)
                 groups = read_groups(nodes, graph)
@@ -41,7 +42,7 @@ class TileGroups(ModulePass):
                 graph, groups = outcome.graph, outcome.plan.groups
             _require_few_steps(groups)
             group_bounds = [GroupBounds.of(*group) for group in groups]
-            caches = graph.caches(caches_of(function))
+            caches = extended_in_place(graph, caches_of(function))
             unroller = Unroller(graph, clear_body(function), kernels, chip.capacity_bytes)
             unroller.run(groups, group_bounds, caches)
             for key, value in statistics(graph, group_bounds, caches, unroller.loaded_elements()).items():

@@ -8,28 +8,29 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, SSAValue
 
 from npu.dialects import nn, tile
+from npu.dialects.nn.graph import BlockWriter, Tensor
 from npu.dialects.tensors import Box, contains, extents, relative, subtract, tensor_type, within
 from npu.dialects.tile import FLAT, Tile, View, tile_of
 from npu.passes.tiling import pieces
 from npu.passes.tiling.bounds import GroupBounds
-from npu.passes.tiling.graph import Graph, Sources, Tensor
 from npu.passes.tiling.kernels import Kernels, Phase, geometries
 from npu.passes.tiling.layouts import factors
-from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.nodes import FusedNode, Unit
 from npu.passes.tiling.partition import Group
 from npu.passes.tiling.pieces import Piece, PieceMap
 from npu.passes.tiling.regions import Boxes
+from npu.passes.tiling.tensors import TiledGraph, TiledTensor
 
 
 class Unroller:
     """What lasts from one group to the next: loaded tiles, tensors that outlive their group, and outputs."""
 
-    def __init__(self, graph: Graph, block: Block, kernels: Kernels, capacity: int) -> None:
+    def __init__(self, graph: TiledGraph, block: Block, kernels: Kernels, capacity: int) -> None:
         self.graph, self.block, self.kernels, self.capacity = graph, block, kernels, capacity
-        self.sources = Sources(graph, block)
+        self.sources = BlockWriter(block, graph.inputs)
         self.loads: dict[tuple[SSAValue, Box, tile.Layout], Piece] = {}
-        self.piece_maps: dict[Tensor, PieceMap] = {}
-        self.outputs: dict[Tensor, list[SSAValue]] = defaultdict(list)
+        self.piece_maps: dict[TiledTensor, PieceMap] = {}
+        self.outputs: dict[TiledTensor, list[SSAValue]] = defaultdict(list)
 
     def run(self, groups: list[Group], group_bounds: list[GroupBounds], caches: dict[int, int]) -> None:
         """`caches` gives, by the number of an output, the input that it extends in place."""
@@ -38,7 +39,7 @@ class Unroller:
             for number, output in enumerate(self.graph.outputs)
         ]
         self.sources.known.update({self.graph.inputs[argument]: results[at] for at, argument in caches.items()})
-        tight_reads: dict[Tensor, list[Boxes]] = {}
+        tight_reads: dict[TiledTensor, list[Boxes]] = {}
         for output, result in zip(self.graph.outputs, results, strict=True):
             self.outputs[output].append(result)
             tight_reads[output] = []
@@ -66,7 +67,7 @@ class Unroller:
         self.block.add_op(op)
         return op.result
 
-    def fetch(self, tensor: Tensor, box: Box) -> Piece:
+    def fetch(self, tensor: TiledTensor, box: Box) -> Piece:
         """A tile that holds at least `box` of a tensor from outside the group."""
         if not tensor.in_dram:
             return self.piece_maps[tensor].read(box)
@@ -77,7 +78,7 @@ class Unroller:
             self.loads[key] = Piece(self.add(load), box)
         return self.loads[key]
 
-    def publish(self, tensor: Tensor, piece: Piece) -> None:
+    def publish(self, tensor: TiledTensor, piece: Piece) -> None:
         if tensor in self.piece_maps:
             for box in self.piece_maps[tensor].add(piece):
                 for output in self.outputs.get(tensor, ()):
@@ -101,7 +102,7 @@ def _footprint(views: list[View]) -> int:
 class _NodeTiles:
     """A node's trace, as plain boxes for each tile."""
 
-    def __init__(self, node: Node, bounds: GroupBounds) -> None:
+    def __init__(self, node: FusedNode, bounds: GroupBounds) -> None:
         self.node, self.trace = node, bounds.traces[node]
         self.results = self.trace.boxes[node.output].tolist()
         self.inputs = [self.trace.boxes[tensor].tolist() for tensor in node.inputs]
@@ -113,21 +114,21 @@ class _NodeTiles:
 
 
 class _GroupUnroller:
-    def __init__(self, outer: Unroller, nodes: list[Node], bounds: GroupBounds) -> None:
+    def __init__(self, outer: Unroller, nodes: list[FusedNode], bounds: GroupBounds) -> None:
         self.outer, self.block, self.bounds = outer, outer.block, bounds
         self.nodes = [_NodeTiles(node, bounds) for node in nodes]
         self.made = {node.output for node in nodes}
         self.needs = {tensor: boxes.tolist() for tensor, boxes in bounds.needs.items()}
         self.fresh = {tensor: bounds.fresh(tensor).tolist() for tensor in bounds.needs}
-        self.current: dict[Tensor, Piece] = {}
-        self.halos: dict[Tensor, Piece] = {}
+        self.current: dict[TiledTensor, Piece] = {}
+        self.halos: dict[TiledTensor, Piece] = {}
         self.partial: SSAValue | None = None
 
     def run(self) -> None:
         last = self.bounds.last
         for index, domain_box in enumerate(self.bounds.tiles.tolist()):
             assert domain_box is not None
-            folded = list(zip(domain_box[last.output.spec.rank :], last.reduction, strict=True))
+            folded = list(zip(domain_box[last.output.spec.rank :], last.reduction_extents, strict=True))
             phase = Phase(all(lo == 0 for (lo, _), _ in folded), all(hi == extent for (_, hi), extent in folded))
             for tiles in self.nodes:
                 if (box := tiles.results[index]) is not None:
@@ -148,7 +149,7 @@ class _GroupUnroller:
         if node is not self.bounds.last:
             self._arrive(node.output, index, piece)
 
-    def _arrive(self, tensor: Tensor, index: int, piece: Piece) -> None:
+    def _arrive(self, tensor: TiledTensor, index: int, piece: Piece) -> None:
         """Complete a tile with the halo kept for it, and set aside the halo that the next tile will want."""
         needs, fresh = self.needs[tensor], self.fresh[tensor]
         need, new = needs[index], fresh[index]
@@ -161,7 +162,7 @@ class _GroupUnroller:
         if index + 1 < len(needs) and (need := needs[index + 1]) and (new := fresh[index + 1]) and new != need:
             self.halos[tensor] = pieces.copy(self.block, tensor, piece, subtract(need, new)[0], FLAT)
 
-    def _view(self, tensor: Tensor, index: int, box: Box | None) -> View:
+    def _view(self, tensor: TiledTensor, index: int, box: Box | None) -> View:
         assert box is not None
         need, new, held = self.needs[tensor][index], self.fresh[tensor][index], self.current.get(tensor)
         assert need is not None
@@ -219,7 +220,9 @@ class _GroupUnroller:
         )
         return Piece(self.outer.add(op), box)
 
-    def _fitted(self, tensors: list[Tensor], views: list[View], besides: int, aligned: list[Tensor]) -> list[View]:
+    def _fitted(
+        self, tensors: list[TiledTensor], views: list[View], besides: int, aligned: list[TiledTensor]
+    ) -> list[View]:
         """Copy out the views that would cut through a factor's croutons, or whose tiles are too large to hold."""
 
         def copied(at: int) -> View:

@@ -2,8 +2,8 @@
 
 from npu.compiler.emit.onnx.writer import Speller, spells
 from npu.dialects import nn
+from npu.dialects.nn.graph import Tensor
 from npu.dialects.tensors import F16, F32
-from npu.passes.tiling.graph import Tensor
 
 
 def _number(x: Tensor) -> float | None:

@@ -6,8 +6,8 @@ from onnx import helper
 
 from npu.compiler.emit.onnx.writer import Speller, spells
 from npu.dialects import nn
+from npu.dialects.nn.graph import Tensor
 from npu.dialects.tensors import BF16, BOOL, F32, I32, I64, DType, is_float
-from npu.passes.tiling.graph import Tensor
 
 _RENAMED = {"maximum": "Max", "minimum": "Min"}
 """Every other plain operator has ONNX's name."""

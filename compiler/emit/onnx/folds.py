@@ -10,10 +10,10 @@ from npu.compiler.emit.onnx.elementwise import common_type
 from npu.compiler.emit.onnx.movement import padded, taps
 from npu.compiler.emit.onnx.writer import Speller, spells
 from npu.dialects import nn
+from npu.dialects.nn.graph import Tensor
 from npu.dialects.nn.reductions import Aggregate, identity
 from npu.dialects.nn.scans import Cumsum
 from npu.dialects.tensors import F16, F32, I32, Spec, is_float, wide
-from npu.passes.tiling.graph import Tensor
 
 _COMBINERS = {"sum": nn.Add, "max": nn.Maximum, "min": nn.Minimum, "product": nn.Mul}
 _REDUCERS = {"sum": "ReduceSum", "max": "ReduceMax", "min": "ReduceMin", "product": "ReduceProd"}

@@ -15,8 +15,8 @@ from npu.compiler.storage.files import Contents, is_stream, write_together, writ
 from npu.dialects import nn
 from npu.dialects.ir import entry, input_names, output_names
 from npu.dialects.nn.data import INLINE_BYTES, raw_bytes
+from npu.dialects.nn.graph import Tensor, read_graph
 from npu.dialects.sizes import MIB
-from npu.passes.tiling.graph import Tensor, read_graph
 
 OPSET, _IR_VERSION = 21, 10
 """The first opset with both Gelu and 16-bit quantization, and the file format that came with it."""
@@ -53,7 +53,7 @@ def write_onnx(module: ModuleOp, path: Path, most_inline_bytes: int = MOST_INLIN
 def _structure(module: ModuleOp) -> tuple[ModelProto, dict[str, nn.Constant]]:
     """The model without initializers, and the constants that it names."""
     function = entry(module)
-    graph = read_graph(function)
+    graph = read_graph(function, Tensor)
     inputs = dict(zip(input_names(function), graph.inputs, strict=True))
     outputs = dict(zip(output_names(function), graph.outputs, strict=True))
     writer = Writer(inputs, outputs)

@@ -7,9 +7,9 @@ import numpy as np
 
 from npu.compiler.emit.onnx.writer import Speller, spells
 from npu.dialects import nn
+from npu.dialects.nn.graph import Tensor
 from npu.dialects.nn.windows import Window
 from npu.dialects.tensors import F16, F32, I32, I64, Shape, Spec
-from npu.passes.tiling.graph import Tensor
 
 _PIXEL_SHUFFLES = {"CRD": "ncijhw", "DCR": "nijchw"}
 """The modes of DepthToSpace, by where the row `i` and the column `j` within a block lie among the channels."""

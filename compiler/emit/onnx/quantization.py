@@ -4,8 +4,8 @@ import numpy as np
 
 from npu.compiler.emit.onnx.writer import Speller, spells
 from npu.dialects import nn
+from npu.dialects.nn.graph import Tensor
 from npu.dialects.tensors import F32, F64, I32
-from npu.passes.tiling.graph import Tensor
 
 
 def _linear(spell: Speller, kind: str, y: Tensor) -> Tensor | None:

@@ -2,9 +2,9 @@
 
 from npu.compiler.emit.onnx.writer import Call, Called, Speller, spells
 from npu.dialects import nn
+from npu.dialects.nn.graph import Tensor
 from npu.dialects.tensors import Spec
 from npu.dialects.verbatim import Enlarging, Pointwise, Verbatim, Whole
-from npu.passes.tiling.graph import Tensor
 
 
 def _node(operator: Verbatim, y: Tensor, result: Spec, place: tuple[int, int] = (0, 1)) -> Tensor:

@@ -10,8 +10,8 @@ import numpy as np
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import node_name, place_at
+from npu.dialects.nn.graph import Tensor, TensorBuilder
 from npu.dialects.tensors import I64, DType, Shape, Spec
-from npu.passes.tiling.graph import Emit, Tensor
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,13 @@ class Called(Tensor):
     call: Call | None = None
 
 
-class Speller(Emit):
+class Speller(TensorBuilder[Tensor]):
     """What a rule builds with: `nn` operators, which are spelled in their turn, and ONNX's own."""
 
     def __call__(self, operator: nn.Operator, *operands: Tensor) -> Tensor:
         constants = [x.constant for x in operands if x.constant]
         if operator.kind is nn.Kind.VIEW and len(constants) == len(operands):
-            folded = nn.derive(operator, *constants)
-            return Tensor(folded.spec, self.location, constant=folded)
+            return self.constant(nn.derive(operator, *constants))
         return super().__call__(operator, *operands)
 
     def onnx(self, kind: str, result: Spec, *inputs: Tensor | None, **attributes: Any) -> Tensor:
@@ -81,7 +80,7 @@ def _spelled(tensor: Tensor) -> Tensor:
     operator = tensor.operator
     assert operator is not None
     for rule in (rule for base in type(operator).__mro__ for rule in _RULES.get(base, ())):
-        if (result := rule(Speller(tensor.location), operator, tensor)) is not None:
+        if (result := rule(Speller(Tensor, tensor.location), operator, tensor)) is not None:
             assert result.spec == tensor.spec, f"{rule.__name__} turned {tensor.spec} into {result.spec}"
             return result
     raise NpuError(f"'nn.{operator.name}' of {tensor.spec} has no form in ONNX", place_at(tensor.location))

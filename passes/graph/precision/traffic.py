@@ -9,13 +9,14 @@ from xdsl.dialects.func import FuncOp
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import node_location
+from npu.dialects.nn.graph import read_graph
 from npu.dialects.target import Chip
 from npu.passes.graph.precision.plan import PrecisionPlan
 from npu.passes.graph.precision.retype import retyped_copy
-from npu.passes.tiling.graph import read_graph
-from npu.passes.tiling.nodes import Node, Unit
+from npu.passes.tiling.nodes import FusedNode, Unit
 from npu.passes.tiling.partition import Partitioner
 from npu.passes.tiling.planner import Outcome, plan_graph
+from npu.passes.tiling.tensors import TiledTensor
 
 
 class Estimate(NamedTuple):
@@ -44,7 +45,7 @@ class Estimator:
         self.marked: dict[LocationAttr | None, nn.ComputeOp] = {mark: op for op, mark in self.marks.items()}
 
     def __call__(self, plan: PrecisionPlan) -> Estimate:
-        graph = read_graph(retyped_copy(self.function, plan, self.marks))
+        graph = read_graph(retyped_copy(self.function, plan, self.marks), TiledTensor)
         try:
             outcome = plan_graph(graph, self.chip, self.partitioner, self.max_recompute)
         except NpuError:
@@ -62,7 +63,7 @@ class Estimator:
         return pressure
 
 
-def _weight_bytes(nodes: list[Node]) -> int:
+def _weight_bytes(nodes: list[FusedNode]) -> int:
     loaded = {(x.constant, x.layout): x.tile.nbytes for node in nodes for x in node.resident if x.constant}
     gathered = [node.output for node in nodes if node.unit is Unit.GATHER and node.output.operands[0].constant]
     return sum(loaded.values()) + sum(rows.spec.nbytes for rows in gathered)

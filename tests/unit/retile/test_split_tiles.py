@@ -7,6 +7,7 @@ import pytest
 from npu.compiler.emit.onnx import export_onnx
 from npu.dialects import facts
 from npu.dialects.ir import entry
+from npu.dialects.nn.graph import read_graph, write_graph
 from npu.dialects.target import load_chip
 from npu.dialects.tensors import F32
 from npu.passes.pipeline import parse_pipeline, run_pipeline
@@ -15,9 +16,9 @@ from npu.passes.retile.memory import MemoryModel
 from npu.passes.retile.splitting import split
 from npu.passes.retile.steps import steps_of
 from npu.passes.retile.strategy import Strategy
-from npu.passes.tiling.graph import read_graph, write_graph
 from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.partition import Group
+from npu.passes.tiling.tensors import TiledTensor
 from support.onnx_graphs import reference, run_nn, snr_db
 from support.random_graphs import random_graph
 
@@ -35,7 +36,7 @@ def assert_same_values(module, inputs, expected):
 def test_any_groups_and_tilings_that_the_planner_could_choose(seed):
     module, inputs = random_graph(seed, DTYPES[seed % 4])
     expected, rng = run_nn(module, inputs), np.random.default_rng(seed)
-    graph, nodes = steps_of(read_graph(entry(module)))
+    graph, nodes = steps_of(read_graph(entry(module), TiledTensor))
     line, memory = Liveness(nodes, graph.outputs), MemoryModel(graph, load_chip("sm8650"), Strategy())
     groups, stop = [], len(nodes)
     while stop:
