@@ -9,13 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from npu.dialects import nki
+from npu.dialects.nn.graph import substitute, walk
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.nki.search.engine_load import engine_load
 from npu.passes.nki.search.sketches import is_arithmetic, sequences
 from npu.passes.superopt.claims import holds
-from npu.passes.superopt.graph import Node, Variant, substitute, transform, walk
+from npu.passes.superopt.expressions import Expr, Variant, transform
 from npu.passes.superopt.variants import rewrite_graphs
 
 _MOST_MEMBERS, _MOST_INPUTS = 3, 3
@@ -44,7 +45,7 @@ class FuseInstructions(ModulePass):
         rewrite_graphs(op, fuse)
 
 
-def _cancel(node: Node) -> Node:
+def _cancel(node: Expr) -> Expr:
     """Two changes of layout that undo each other."""
     if isinstance(node.operator, nki.NcTranspose) and isinstance(node.operands[0].operator, nki.NcTranspose):
         (origin,) = node.operands[0].operands
@@ -52,13 +53,13 @@ def _cancel(node: Node) -> Node:
     return node
 
 
-def _merge_into_load(node: Node, chip: TrainiumChip) -> Node:
+def _merge_into_load(node: Expr, chip: TrainiumChip) -> Expr:
     if isinstance(node.operator, nki.Transposing) and isinstance(node.operands[0].operator, nki.Transfer):
         return next(iter(sequences(node, node.operands[0].operands, chip, 1)), node)
     return node
 
 
-def _can_merge(node: Node) -> bool:
+def _can_merge(node: Expr) -> bool:
     return isinstance(node.operator, nki.Instruction) and is_arithmetic(node.operator)
 
 
@@ -79,8 +80,8 @@ def _merge_arithmetic(variant: Variant, chip: TrainiumChip) -> Variant:
 
 
 @lru_cache(maxsize=1 << 12)
-def _replacements(root: Node, chip: TrainiumChip) -> list[tuple[Node, tuple[str, ...]]]:
-    found: list[tuple[Node, tuple[str, ...]]] = []
+def _replacements(root: Expr, chip: TrainiumChip) -> list[tuple[Expr, tuple[str, ...]]]:
+    found: list[tuple[Expr, tuple[str, ...]]] = []
     for inputs in dict.fromkeys((*_small_cuts(root), *_single_cuts(root))):
         members = [x.operator.name for x in walk([root], inputs) if x.operator and x not in inputs]
         for new in sequences(root, inputs, chip, 1):
@@ -91,9 +92,9 @@ def _replacements(root: Node, chip: TrainiumChip) -> list[tuple[Node, tuple[str,
     return found
 
 
-def _small_cuts(root: Node) -> Iterator[tuple[Node, ...]]:
+def _small_cuts(root: Expr) -> Iterator[tuple[Expr, ...]]:
     """The inputs of each group of a few instructions that ends in `root`. Columns stay out of wide groups."""
-    groups: list[tuple[Node, ...]] = [(root,)]
+    groups: list[tuple[Expr, ...]] = [(root,)]
     width = root.space.extents[-1]
     for group in groups:
         inputs = tuple(
@@ -105,7 +106,7 @@ def _small_cuts(root: Node) -> Iterator[tuple[Node, ...]]:
             groups += [(*group, x) for x in inputs if _can_merge(x) and x.shape[-1] == width]
 
 
-def _single_cuts(root: Node) -> Iterator[tuple[Node, ...]]:
+def _single_cuts(root: Expr) -> Iterator[tuple[Expr, ...]]:
     """Each tensor that `root` is an elementwise function of, alone."""
     nearby = [root]
     for node in nearby:

@@ -9,9 +9,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from npu.dialects import nki, nn
+from npu.dialects.nn.graph import users_among, walk
 from npu.dialects.nugraph import GraphOp, Marker
 from npu.passes.nki.codegen.nests import bind, is_computed, nests_of, spilled
-from npu.passes.superopt.graph import Node, Variant, transform, users, walk
+from npu.passes.superopt.expressions import Expr, Variant, transform
 from npu.passes.superopt.variants import rewrite_graphs
 
 
@@ -38,16 +39,16 @@ class FuseNodes(ModulePass):
             yield Variant(_cut(variant, _is_instruction), (*variant.steps, "no fusion"))
 
 
-def _is_instruction(node: Node) -> bool:
+def _is_instruction(node: Expr) -> bool:
     assert node.operator is not None
     return node.operator.kind is not nn.Kind.VIEW and not isinstance(node.operator, Marker)
 
 
-def _feeds_product(variant: Variant) -> Callable[[Node], bool]:
+def _feeds_product(variant: Variant) -> Callable[[Expr], bool]:
     """Picks the values that come from one matrix product and go into another."""
-    table = users(variant.results)
+    table = users_among(walk(variant.results))
 
-    def feeds(node: Node) -> bool:
+    def feeds(node: Expr) -> bool:
         return any(isinstance(x.operator, nki.NcMatmul) or (not _is_instruction(x) and feeds(x)) for x in table[node])
 
     return lambda node: (
@@ -55,11 +56,11 @@ def _feeds_product(variant: Variant) -> Callable[[Node], bool]:
     )
 
 
-def _cut(variant: Variant, is_cut: Callable[[Node], bool]) -> tuple[Node, ...]:
+def _cut(variant: Variant, is_cut: Callable[[Expr], bool]) -> tuple[Expr, ...]:
     """Spill the chosen nodes, and whatever else it takes for each remaining piece to be one loop nest."""
     originals = iter(walk(variant.results))
 
-    def place(node: Node) -> Node:
+    def place(node: Expr) -> Expr:
         original = next(originals)
         if node.is_scalar or not is_computed(node):
             return node
@@ -69,7 +70,7 @@ def _cut(variant: Variant, is_cut: Callable[[Node], bool]) -> tuple[Node, ...]:
     return transform(variant.results, place)
 
 
-def _bindable(node: Node) -> Node:
+def _bindable(node: Expr) -> Expr:
     """The node with as few of its operands spilled as let it share a nest with the others."""
     candidates = [x for x in dict.fromkeys(node.operands) if not x.is_scalar and is_computed(x)]
     for count in range(len(candidates)):

@@ -9,7 +9,7 @@ from npu.dialects import nki
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.nki.search.sketches import is_legal
-from npu.passes.superopt.graph import Node
+from npu.passes.superopt.expressions import Expr
 from npu.passes.superopt.propagate_operators import PropagateOperators, propagate
 
 
@@ -28,5 +28,5 @@ class PropagateInstructions(PropagateOperators):
         propagate(op, self, _is_movable, lambda node: is_legal(node, chip))
 
 
-def _is_movable(node: Node) -> bool:
+def _is_movable(node: Expr) -> bool:
     return isinstance(node.operator, nki.Instruction) and not isinstance(node.operator, nki.Transfer)

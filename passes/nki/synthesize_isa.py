@@ -8,12 +8,13 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import nki, nn
 from npu.dialects.ir import OpError
+from npu.dialects.nn.graph import walk
 from npu.dialects.nugraph import GraphOp, Marker
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.nki.search.engine_load import engine_load
 from npu.passes.nki.search.sketches import sequences
-from npu.passes.superopt.graph import Node, Variant, apply, transform, walk
+from npu.passes.superopt.expressions import Expr, Variant, apply, transform
 from npu.passes.superopt.variants import rewrite_graphs
 
 _LONGEST_SEQUENCE = 3
@@ -29,7 +30,7 @@ class SynthesizeIsa(ModulePass):
         chip = target_of(op, TrainiumChip)
 
         def synthesize(graph: GraphOp, variants: list[Variant]) -> list[Variant]:
-            def lower(node: Node) -> Node:
+            def lower(node: Expr) -> Expr:
                 if node.operator is None:
                     return node if node.is_scalar else apply(nki.DmaCopy(), node)
                 if isinstance(node.operator, Marker):

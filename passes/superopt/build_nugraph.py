@@ -12,9 +12,10 @@ from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects import facts, nn
 from npu.dialects.ir import OpError, functions, label
+from npu.dialects.nn.graph import walk
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.tensors import BF16, F16, F32, DType, Spec, padded, spec_of, tensor_type
-from npu.passes.superopt.graph import Node, Variant, number, source, walk
+from npu.passes.superopt.expressions import Expr, Variant, number, source
 from npu.passes.superopt.primitives import Primitives, rearranged
 from npu.passes.superopt.storage import is_addressing, is_relabelling, prepare
 from npu.passes.superopt.variants import build_block
@@ -54,8 +55,8 @@ def _type_read(op: Operation) -> DType:
 @dataclass
 class _Segment:
     ops: list[nn.ComputeOp] = field(default_factory=list)
-    nodes: dict[SSAValue, Node] = field(default_factory=dict)
-    inputs: dict[SSAValue, Node] = field(default_factory=dict)
+    nodes: dict[SSAValue, Expr] = field(default_factory=dict)
+    inputs: dict[SSAValue, Expr] = field(default_factory=dict)
     matrix_types: list[DType] = field(default_factory=list)
     waiting: list[Operation] = field(default_factory=list)
     """Views of its results, which must follow it."""
@@ -112,7 +113,7 @@ class _Cutter:
         rounds = isinstance(op.operator, nn.Cast) and op.spec.dtype not in (F32, _type_read(op))
         return op in self.segment.waiting or (rounds and value in self.segment.nodes)
 
-    def _node(self, value: SSAValue) -> Node:
+    def _node(self, value: SSAValue) -> Expr:
         op, shape = value.owner, padded(spec_of(value.type).shape, self.rank)
         if value in self.segment.nodes:
             return self.segment.nodes[value]
@@ -124,7 +125,7 @@ class _Cutter:
             return Primitives(op.spec.rank)(op.operator, x)
         return rearranged(x, shape)
 
-    def _operand(self, op: nn.ComputeOp, value: SSAValue) -> Node:
+    def _operand(self, op: nn.ComputeOp, value: SSAValue) -> Expr:
         """A constant that is the same throughout becomes a number, if the other operand gives the shape."""
         constant = nn.constant_value(value)
         splat = None if constant is None else constant.splat()

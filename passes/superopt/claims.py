@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from npu.dialects.nn.graph import walk
 from npu.dialects.tensors import F32, F64, Array, Shape
 from npu.passes.solvers.proof.prover import prove, suspect_values
-from npu.passes.superopt.graph import Node, describe, evaluate, walk
+from npu.passes.superopt.expressions import Expr, describe, evaluate
 from npu.passes.superopt.patterns import generalize
 from npu.passes.superopt.semantics import formula
 
@@ -39,7 +40,7 @@ _MOST_OFFSET_INPUTS = 4
 _ERROR_GROWTH, _HARMLESS_ERROR = 16, 1e-4
 
 
-def check_rewrite(old: Node, new: Node, inputs: Sequence[Node] = ()) -> Verdict:
+def check_rewrite(old: Expr, new: Expr, inputs: Sequence[Expr] = ()) -> Verdict:
     """Whether `new` equals `old` for any sizes and any values of `inputs`, and is as well behaved in floats."""
     if old.shape != new.shape:
         return Verdict(Outcome.REFUTED, f"the shape is {list(new.shape)}, not {list(old.shape)}")
@@ -62,11 +63,11 @@ def _is_extreme(constant: float) -> bool:
     return not 1 / _EXTREME < constant < _EXTREME
 
 
-def holds(old: Node, new: Node, inputs: Sequence[Node] = ()) -> bool:
+def holds(old: Expr, new: Expr, inputs: Sequence[Expr] = ()) -> bool:
     return check_rewrite(old, new, inputs).outcome is Outcome.PROVED
 
 
-def _decide(old: Node, new: Node) -> Verdict:
+def _decide(old: Expr, new: Expr) -> Verdict:
     inputs = [node for node in walk((old, new)) if node.index is not None]
     for magnitude in (1.0, 4.0):
         if reason := _difference(old, new, sample(inputs, magnitude)):
@@ -81,7 +82,7 @@ def _decide(old: Node, new: Node) -> Verdict:
     return Verdict(Outcome.UNKNOWN, "neither a proof nor a counterexample was found")
 
 
-def sample(inputs: Sequence[Node], magnitude: float = 1.0) -> dict[Node, Array]:
+def sample(inputs: Sequence[Expr], magnitude: float = 1.0) -> dict[Expr, Array]:
     arrays = _unit_sample(tuple(node.shape for node in inputs))
     return {node: x if node.is_scalar else magnitude * x for node, x in zip(inputs, arrays, strict=True)}
 
@@ -92,7 +93,7 @@ def _unit_sample(shapes: tuple[Shape, ...]) -> list[Array]:
     return [random.normal(size=shape) if shape else np.array(random.uniform(0.5, 2)) for shape in shapes]
 
 
-def _difference(old: Node, new: Node, arrays: Mapping[Node, Array]) -> str:
+def _difference(old: Expr, new: Expr, arrays: Mapping[Expr, Array]) -> str:
     """A counterexample in words, if these inputs are one."""
     expected, got = evaluate(old, arrays), evaluate(new, arrays)
     wrong = np.isfinite(expected) & ~np.isclose(got, expected, _TOLERANCE, _TOLERANCE * _largest(expected))
@@ -111,7 +112,7 @@ def _largest(array: Array) -> float:
     return float(np.abs(array[np.isfinite(array)]).max(initial=0))
 
 
-def _stresses(inputs: Sequence[Node]) -> Iterator[tuple[str, dict[Node, Array]]]:
+def _stresses(inputs: Sequence[Expr]) -> Iterator[tuple[str, dict[Expr, Array]]]:
     for magnitude in _MAGNITUDES:
         yield f"inputs near {magnitude:g}", sample(inputs, magnitude)
     tensors = [node for node in inputs if not node.is_scalar][:_MOST_OFFSET_INPUTS]
@@ -123,13 +124,13 @@ def _stresses(inputs: Sequence[Node]) -> Iterator[tuple[str, dict[Node, Array]]]
         )
 
 
-def _stresses_with(constants: Mapping[Node, float], inputs: Sequence[Node]) -> Iterator[tuple[str, dict[Node, Array]]]:
+def _stresses_with(constants: Mapping[Expr, float], inputs: Sequence[Expr]) -> Iterator[tuple[str, dict[Expr, Array]]]:
     fixed = {symbol: np.array(value) for symbol, value in constants.items()}
     for magnitude in (*_MAGNITUDES, *(1 / value for value in constants.values())):
         yield f"inputs near {magnitude:g}", sample(inputs, magnitude) | fixed
 
 
-def _float_hazard(old: Node, new: Node, stresses: Iterable[tuple[str, dict[Node, Array]]]) -> str:
+def _float_hazard(old: Expr, new: Expr, stresses: Iterable[tuple[str, dict[Expr, Array]]]) -> str:
     """Compare both in fp32 with the original in fp64, on inputs that provoke overflow and cancellation."""
     for name, arrays in stresses:
         narrow = {node: np.asarray(array, F32) for node, array in arrays.items()}

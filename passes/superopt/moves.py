@@ -8,17 +8,17 @@ from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects import nn
 from npu.dialects.nugraph import Marker
-from npu.passes.superopt.graph import Node, apply
+from npu.passes.superopt.expressions import Expr, apply
 
 
 class Move(NamedTuple):
     name: str
-    result: Node
-    inputs: tuple[Node, ...]
+    result: Expr
+    inputs: tuple[Expr, ...]
     """The values that the claim treats as arbitrary."""
 
 
-def moves_at(outer: Node, is_movable: Callable[[Node], bool]) -> Iterator[Move]:
+def moves_at(outer: Expr, is_movable: Callable[[Expr], bool]) -> Iterator[Move]:
     """Every well-shaped way to exchange a node with the nodes that make its operands."""
     if not _takes_part(outer, is_movable):
         return
@@ -33,12 +33,12 @@ def moves_at(outer: Node, is_movable: Callable[[Node], bool]) -> Iterator[Move]:
         yield from _well_shaped(outer, inputs, _mergers(outer, inner))
 
 
-def _takes_part(node: Node, is_movable: Callable[[Node], bool]) -> bool:
+def _takes_part(node: Expr, is_movable: Callable[[Expr], bool]) -> bool:
     return node.operator is not None and not isinstance(node.operator, Marker) and is_movable(node)
 
 
 def _well_shaped(
-    old: Node, inputs: tuple[Node, ...], plans: Iterator[tuple[str, Callable[[], Node]]]
+    old: Expr, inputs: tuple[Expr, ...], plans: Iterator[tuple[str, Callable[[], Expr]]]
 ) -> Iterator[Move]:
     for name, build in plans:
         try:
@@ -49,26 +49,26 @@ def _well_shaped(
             yield Move(name, new, inputs)
 
 
-def _name(node: Node) -> str:
+def _name(node: Expr) -> str:
     assert node.operator is not None
     return node.operator.name
 
 
-def _put(operands: Sequence[Node], position: int, node: Node) -> list[Node]:
+def _put(operands: Sequence[Expr], position: int, node: Expr) -> list[Expr]:
     return [*operands[:position], node, *operands[position + 1 :]]
 
 
-def _exchanges(outer: Node, position: int, inner: Node) -> Iterator[tuple[str, Callable[[], Node]]]:
-    def on(operand: Node) -> Node:
+def _exchanges(outer: Expr, position: int, inner: Expr) -> Iterator[tuple[str, Callable[[], Expr]]]:
+    def on(operand: Expr) -> Expr:
         return outer.with_operands(_put(outer.operands, position, operand))
 
-    def past(through: int) -> Node:
+    def past(through: int) -> Expr:
         return inner.with_operands(_put(inner.operands, through, on(inner.operands[through])))
 
-    def onto_each(order: int) -> Node:
+    def onto_each(order: int) -> Expr:
         return inner.with_operands([on(x) if not x.is_scalar else x for x in inner.operands][::order])
 
-    def around() -> Node:
+    def around() -> Expr:
         others = [x if x.is_scalar else inner.with_operands([x]) for x in outer.operands]
         return inner.with_operands([outer.with_operands(_put(others, position, inner.operands[0]))])
 
@@ -81,10 +81,10 @@ def _exchanges(outer: Node, position: int, inner: Node) -> Iterator[tuple[str, C
         yield f"{_name(inner)} past {_name(outer)}", around
 
 
-def _mergers(outer: Node, inner: Node) -> Iterator[tuple[str, Callable[[], Node]]]:
+def _mergers(outer: Expr, inner: Expr) -> Iterator[tuple[str, Callable[[], Expr]]]:
     """The inverse of cloning: one operator after `outer`, in place of a copy on each of its operands."""
 
-    def merged(through: int, order: int) -> Node:
+    def merged(through: int, order: int) -> Expr:
         assert outer.operator is not None
         combined = apply(outer.operator, *[x.operands[through] for x in outer.operands][::order])
         return inner.with_operands(_put(inner.operands, through, combined))

@@ -6,7 +6,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects import nn
 from npu.dialects.tensors import F32, Array, Shape, Spec
-from npu.passes.superopt.graph import Node, apply, number
+from npu.passes.superopt.expressions import Expr, apply, number
 from npu.passes.superopt.semantics import has_formula
 
 _SMALLEST_ROOT = 2.0**-87
@@ -14,7 +14,7 @@ _SMALLEST_ROOT = 2.0**-87
 _MOST_POWER = 8
 
 
-def rearranged(x: Node, shape: Shape) -> Node:
+def rearranged(x: Expr, shape: Shape) -> Expr:
     """A reshape that only moves axes of size 1, as the transpose that it is."""
     units, others = ([axis for axis, size in enumerate(x.shape) if (size == 1) == unit] for unit in (True, False))
     return apply(nn.Transpose(tuple((units if size == 1 else others).pop(0) for size in shape)), x)
@@ -26,13 +26,13 @@ class Primitives:
     def __init__(self, rank: int) -> None:
         self.rank = rank
 
-    def constant(self, value: Array) -> Node:
+    def constant(self, value: Array) -> Expr:
         return number(value.item())
 
-    def spec(self, value: Node) -> Spec:
+    def spec(self, value: Expr) -> Spec:
         return Spec(value.shape[len(value.shape) - self.rank :], F32)
 
-    def __call__(self, operator: nn.Operator, *operands: Node) -> Node:
+    def __call__(self, operator: nn.Operator, *operands: Expr) -> Expr:
         """Raises `VerifyException` for an operator that has no such form."""
         x = operands[0]
         lead = len(x.shape) - self.rank
@@ -59,7 +59,7 @@ class Primitives:
 _COMBINE = {"sum": nn.Add(), "product": nn.Mul(), "max": nn.Maximum(), "min": nn.Minimum()}
 
 
-def _along(fold: nn.Operator, x: Node, axis: int) -> Node:
+def _along(fold: nn.Operator, x: Expr, axis: int) -> Expr:
     if x.shape[axis] == 1:
         return x
     order = list(range(len(x.shape)))
@@ -68,7 +68,7 @@ def _along(fold: nn.Operator, x: Node, axis: int) -> Node:
     return apply(swap, apply(fold, apply(swap, x)))
 
 
-def _elementwise(operator: nn.Operator, *operands: Node) -> Node:
+def _elementwise(operator: nn.Operator, *operands: Expr) -> Expr:
     x, constant = operands[0], operands[-1].value
     if operator == nn.Pow() and constant is not None:
         return _power(x, constant)
@@ -82,7 +82,7 @@ def _elementwise(operator: nn.Operator, *operands: Node) -> Node:
     return node
 
 
-def _power(x: Node, exponent: float) -> Node:
+def _power(x: Expr, exponent: float) -> Expr:
     if exponent < 0:
         return apply(nn.Div(), number(1), _power(x, -exponent))
     if exponent == 0.5:
@@ -92,7 +92,7 @@ def _power(x: Node, exponent: float) -> Node:
     return reduce(lambda a, b: apply(nn.Mul(), a, b), [x] * int(exponent))
 
 
-def _least(node: Node) -> float:
+def _least(node: Expr) -> float:
     """A lower bound that tells a mean of squares plus epsilon from values that may be 0."""
     if node.value is not None:
         return node.value

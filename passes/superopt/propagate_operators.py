@@ -10,10 +10,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from npu.dialects import facts, nn
+from npu.dialects.nn.graph import walk
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.tensors import Shape
 from npu.passes.superopt.claims import Outcome, Verdict, check_rewrite
-from npu.passes.superopt.graph import Node, Variant, walk
+from npu.passes.superopt.expressions import Expr, Variant
 from npu.passes.superopt.moves import Move, moves_at
 from npu.passes.superopt.variants import rewrite_graphs
 
@@ -41,12 +42,12 @@ class PropagateOperators(ModulePass):
 
 
 def propagate(
-    module: ModuleOp, options: PropagateOperators, is_movable: Callable[[Node], bool], is_legal: Callable[[Node], bool]
+    module: ModuleOp, options: PropagateOperators, is_movable: Callable[[Expr], bool], is_legal: Callable[[Expr], bool]
 ) -> None:
-    verdicts: dict[tuple[Node, Move], Verdict] = {}
-    proved: dict[Node, list[Move]] = {}
+    verdicts: dict[tuple[Expr, Move], Verdict] = {}
+    proved: dict[Expr, list[Move]] = {}
 
-    def proved_moves(node: Node) -> list[Move]:
+    def proved_moves(node: Expr) -> list[Move]:
         if node not in proved:
             moves = [
                 move for move in moves_at(node, is_movable) if all(map(is_legal, walk([move.result], move.inputs)))
@@ -71,7 +72,7 @@ def propagate(
         facts.extend(module, "refused_moves", [f"{name}: {v.outcome}: {v.reason}" for name, v in refused])
 
 
-def _explore(start: list[Variant], proved_moves: Callable[[Node], list[Move]], limit: int) -> list[Variant]:
+def _explore(start: list[Variant], proved_moves: Callable[[Expr], list[Move]], limit: int) -> list[Variant]:
     """Breadth first, in an order that sizes do not affect, so that another shape needs the same proofs."""
     queue, seen = list(start), {variant.results for variant in start}
     for variant in queue:
@@ -88,7 +89,7 @@ def _explore(start: list[Variant], proved_moves: Callable[[Node], list[Move]], l
 def _outline(variant: Variant) -> tuple[object, ...]:
     """Which full-sized operations come before each operand of a product. Variants that agree in this differ little."""
 
-    def names(results: Sequence[Node]) -> tuple[tuple[str, Shape], ...]:
+    def names(results: Sequence[Expr]) -> tuple[tuple[str, Shape], ...]:
         nodes = [node for node in walk(results) if node.operands and node.shape[-1] > 1]
         return tuple(sorted((node.operator.name, node.shape) for node in nodes if node.operator))
 
@@ -102,6 +103,6 @@ def work(variant: Variant) -> float:
     return sum(prod(node.space.extents) / (_MATRIX_ADVANTAGE if is_product(node) else 1) for node in nodes)
 
 
-def is_product(node: Node) -> bool:
+def is_product(node: Expr) -> bool:
     """Whether it is a fold of two tensors, as a matrix product is."""
     return isinstance(node.operator, nn.Reduction) and node.operator.inputs == 2

@@ -8,14 +8,14 @@ from npu.dialects import nn
 from npu.dialects.nn.space import Access
 from npu.passes.solvers.proof import terms
 from npu.passes.solvers.proof.terms import Term
-from npu.passes.superopt.graph import Node
+from npu.passes.superopt.expressions import Expr
 
 _FOLDS: dict[np.ufunc, str] = {np.add: "sum", np.multiply: "product", np.maximum: "largest", np.minimum: "smallest"}
 _ONLY = "0"
 """The index along an axis of size 1."""
 
 
-def has_formula(node: Node) -> bool:
+def has_formula(node: Expr) -> bool:
     """Whether the operator reads its operands at plain indices, and says what it does with the elements."""
     operator = node.operator
     plain = all(access == Access(access.axis) for accesses in node.space.maps for access in accesses)
@@ -29,7 +29,7 @@ def has_formula(node: Node) -> bool:
     return True
 
 
-def formula(node: Node) -> Term:
+def formula(node: Expr) -> Term:
     """Indices are named after sizes, so the sizes of a pattern say which indices range over the same values."""
     indices: list[str] = []
     for size in node.shape:
@@ -41,7 +41,7 @@ def _fresh(size: int, taken: list[str]) -> str:
     return _ONLY if size == 1 else next(name for n in count() if (name := f"i{size}.{n}") not in taken)
 
 
-def _element(node: Node, indices: list[str]) -> Term:
+def _element(node: Expr, indices: list[str]) -> Term:
     operator = node.operator
     if operator is None:
         if node.value is not None:

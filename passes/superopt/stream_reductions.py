@@ -6,8 +6,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from npu.dialects.nn.graph import users_among, walk
 from npu.dialects.nugraph import Running
-from npu.passes.superopt.graph import Variant, apply, users, walk
+from npu.passes.superopt.expressions import Variant, apply
 from npu.passes.superopt.streaming import dependent_sums, is_maximum, proved_rate
 from npu.passes.superopt.variants import rewrite_graphs
 
@@ -25,7 +26,7 @@ class StreamReductions(ModulePass):
 def _streamed(variant: Variant) -> Variant:
     # Later maxima go first, since marking one rebuilds everything after it.
     for peak in filter(is_maximum, reversed(walk(variant.results))):
-        if any(isinstance(user.operator, Running) for user in users(variant.results)[peak]):
+        if any(isinstance(user.operator, Running) for user in users_among(walk(variant.results))[peak]):
             continue
         if (sums := dependent_sums(variant.results, peak)) and (rate := proved_rate(sums, peak)):
             step = f"running maximum, rescaling {len(sums)} sum(s) by exp({rate:g} * rise)"

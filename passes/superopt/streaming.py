@@ -10,20 +10,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from npu.dialects import nn
+from npu.dialects.nn.graph import substitute, users_among, walk
 from npu.passes.superopt.claims import Outcome, Verdict, check_rewrite, sample
-from npu.passes.superopt.graph import Node, apply, evaluate, number, source, substitute, users, walk
+from npu.passes.superopt.expressions import Expr, apply, evaluate, number, source
 from npu.passes.superopt.patterns import generalize
 
 _RISE = 0.25
 
 
-def is_maximum(node: Node) -> bool:
+def is_maximum(node: Expr) -> bool:
     return isinstance(node.operator, nn.Reduction) and node.operator.combiner is np.maximum
 
 
-def dependent_sums(results: Sequence[Node], peak: Node) -> list[Node] | None:
+def dependent_sums(results: Sequence[Expr], peak: Expr) -> list[Expr] | None:
     """The sums that every use of `peak` leads to, if it reaches the results in no other way."""
-    table, sums, pending = users(results), dict[Node, None](), [peak]
+    table, sums, pending = users_among(walk(results)), dict[Expr, None](), [peak]
     for node in pending:
         if node in results:
             return None
@@ -37,7 +38,7 @@ def dependent_sums(results: Sequence[Node], peak: Node) -> list[Node] | None:
     return None if any(x in sums for total in sums for x in walk(total.operands)) else list(sums)
 
 
-def _with_peaks(total: Node, peak: Node) -> tuple[Node, Node, Node, Node, list[Node]]:
+def _with_peaks(total: Expr, peak: Expr) -> tuple[Expr, Expr, Expr, Expr, list[Expr]]:
     """The sum under an old and a new maximum, those two, and all that it treats as arbitrary."""
     depends = [node for node in walk([total]) if peak in walk([node])]
     others = [x for node in depends if node is not peak for x in node.operands if x not in depends and not x.is_scalar]
@@ -45,7 +46,7 @@ def _with_peaks(total: Node, peak: Node) -> tuple[Node, Node, Node, Node, list[N
     return substitute([total], {peak: old})[0], substitute([total], {peak: new})[0], old, new, [*others, old, new]
 
 
-def judge_rate(total: Node, peak: Node, rate: float) -> Verdict:
+def judge_rate(total: Expr, peak: Expr, rate: float) -> Verdict:
     before, after, old, new, inputs = _with_peaks(total, peak)
     factor = apply(nn.Exp(), apply(nn.Mul(), apply(nn.Sub(), new, old), number(rate)))
     verdict = check_rewrite(after, apply(nn.Mul(), before, factor), inputs)
@@ -53,7 +54,7 @@ def judge_rate(total: Node, peak: Node, rate: float) -> Verdict:
     return Verdict(Outcome.PROVED) if verdict.outcome is Outcome.UNSAFE else verdict
 
 
-def proved_rate(sums: Sequence[Node], peak: Node) -> float | None:
+def proved_rate(sums: Sequence[Expr], peak: Expr) -> float | None:
     """The rate at which all the sums decay. One that made them grow would overflow."""
     before, _, old, _, inputs = _with_peaks(sums[0], peak)
     pattern = generalize([before], inputs)

@@ -1,16 +1,15 @@
-"""Reads the variants of a `nugraph.graph` as plain nodes, and writes them back."""
+"""Reads the variants of a `nugraph.graph` as expressions, and writes them back."""
 
 from collections.abc import Callable, Iterable, Iterator
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, Region
 
-from npu.dialects import nn
 from npu.dialects.ir import functions
+from npu.dialects.nn.graph import BlockWriter, read_block, walk
 from npu.dialects.nugraph import GraphOp, VariantOp
-from npu.dialects.tensors import F32, spec_of
-from npu.passes.superopt.graph import Node, Variant, apply, number, source, walk
+from npu.dialects.tensors import spec_of
+from npu.passes.superopt.expressions import Expr, Variant, source
 
 
 def graph_ops(module: ModuleOp) -> Iterator[GraphOp]:
@@ -18,36 +17,26 @@ def graph_ops(module: ModuleOp) -> Iterator[GraphOp]:
         yield from [op for op in function.body.block.ops if isinstance(op, GraphOp)]
 
 
+def _inputs(block: Block) -> list[Expr]:
+    return [source(x.index, spec_of(x.type).shape) for x in block.args]
+
+
 def read_variants(graph: GraphOp) -> list[Variant]:
-    nodes: dict[SSAValue, Node] = {x: source(x.index, spec_of(x.type).shape) for x in graph.body.args}
-    for op in graph.body.ops:
-        if isinstance(op, nn.ConstantOp):
-            nodes[op.result] = number(op.value.array().item())
-        elif isinstance(op, nn.ComputeOp):
-            nodes[op.result] = apply(op.operator, *(nodes[operand] for operand in op.operands))
+    nodes = read_block(graph.body, _inputs(graph.body), Expr.read)
     return [Variant(tuple(nodes[value] for value in op.operands), op.steps) for op in graph.variants]
 
 
 def build_block(block: Block, variants: Iterable[Variant]) -> Block:
     """Fill a block that has its arguments. Of variants that are equal, the first is kept."""
-    builder = nn.Builder(block)
-    values: dict[Node, SSAValue] = {}
+    values = BlockWriter(block, _inputs(block))
     for variant in _distinct(variants):
-        for node in walk(variant.results, values):
-            if node.index is not None:
-                values[node] = block.args[node.index]
-            elif node in values:
-                continue
-            elif node.operator is None:
-                values[node] = builder.constant(np.array(node.value, F32))
-            else:
-                values[node] = builder(node.operator, *(values[operand] for operand in node.operands))
+        values.write(walk(variant.results))
         block.add_op(VariantOp.of([values[result] for result in variant.results], variant.steps))
     return block
 
 
 def _distinct(variants: Iterable[Variant]) -> list[Variant]:
-    first: dict[tuple[Node, ...], Variant] = {}
+    first: dict[tuple[Expr, ...], Variant] = {}
     for variant in variants:
         first.setdefault(variant.results, variant)
     return list(first.values())

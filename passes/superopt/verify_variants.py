@@ -7,9 +7,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from npu.dialects.ir import OpError
+from npu.dialects.nn.graph import walk
 from npu.dialects.nugraph import Running
 from npu.passes.superopt.claims import Outcome, Verdict, check_rewrite
-from npu.passes.superopt.graph import Variant, walk
+from npu.passes.superopt.expressions import Variant
 from npu.passes.superopt.semantics import has_formula
 from npu.passes.superopt.streaming import dependent_sums, is_maximum, judge_rate
 from npu.passes.superopt.variants import graph_ops, read_variants

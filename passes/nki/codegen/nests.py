@@ -10,9 +10,10 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from npu.dialects import nki, nn
+from npu.dialects.nn.graph import walk
 from npu.dialects.nugraph import Running, Spill
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.superopt.graph import Node, apply, walk
+from npu.passes.superopt.expressions import Expr, apply
 from npu.passes.superopt.patterns import UnionFind
 
 
@@ -34,7 +35,7 @@ class Value:
     column: Axis | None = None
     over: Axis | None = None
     """The axis that it folds."""
-    tensor: Node | None = None
+    tensor: Expr | None = None
     """The input or spilled node that it is read from."""
 
     @cached_property
@@ -48,7 +49,7 @@ class Value:
 
 
 class Output(NamedTuple):
-    root: Node
+    root: Expr
     value: Value
     axes: Axes
 
@@ -66,23 +67,23 @@ class Nest:
         self.users = {value: [x for x in self.values if value in x.inputs] for value in self.values}
 
 
-def _is_stored(node: Node) -> bool:
+def _is_stored(node: Expr) -> bool:
     return node.operator is None or isinstance(node.operator, Spill)
 
 
-def _is_view(node: Node) -> bool:
+def _is_view(node: Expr) -> bool:
     return isinstance(node.operator, nki.Transfer) or (node.operator is not None and node.operator.kind is nn.Kind.VIEW)
 
 
 class _Use(NamedTuple):
     """A node seen through views: `keys` names the axis at each of its own positions."""
 
-    node: Node
+    node: Expr
     keys: tuple[Hashable, ...]
     by_dma: bool = False
 
 
-def _through(node: Node, keys: Sequence[Hashable]) -> _Use:
+def _through(node: Expr, keys: Sequence[Hashable]) -> _Use:
     by_dma = False
     while _is_view(node):
         by_dma |= isinstance(node.operator, nki.DmaTranspose)
@@ -90,12 +91,12 @@ def _through(node: Node, keys: Sequence[Hashable]) -> _Use:
     return _Use(node, tuple(key if size > 1 else None for key, size in zip(keys, node.shape, strict=True)), by_dma)
 
 
-def _own_keys(node: Node) -> list[Hashable]:
+def _own_keys(node: Expr) -> list[Hashable]:
     return [(node, axis) if size > 1 else None for axis, size in enumerate(node.space.extents)]
 
 
 @lru_cache(maxsize=1 << 12)
-def bind(roots: tuple[Node, ...]) -> Nest | None:
+def bind(roots: tuple[Expr, ...]) -> Nest | None:
     """The nest that computes and stores these nodes from what is in HBM, if one nest can."""
     stored = [root.operands[0] if isinstance(root.operator, Spill) else root for root in roots]
     ends = [_through(x, [("root", i, axis) for axis in range(len(x.shape))]) for i, x in enumerate(stored)]
@@ -114,7 +115,7 @@ def bind(roots: tuple[Node, ...]) -> Nest | None:
         if not _is_stored(use.node):
             _tie(ties, _own_keys(use.node), use.keys)
     # Two reads of one tensor share their axes if they can, so that it is loaded once.
-    first: dict[Node, _Use] = {}
+    first: dict[Expr, _Use] = {}
     pairs = [(first.setdefault(use.node, use), use) for use in every if _is_stored(use.node)]
     hopeful = ties.copy()
     for a, b in pairs:
@@ -156,7 +157,7 @@ class _Binder:
         """Operands name their axes in no order, so they alone do not tell a sum of rows from a sum of columns."""
         return self.values.setdefault((value.operator, value.operands, value.axes, value.column, value.over), value)
 
-    def _add(self, node: Node, uses: list[_Use]) -> None:
+    def _add(self, node: Expr, uses: list[_Use]) -> None:
         operator, rank = node.operator, len(node.shape)
         assert operator is not None
         space = self._axes(_own_keys(node), node.space.extents)
@@ -171,7 +172,7 @@ class _Binder:
         value = Value(operator, operands, space[:rank], space[rank - 1], space[-1] if len(space) > rank else None)
         self.values[node] = self._shared(value)
 
-    def nest(self, roots: Sequence[Node], uses: dict[Node, list[_Use]], ends: Sequence[_Use]) -> Nest | None:
+    def nest(self, roots: Sequence[Expr], uses: dict[Expr, list[_Use]], ends: Sequence[_Use]) -> Nest | None:
         for node, operands in uses.items():
             self._add(node, operands)
         outputs = []
@@ -212,22 +213,22 @@ def _arrange(outputs: list[Output], values: list[Value]) -> Nest | None:
     return Nest(outputs, values, [axis for axis in outer if axis is not rows], rows, columns)
 
 
-def spilled(node: Node) -> Node:
+def spilled(node: Expr) -> Expr:
     return apply(Spill(), node)
 
 
-def is_computed(node: Node) -> bool:
+def is_computed(node: Expr) -> bool:
     """Whether it is more than a view of something in HBM, or a number."""
     return not _is_stored(_through(node, [None] * len(node.shape)).node)
 
 
-def nests_of(results: Sequence[Node]) -> list[tuple[Node, ...]] | None:
+def nests_of(results: Sequence[Expr]) -> list[tuple[Expr, ...]] | None:
     """The nodes that go to HBM, grouped by nest, in an order that can run.
 
     Independent nodes share a nest when they read something in common, and can be arranged together.
     """
     roots = list(dict.fromkeys(x for x in walk(results) if x in results or isinstance(x.operator, Spill)))
-    groups: list[tuple[Node, ...]] = []
+    groups: list[tuple[Expr, ...]] = []
     for root in roots:
         if (alone := bind((root,))) is None:
             return None

@@ -8,7 +8,7 @@ from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import DType
 from npu.passes.nki.codegen.nests import Nest
 from npu.passes.nki.codegen.windows import Window
-from npu.passes.superopt.graph import Node
+from npu.passes.superopt.expressions import Expr
 
 
 class Keep(IntEnum):
@@ -54,8 +54,8 @@ class Watched:
 
 class Problem(NamedTuple):
     nest: Nest
-    reads: Mapping[Node, Window]
-    writes: Mapping[Node, list[Window]]
+    reads: Mapping[Expr, Window]
+    writes: Mapping[Expr, list[Window]]
     matrix: DType
     chip: TrainiumChip
 

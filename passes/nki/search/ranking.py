@@ -11,6 +11,7 @@ from npu.dialects.ir import OpError
 from npu.dialects.nki.instruction import SCALAR, TENSOR, VECTOR
 from npu.dialects.nki.program import Stage
 from npu.dialects.nki.tiles import check_capacity
+from npu.dialects.nn.graph import walk
 from npu.dialects.nugraph import GraphOp, Spill
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, Spec, spec_of
@@ -20,7 +21,7 @@ from npu.passes.nki.codegen.schedules import Problem
 from npu.passes.nki.codegen.windows import Window
 from npu.passes.nki.search.engine_load import issued
 from npu.passes.nki.search.tiling import Candidate, Tiler, with_ports
-from npu.passes.superopt.graph import Node, Variant, source, walk
+from npu.passes.superopt.expressions import Expr, Variant, source
 from npu.passes.superopt.variants import read_variants
 
 _WORTHWHILE = 0.96
@@ -55,7 +56,7 @@ class Ranker:
     def __init__(self, chip: TrainiumChip, memory: Memory, searched: int, columns: int | None) -> None:
         self.chip, self.memory, self.searched, self.columns = chip, memory, searched, columns
         self.tilers: dict[Hashable, Tiler] = {}
-        self._spills: dict[tuple[GraphOp, Node], Window] = {}
+        self._spills: dict[tuple[GraphOp, Expr], Window] = {}
 
     def plans(self, graph: GraphOp, count: int) -> list[KernelPlan]:
         """The fastest few that fit the chip, in order."""
@@ -89,7 +90,7 @@ class Ranker:
         lowered = any(isinstance(node.operator, nki.Instruction) for node in walk(variant.results))
         if not lowered or (groups := nests_of(variant.results)) is None:
             raise OpError(graph, "a variant is not made of loop nests; run synthesize-isa and fuse-nodes first")
-        writes: dict[Node, list[Window]] = {}
+        writes: dict[Expr, list[Window]] = {}
         for node, result in zip(variant.results, graph.results, strict=True):
             writes.setdefault(node, []).append(self.memory.window(result))
         for node in walk(variant.results):
@@ -103,7 +104,7 @@ class Ranker:
         return tuple(self._job(graph, roots, reads, writes) for roots in groups)
 
     def _job(
-        self, graph: GraphOp, roots: tuple[Node, ...], reads: dict[Node, Window], writes: dict[Node, list[Window]]
+        self, graph: GraphOp, roots: tuple[Expr, ...], reads: dict[Expr, Window], writes: dict[Expr, list[Window]]
     ) -> Job:
         nest = bind(roots)
         assert nest is not None

@@ -15,10 +15,11 @@ from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects import nki, nn
 from npu.dialects.nki.instruction import COLUMN, CONSTANT, FILLED, FULL, Slot
+from npu.dialects.nn.graph import walk
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, Array, Shape, with_entry
 from npu.passes.superopt.claims import holds, sample
-from npu.passes.superopt.graph import Node, apply, evaluate, number, walk
+from npu.passes.superopt.expressions import Expr, apply, evaluate, number
 from npu.passes.superopt.patterns import generalize
 
 _POINTS = 8
@@ -29,7 +30,7 @@ _MOST_ATTEMPTS = 16
 """For each instruction, how many matches on the sample go to the prover."""
 
 
-def sequences(root: Node, inputs: Sequence[Node], chip: TrainiumChip, length: int) -> list[Node]:
+def sequences(root: Expr, inputs: Sequence[Expr], chip: TrainiumChip, length: int) -> list[Expr]:
     """The shortest proved ways to compute `root` from `inputs`: one for each instruction that can end one."""
     pattern = generalize([root], inputs)
     # The budget has no bearing on the answer, so one search serves them all.
@@ -38,7 +39,7 @@ def sequences(root: Node, inputs: Sequence[Node], chip: TrainiumChip, length: in
     return [pattern.instantiate(node) for node in found]
 
 
-def _kinds_of(operand: Node, width: int) -> tuple[str, ...]:
+def _kinds_of(operand: Expr, width: int) -> tuple[str, ...]:
     """The slots that an operand can fill in an instruction of this many columns."""
     if operand.is_scalar:
         return CONSTANT, FILLED
@@ -50,7 +51,7 @@ def is_arithmetic(operator: nn.Operator | None) -> bool:
     return operator is not None and operator.kind is nn.Kind.MAP and not isinstance(operator, nki.Transfer)
 
 
-def is_legal(node: Node, chip: TrainiumChip) -> bool:
+def is_legal(node: Expr, chip: TrainiumChip) -> bool:
     """Whether an instruction's operands suit its slots."""
     if not isinstance(node.operator, nki.Instruction) or isinstance(node.operator, nki.NcMatmul | nki.Transposing):
         return True
@@ -58,7 +59,7 @@ def is_legal(node: Node, chip: TrainiumChip) -> bool:
     return all(_fits(slot, x, width) for slot, x in zip(node.operator.slots(chip), node.operands, strict=False))
 
 
-def _fits(slot: Slot, operand: Node, width: int) -> bool:
+def _fits(slot: Slot, operand: Expr, width: int) -> bool:
     is_default = slot.default is not None and operand.value == slot.default
     return is_default or any(kind in slot.kinds for kind in _kinds_of(operand, width))
 
@@ -69,7 +70,7 @@ def _forms(chip: TrainiumChip, classes: tuple[type[nki.Instruction], ...]) -> li
 
 
 @cache
-def _search(goal: Node, chip: TrainiumChip, length: int, classes: tuple[type[nki.Instruction], ...]) -> list[Node]:
+def _search(goal: Expr, chip: TrainiumChip, length: int, classes: tuple[type[nki.Instruction], ...]) -> list[Expr]:
     forms = _forms(chip, classes)
     with np.errstate(all="ignore"):
         if is_arithmetic(goal.operator):
@@ -77,8 +78,8 @@ def _search(goal: Node, chip: TrainiumChip, length: int, classes: tuple[type[nki
         return _proved(goal, _structured(goal, chip, forms))
 
 
-def _proved(goal: Node, candidates: Iterator[Node]) -> list[Node]:
-    found: dict[type, Node] = {}
+def _proved(goal: Expr, candidates: Iterator[Expr]) -> list[Expr]:
+    found: dict[type, Expr] = {}
     attempts: dict[type, int] = {}
     for candidate in candidates:
         kind = type(candidate.operator)
@@ -88,7 +89,7 @@ def _proved(goal: Node, candidates: Iterator[Node]) -> list[Node]:
     return list(found.values())
 
 
-def _leaves(goal: Node) -> list[Node]:
+def _leaves(goal: Expr) -> list[Expr]:
     """The inputs, their negated columns, and the numbers that the compiler can work out from the goal's."""
     nodes = walk([goal])
     tensors = [node for node in nodes if node.index is not None and not node.is_scalar]
@@ -101,7 +102,7 @@ def _leaves(goal: Node) -> list[Node]:
     return list(dict.fromkeys([*tensors, number(1), number(0), *given, number(-1), *derived, *negated]))
 
 
-def _structured(goal: Node, chip: TrainiumChip, forms: Sequence[nki.Instruction]) -> Iterator[Node]:
+def _structured(goal: Expr, chip: TrainiumChip, forms: Sequence[nki.Instruction]) -> Iterator[Expr]:
     """One fold, scan or change of layout. The operands of a product may each be transposed first."""
     inputs = [node for node in walk([goal]) if node.index is not None]
     leaves, tensors = _leaves(goal), [x for x in inputs if not x.is_scalar]
@@ -110,7 +111,7 @@ def _structured(goal: Node, chip: TrainiumChip, forms: Sequence[nki.Instruction]
     arrays = sample(inputs)
     values = {node: evaluate(node, arrays) for node in (goal, *leaves, *turned)}
 
-    def choices(form: nki.Instruction, slot: Slot) -> list[Node]:
+    def choices(form: nki.Instruction, slot: Slot) -> list[Expr]:
         if isinstance(form, nki.NcMatmul):
             return tensors + turned
         if isinstance(form, nki.Transfer | nki.Transposing):
@@ -127,7 +128,7 @@ def _structured(goal: Node, chip: TrainiumChip, forms: Sequence[nki.Instruction]
                 yield node
 
 
-def _alike(goal: Node, forms: Sequence[nki.Instruction]) -> list[nki.Instruction]:
+def _alike(goal: Expr, forms: Sequence[nki.Instruction]) -> list[nki.Instruction]:
     """The forms that can end a sequence for this goal: only DMA reads HBM, and only a scan makes a scan."""
     operator = goal.operator
     assert operator is not None
@@ -143,8 +144,8 @@ def _close(got: Array, expected: Array) -> Array:
 
 
 class _Term(NamedTuple):
-    build: Callable[[], Node]
-    like: Node
+    build: Callable[[], Expr]
+    like: Expr
     """A leaf that fills the same slots."""
     prints: Array
 
@@ -167,7 +168,7 @@ class _Table(NamedTuple):
 class _Elementwise:
     """Chains of elementwise instructions. Each takes the one before it, and leaves for its other operands."""
 
-    def __init__(self, goal: Node, chip: TrainiumChip, forms: Sequence[nki.Instruction]) -> None:
+    def __init__(self, goal: Expr, chip: TrainiumChip, forms: Sequence[nki.Instruction]) -> None:
         self.goal, self.chip, self.forms = goal, chip, forms
         inputs = tuple(node for node in walk([goal]) if node.index is not None)
         prints = partial(_prints, inputs=inputs, shape=goal.shape)
@@ -175,7 +176,7 @@ class _Elementwise:
         self.leaves = [_Term(partial(lambda x: x, leaf), leaf, prints(leaf)) for leaf in _leaves(goal)]
         self.widest = {term.like.shape[-1]: term.like for term in self.leaves if not term.like.is_scalar}
 
-    def search(self, length: int) -> list[Node]:
+    def search(self, length: int) -> list[Expr]:
         newest: list[_Term] | None = None
         for level in range(length):
             forms = [form for form in self.forms if form.stages == 1 or level < 2]
@@ -199,7 +200,7 @@ class _Elementwise:
             if all(choices):
                 yield _Table(choices, [_on_axis(terms, axis, len(slots)) for axis, terms in enumerate(choices)])
 
-    def _matches(self, forms: Sequence[nki.Instruction], newest: list[_Term] | None) -> Iterator[Node]:
+    def _matches(self, forms: Sequence[nki.Instruction], newest: list[_Term] | None) -> Iterator[Expr]:
         """Dozens of forms have the same slots and share their tables. Nearly all are wrong on the first point."""
         first = int(np.isfinite(self.expected).argmax())
         for slots, alike in groupby(forms, lambda form: form.slots(self.chip)):
@@ -225,7 +226,7 @@ class _Elementwise:
 
 
 @lru_cache(maxsize=1 << 14)
-def _prints(node: Node, inputs: tuple[Node, ...], shape: Shape) -> Array:
+def _prints(node: Expr, inputs: tuple[Expr, ...], shape: Shape) -> Array:
     """A few of the node's elements on each sample of the inputs, once it is broadcast to `shape`."""
     points = np.linspace(0, prod(shape) - 1, _POINTS).astype(int)
     whole = (np.broadcast_to(evaluate(node, sample(inputs, magnitude)), shape) for magnitude in _MAGNITUDES)
@@ -237,5 +238,5 @@ def _on_axis(terms: Sequence[_Term], axis: int, axes: int) -> Array:
     return np.stack([term.prints for term in terms]).reshape(*with_entry((1,) * axes, axis, len(terms)), -1)
 
 
-def _build(form: nki.Instruction, operands: Sequence[_Term]) -> Node:
+def _build(form: nki.Instruction, operands: Sequence[_Term]) -> Expr:
     return apply(form, *(term.build() for term in operands))

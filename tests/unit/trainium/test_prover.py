@@ -16,8 +16,8 @@ from npu.passes.solvers.proof.encoding import AXIOMS
 from npu.passes.solvers.proof.prover import prove
 from npu.passes.solvers.proof.terms import fold, number, positive, read
 from npu.passes.superopt.claims import VERDICTS, Outcome, check_rewrite
-from npu.passes.superopt.graph import apply, source
-from npu.passes.superopt.graph import number as constant
+from npu.passes.superopt.expressions import apply, source
+from npu.passes.superopt.expressions import number as constant
 from support.kernels import RAGGED, agreement, example, shapes_of, written
 
 x, y, c, g = read("x", "k"), read("y", "k"), read("c"), positive("g")

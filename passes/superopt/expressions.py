@@ -1,68 +1,71 @@
-"""A nuGraph as plain values. Equal expressions are one node, so variants share whatever they have in common."""
+"""A nuGraph as a plain graph. Equal expressions are one node, so variants share whatever they have in common."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from npu.dialects import nn
+from npu.dialects.nn.graph import Tensor, substitute, walk
 from npu.dialects.nn.operator import full_name
 from npu.dialects.nn.parameters import format_parameters
 from npu.dialects.tensors import F32, Array, Shape, Spec
 
 
-@dataclass(frozen=True, eq=False)
-class Node:
-    """An operator on other nodes, an input or a number. Make one with `apply`, `source` or `number`."""
+@dataclass(eq=False, kw_only=True)
+class Expr(Tensor):
+    """A hash-consed tensor of reals, which must never change. Make one with `apply`, `source` or `number`."""
 
-    operator: nn.Operator | None
-    operands: tuple["Node", ...]
-    shape: Shape
+    shape: Shape = field(init=False)
     index: int | None = None
+    """Which input it is."""
     value: float | None = None
+
+    def __post_init__(self) -> None:
+        self.shape = self.spec.shape
+
+    @classmethod
+    def read(cls, op: nn.ComputeOp | nn.ConstantOp, operands: Sequence["Expr"]) -> "Expr":
+        return number(op.value.array().item()) if isinstance(op, nn.ConstantOp) else apply(op.operator, *operands)
 
     @property
     def is_scalar(self) -> bool:
         """Whether it is known when compiling. An input without axes stands for any positive number."""
         return not self.shape
 
-    @cached_property
-    def space(self) -> nn.space.Space:
-        assert self.operator is not None
-        return nn.space_of(self.operator, *(Spec(operand.shape, F32) for operand in self.operands))
-
-    def with_operands(self, operands: Iterable["Node"]) -> "Node":
+    def with_operands(self, operands: Iterable["Expr"]) -> "Expr":
         new = tuple(operands)
         return self if self.operator is None or new == self.operands else apply(self.operator, *new)
 
 
 class Variant(NamedTuple):
-    results: tuple[Node, ...]
+    results: tuple[Expr, ...]
     steps: tuple[str, ...] = ()
 
-    def rewritten(self, changes: Mapping[Node, Node], *steps: str) -> "Variant":
+    def rewritten(self, changes: Mapping[Expr, Expr], *steps: str) -> "Variant":
         return Variant(substitute(self.results, changes), self.steps + steps)
 
 
-_NODES: WeakValueDictionary[object, Node] = WeakValueDictionary()
+_NODES: WeakValueDictionary[object, Expr] = WeakValueDictionary()
 
 
 @lru_cache(maxsize=1 << 12)
-def source(index: int, shape: Shape) -> Node:
-    return _NODES.setdefault((index, shape), Node(None, (), shape, index))
+def source(index: int, shape: Shape) -> Expr:
+    return _NODES.setdefault((index, shape), Expr(Spec(shape, F32), index=index))
 
 
 @lru_cache(maxsize=1 << 10)
-def number(value: float) -> Node:
+def number(value: float) -> Expr:
     with np.errstate(over="ignore"):
         rounded = float(np.float32(value)) + 0.0
-    return _NODES.setdefault(repr(rounded), Node(None, (), (), value=rounded))
+    constant = nn.constant_of(np.array(rounded, F32))
+    return _NODES.setdefault(repr(rounded), Expr(constant.spec, constant=constant, value=rounded))
 
 
-def apply(operator: nn.Operator, *operands: Node) -> Node:
+def apply(operator: nn.Operator, *operands: Expr) -> Expr:
     """Numbers fold and transposes merge. Raises `VerifyException` if the shapes do not fit."""
     if (known := _NODES.get((operator, operands))) is not None:
         return known
@@ -74,52 +77,19 @@ def apply(operator: nn.Operator, *operands: Node) -> Node:
             return apply(nn.Transpose(tuple(x.operator.permutation[i] for i in operator.permutation)), *x.operands)
         if x.is_scalar or all(i == j or x.shape[i] == x.shape[j] == 1 for i, j in enumerate(operator.permutation)):
             return x
-    shape = nn.infer(operator, *(Spec(operand.shape, F32) for operand in operands)).shape
-    return _NODES.setdefault((operator, operands), Node(operator, operands, shape))
+    shape = nn.infer(operator, *(operand.spec for operand in operands)).shape
+    return _NODES.setdefault((operator, operands), Expr(Spec(shape, F32), None, operator, operands))
 
 
-def walk(results: Iterable[Node], stop: Collection[Node] = ()) -> list[Node]:
-    """The nodes that the results need, each after its operands, looking no further than `stop`."""
-    order: dict[Node, None] = {}
-
-    def visit(node: Node) -> None:
-        if node not in stop:
-            for operand in node.operands:
-                if operand not in order:
-                    visit(operand)
-        order[node] = None
-
-    for result in results:
-        visit(result)
-    return list(order)
-
-
-def users(results: Iterable[Node]) -> dict[Node, list[Node]]:
-    nodes = walk(results)
-    table: dict[Node, list[Node]] = {node: [] for node in nodes}
-    for node in nodes:
-        for operand in dict.fromkeys(node.operands):
-            table[operand].append(node)
-    return table
-
-
-def substitute(results: Sequence[Node], changes: Mapping[Node, Node]) -> tuple[Node, ...]:
-    new = dict(changes)
-    for node in walk(results, changes):
-        if node not in new:
-            new[node] = node.with_operands(new[operand] for operand in node.operands)
-    return tuple(new[result] for result in results)
-
-
-def transform(results: Sequence[Node], change: Callable[[Node], Node]) -> tuple[Node, ...]:
+def transform(results: Sequence[Expr], change: Callable[[Expr], Expr]) -> tuple[Expr, ...]:
     """Apply `change` to every node, after its operands have been changed."""
-    new: dict[Node, Node] = {}
+    new: dict[Expr, Expr] = {}
     for node in walk(results):
         new[node] = change(node.with_operands(new[operand] for operand in node.operands))
     return tuple(new[result] for result in results)
 
 
-def evaluate(result: Node, inputs: Mapping[Node, Array]) -> Array:
+def evaluate(result: Expr, inputs: Mapping[Expr, Array]) -> Array:
     """Run the operators' own NumPy code, in the inputs' type."""
     arrays = dict(inputs)
     dtype = next(iter(arrays.values())).dtype
@@ -131,11 +101,11 @@ def evaluate(result: Node, inputs: Mapping[Node, Array]) -> Array:
     return arrays[result]
 
 
-def describe(results: Sequence[Node]) -> str:
+def describe(results: Sequence[Expr]) -> str:
     """A text that only equal graphs share."""
     place = {node: index for index, node in enumerate(walk(results))}
 
-    def line(node: Node) -> str:
+    def line(node: Expr) -> str:
         if node.operator is None:
             return f"{node.value}" if node.index is None else f"x{node.index}{list(node.shape)}"
         return f"{full_name(node.operator)}{format_parameters(node.operator)}{[place[x] for x in node.operands]}"
