@@ -112,7 +112,7 @@ def test_full_disk_leaves_the_earlier_folder(compiled):
 def test_signal_while_saving_leaves_the_earlier_folder(compiled, number):
     folder, before, again = compiled
     script = (
-        "import os, signal; from npu.compiler import weights; from npu.tools.cli import main\n"
+        "import os, signal; from npu.compiler.storage import weights; from npu.tools.cli import main\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it\n"
         f"weights.raw_bytes = lambda array: os.kill(os.getpid(), {int(number)}); raise SystemExit(main())"
     )
