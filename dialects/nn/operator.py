@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, ClassVar, TypeVar
@@ -65,7 +65,19 @@ def full_name(operator: Operator | type[Operator]) -> str:
 def register(cls: OperatorT) -> OperatorT:
     """Make an operator an op of its dialect."""
     (OPERATORS if cls.dialect == "nn" else OTHER_OPERATORS)[full_name(cls)] = cls
+    if any(field.type in (float, DType | None) for field in fields(cls)):
+        cls.__eq__, cls.__hash__ = _same_parameters, lambda self: hash(_parameters(self))  # type: ignore[method-assign,assignment]
     return cls
+
+
+def _parameters(operator: Operator) -> tuple[object, ...]:
+    """In a form that compares exactly. To `==`, 0.0 is -0.0, NaN is not itself, and the type float64 is None."""
+    pairs = ((field.type, getattr(operator, field.name)) for field in fields(operator))
+    return tuple(float(x).hex() if kind is float else () if x is None else (x,) for kind, x in pairs)
+
+
+def _same_parameters(operator: Operator, other: object) -> bool:
+    return type(other) is type(operator) and _parameters(operator) == _parameters(other)
 
 
 @lru_cache(maxsize=1 << 15)

@@ -43,6 +43,8 @@ def same(a: SSAValue, b: SSAValue, depth: int = _MAX_DEPTH) -> bool:
         return nn.constant_value(a) is not None and nn.constant_value(a) == nn.constant_value(b)
     if first.operator != second.operator or len(first.operands) != len(second.operands):
         return False
+    if a.type != b.type and not (is_float(first.spec.dtype) and is_float(second.spec.dtype)):
+        return False  # Integers wrap and truncate, so the same op on widened ones gives other numbers.
     return all(same(x, y, depth - 1) for x, y in zip(first.operands, second.operands, strict=True))
 
 

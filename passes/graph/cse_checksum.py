@@ -13,7 +13,6 @@ from npu.dialects import nn
 from npu.dialects.ir import functions
 from npu.dialects.nn.data import raw_bytes
 from npu.dialects.nn.ops import TensorOp
-from npu.dialects.nn.parameters import format_parameters
 from npu.dialects.nn.simplify.matching import COMMUTATIVE
 from npu.passes.graph.rewrite import remove_dead_ops
 
@@ -56,9 +55,7 @@ def _confirmed(a: TensorOp, b: TensorOp) -> bool:
         return False
     if isinstance(a, nn.ConstantOp) and isinstance(b, nn.ConstantOp):
         return _same_bytes(a.value, b.value)
-    assert isinstance(a, nn.ComputeOp) and isinstance(b, nn.ComputeOp)
-    # The text tells a parameter of -0.0 from 0.0, which compare equal.
-    return format_parameters(a.operator) == format_parameters(b.operator)
+    return True
 
 
 def _same_bytes(a: nn.Constant, b: nn.Constant) -> bool:
