@@ -17,6 +17,7 @@ from npu.dialects.nugraph import GraphOp
 from npu.dialects.tensors import BF16, F16, F32, DType, Spec, padded, spec_of, tensor_type
 from npu.passes.superopt.expressions import Expr, Variant, number, source
 from npu.passes.superopt.primitives import Primitives, rearranged
+from npu.passes.superopt.scalars import absorb_scalar_casts
 from npu.passes.superopt.storage import is_addressing, is_relabelling, prepare
 from npu.passes.superopt.variants import build_block
 
@@ -67,6 +68,7 @@ class _Cutter:
 
     def __init__(self, block: Block, narrowed: list[Operation]) -> None:
         self.block, self.narrowed = block, narrowed
+        self.immediates = absorb_scalar_casts(block)
         values = [*block.args, *(result for op in block.ops for result in op.results)]
         self.rank = max([2, *(spec_of(value.type).rank for value in values)])
         self.segment = _Segment()
@@ -133,7 +135,7 @@ class _Cutter:
         has_shape = isinstance(op.operator, nn.Elementwise) and padded(op.spec.shape, self.rank) in shapes
         if splat is None or not has_shape:
             return self._node(value)
-        amount = float(splat.astype(F32))
+        amount = self.immediates.get(value, float(splat.astype(F32)))
         if isnan(amount):
             raise OpError(op, "a constant is NaN, which cannot be proved with; remove it")
         return number(amount if isfinite(amount) else copysign(_LARGEST, amount))

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from npu.compiler.frontends.numpy.tracer import FUNCTIONS, Tracer, unify
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
-from npu.dialects.tensors import BOOL, F32, I64, Shape, is_integer
+from npu.dialects.tensors import BF16, BOOL, F16, F32, I64, DType, Shape, is_integer
 
 _SPELLINGS = {
     "subtract": "sub",
@@ -37,8 +37,22 @@ _FOLDS = {"sum": "sum", "mean": "mean", "prod": "product", "max": "max", "amax":
 
 
 def _elementwise(operator: nn.Operator, *operands: Any) -> Tracer:
+    """A number that 16 bits cannot hold stays fp32, and only the result is rounded: in bf16, 0.999 is 1."""
+    traced = [x for x in operands if isinstance(x, Tracer)]
+    narrow = traced[0].dtype
+    if len(traced) == 1 and narrow in (BF16, F16) and any(_is_rounded(x, narrow) for x in operands):
+        result = _elementwise(operator, *(x.astype(F32) if isinstance(x, Tracer) else x for x in operands))
+        return result.astype(narrow) if result.dtype == F32 else result
     first, *others = unify(*operands, floats=isinstance(operator, _GIVE_FLOATS))
     return first.then(operator, *others)
+
+
+def _is_rounded(number: Any, dtype: DType) -> bool:
+    if isinstance(number, Tracer) or np.size(number) != 1:
+        return False
+    with np.errstate(over="ignore"):
+        wide = np.array(number, F32)
+        return not np.array_equal(wide.astype(dtype).astype(F32), wide, equal_nan=True)
 
 
 def _logic(operator: nn.Operator, *operands: Any) -> Tracer:

@@ -1,0 +1,39 @@
+"""Python's numbers in a 16-bit kernel."""
+
+import numpy as np
+import pytest
+
+from npu.compiler.workflows.kernel_check import random_inputs
+from npu.compiler.workflows.superopt import superoptimize
+from support.kernels import written
+
+SHAPES = {"v": (128, 512), "g": (128, 512)}
+
+
+def compiled(folder, expression, dtype):
+    kernel = written(folder, SHAPES, expression, dtype)
+    return kernel, superoptimize(kernel, "trn1", SHAPES, effort=0, check=False)
+
+
+@pytest.mark.parametrize(
+    ("expression", "dtype"),
+    [
+        ("0.999 * v + 0.001 * g * g", "bfloat16"),
+        ("v / np.sqrt(1.003) - (1.001 - g)", "bfloat16"),
+        ("np.maximum(v, 0.1001) * 257 + g", "bfloat16"),
+        ("(v * 1e-8) * (g * 1e5) * 1e3", "float16"),
+    ],
+)
+def test_only_the_result_is_rounded(tmp_path, expression, dtype):
+    kernel, program = compiled(tmp_path, expression, dtype)
+    inputs = random_inputs(program)
+    (got,), (expected,) = program.run(inputs).values(), kernel.reference(inputs)
+    assert got.dtype.name == dtype
+    assert np.mean(got == expected.astype(got.dtype)) > 0.99
+    assert program.report["spill_bytes"] == 0
+
+
+def test_a_rounding_that_the_user_wrote_stays(tmp_path):
+    _, program = compiled(tmp_path, "(v * 0.999).astype(np.float16).astype(np.float32) + g", "float32")
+    inputs = random_inputs(program)
+    assert (program.run(inputs)["out"] == (inputs["v"] * 0.999).astype(np.float16) + inputs["g"]).all()
