@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterable
 
+OUR_FAULT = "this is a fault in the compiler, not in your model; do not use the result, and please report it"
+"""The end of a message about a compiled program that gives wrong values."""
+
 
 class NpuError(Exception):
     """A rejected input. The message gives the cause and the way out; `place` is a file position or a node."""

@@ -56,6 +56,6 @@ def _digest(*texts: str) -> str:
 @cache
 def _version() -> str:
     """The compiler's own source, which unlike its version number changes with every fix."""
-    root = Path(__file__).resolve().parents[1]
+    root = Path(__file__).resolve().parents[2]
     files = sorted(path for floor in ("compiler", "passes", "dialects") for path in (root / floor).rglob("*.py"))
     return _digest(*(path.read_text(encoding="utf-8") for path in files))

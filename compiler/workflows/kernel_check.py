@@ -1,10 +1,13 @@
 """Compares a compiled NumPy function with the function itself, in float64, on random inputs."""
 
+from collections.abc import Iterable, Mapping, Sequence
+
 import numpy as np
 
 from npu.compiler.frontends.numpy import NumpyKernel
 from npu.compiler.program import Program
-from npu.dialects.errors import NpuError
+from npu.dialects import nn
+from npu.dialects.errors import OUR_FAULT, NpuError
 from npu.dialects.ir import entry, input_names
 from npu.dialects.tensors import F32, F64, Array, spec_of
 
@@ -34,14 +37,28 @@ def check_kernel(program: Program, kernel: NumpyKernel) -> str:
             break
     else:
         return f"{UNCHECKED}, since the function is not finite on random inputs"
-    results = program.run(inputs).values()
-    worst = np.min([decibels(*pair) for pair in zip(results, expected, strict=True)])
-    least = LEAST_DECIBELS[kernel.dtype]
+    scores, least = _scores(program.run(inputs).values(), expected), LEAST_DECIBELS[kernel.dtype]
+    worst = scores.min()
     if not worst >= least:
-        raise NpuError(
-            f"the kernel agrees with float64 to {worst:.0f} dB on random inputs, short of {least}; "
-            f"if the function is that sensitive in {kernel.dtype}, add --no-check",
-            kernel.path,
-        )
+        found = f"the kernel agrees with float64 to {worst:.0f} dB on random inputs, short of {least}"
+        raise NpuError(f"{found}; {_cause(kernel, inputs, expected, ~(scores >= least))}", kernel.path)
     agreement = "exactly" if np.isinf(worst) else f"to {worst:.0f} dB"
     return f"the emitted source agrees with float64 {agreement} in the simulator"
+
+
+def _scores(results: Iterable[Array], expected: Sequence[Array]) -> Array:
+    return np.array([decibels(*pair) for pair in zip(results, expected, strict=True)])
+
+
+def _cause(kernel: NumpyKernel, inputs: Mapping[str, Array], expected: Sequence[Array], failed: Array) -> str:
+    """The function is to blame only if each output that failed also fails without the compiler."""
+    witnesses = {"NumPy in float32": kernel.reference(inputs, F32)}
+    if kernel.dtype != F32.name:
+        function = entry(kernel.trace({name: array.shape for name, array in inputs.items()}))
+        arguments = [inputs[name] for name in input_names(function)]
+        witnesses[f"the function in {kernel.dtype}"] = nn.run_block(function.body.block, arguments)
+    for witness, results in witnesses.items():
+        scores = _scores(results, expected)[failed]
+        if not (scores >= LEAST_DECIBELS[kernel.dtype]).any():
+            return f"{witness} reaches only {scores.min():.0f} dB too, so it is that sensitive; add --no-check"
+    return f"NumPy in float32 passes, so {OUR_FAULT}"

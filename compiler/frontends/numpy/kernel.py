@@ -22,7 +22,7 @@ from npu.compiler.frontends.binding import record_bound
 from npu.compiler.frontends.numpy.tracer import Tape, Tracer
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.ir import new_module
-from npu.dialects.tensors import BF16, F16, F32, F64, Array, Shape, Spec, tensor_type
+from npu.dialects.tensors import BF16, F16, F32, F64, Array, DType, Shape, Spec, tensor_type
 
 DTYPES = {dtype.name: dtype for dtype in (F32, BF16, F16)}
 
@@ -115,10 +115,10 @@ class NumpyKernel:
         record_bound(module, self.bound)
         return module
 
-    def reference(self, inputs: Mapping[str, Array]) -> list[Array]:
-        """What the function itself gives in float64."""
+    def reference(self, inputs: Mapping[str, Array], dtype: DType = F64) -> list[Array]:
+        """What the function itself gives for inputs of this type, as float64."""
         with self._users_code(), np.errstate(all="ignore"):
-            results = self._call({name: array.astype(F64) for name, array in inputs.items()})
+            results = self._call({name: array.astype(dtype) for name, array in inputs.items()})
             return [np.asarray(result, F64) for result in results]
 
 

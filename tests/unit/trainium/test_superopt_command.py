@@ -4,11 +4,14 @@ import ast
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from npu.compiler.storage import cache
 from npu.compiler.workflows import superopt
+from npu.passes.superopt import build_nugraph
 from npu.tools.cli import run
 from support.kernels import example
 
@@ -88,7 +91,25 @@ def test_processes_share_a_cache(tmp_path):
 def test_a_failed_check_writes_nothing(tmp_path, capsys):
     (tmp_path / "f.py").write_text("def f(x):\n    return abs(x + 1e7) - 1e7\n")
     assert run(["superopt", "f.py:f", "--shape", "x=8x8", "--target", "trn1", "-o", "out"]) == 1
-    assert "short of 80" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    message = capsys.readouterr().err
+    assert "short of 80" in message and "NumPy in float32 reaches only" in message and "--no-check" in message
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_check_that_numpy_passes_blames_the_compiler(tmp_path, capsys, monkeypatch, dtype):
+    monkeypatch.setattr(build_nugraph, "number", lambda value, number=build_nugraph.number: number(value + 1))
+    (tmp_path / "f.py").write_text("def f(x):\n    return x * 3\n")
+    assert run(["superopt", "f.py:f", "--shape", "x=8x8", "--dtype", dtype, "--target", "trn1", "-o", "out"]) == 1
+    message = capsys.readouterr().err
+    assert "a fault in the compiler" in message and "--no-check" not in message
+
+
+@pytest.mark.parametrize("file", ["compiler/emit/nki.py", "passes/pipeline.py", "dialects/nn/operator.py"])
+def test_an_edit_to_the_compiler_leaves_the_cache_behind(monkeypatch, file):
+    before, read = cache._version.__wrapped__(), Path.read_text
+    monkeypatch.setattr(Path, "read_text", lambda path, **how: read(path, **how) + "#" * path.match(file))
+    assert cache._version.__wrapped__() != before
 
 
 @pytest.mark.parametrize(
