@@ -4,7 +4,7 @@ from xdsl.ir import Dialect
 
 from npu.dialects.nn.attention import OnlineSoftmax
 from npu.dialects.nn.builder import Builder
-from npu.dialects.nn.composites import Composite, Emitter, Gelu, LayerNorm, Normalization, RmsNorm, Softmax
+from npu.dialects.nn.composites import Composite, Gelu, LayerNorm, Normalization, RmsNorm, Softmax
 from npu.dialects.nn.data import Constant, Literal, Recipe, Stored, constant_of, derive
 from npu.dialects.nn.elementwise import (
     Abs,
@@ -42,9 +42,9 @@ from npu.dialects.nn.elementwise import (
 )  # fmt: skip
 from npu.dialects.nn.interpreter import run_block, run_op
 from npu.dialects.nn.movement import Broadcast, Concat, Gather, Im2col, Pad, Repeat, Reshape, Slice, Transpose
-from npu.dialects.nn.operator import OPERATORS, Kind, Operator, evaluate, infer, space_of
+from npu.dialects.nn.operator import OPERATORS, Emitter, Kind, Operator, evaluate, infer, register, space_of
 from npu.dialects.nn.ops import ComputeOp, ConstantAttr, ConstantOp, OperatorAttr, constant_value, op_class, operator_of
-from npu.dialects.nn.reductions import Contraction, Conv, MatMul, Pool, Reduce, Reduction, Resumable
+from npu.dialects.nn.reductions import AxisReduction, Contraction, Conv, MatMul, Pool, Reduce, Reduction, Resumable
 from npu.dialects.nn.rope import Rope
 from npu.dialects.nn.scans import Cumsum, Scan
 

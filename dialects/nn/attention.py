@@ -1,14 +1,19 @@
 """Softmax followed by a matrix product, in a form whose keys can arrive in pieces."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from npu.dialects.nn.operator import register, same_dtype, widen
-from npu.dialects.nn.reductions import MatMul, Resumable
+from npu.dialects.nn.elementwise import Add, Compare, Exp, Maximum, Mul, Select, Sub, cast
+from npu.dialects.nn.movement import Broadcast, Concat, Pad, Slice
+from npu.dialects.nn.operator import Emitter, register, same_dtype, widen
+from npu.dialects.nn.reductions import MatMul, Reduce, Resumable
 from npu.dialects.nn.space import Access, Space, any_index
 from npu.dialects.syntax import require
 from npu.dialects.tensors import Array, DType, Spec, is_float, wide
+
+V = TypeVar("V")
 
 
 @register
@@ -46,6 +51,31 @@ class OnlineSoftmax(Resumable):
 
     def macs(self, *operands: Spec) -> int:
         return MatMul().macs(*operands[:2])
+
+    def decompose(self, emit: Emitter[V], *operands: V) -> V:
+        scores, values, *earlier = operands
+        (shape, narrow), depth = emit.spec(scores), emit.spec(values).shape[-1]
+        dtype = wide(narrow)
+
+        def columns(state: V, start: int, count: int) -> V:
+            *rows, _ = emit.spec(state).shape
+            return emit(Slice((*[0] * len(rows), start), (*rows, count)), state)
+
+        scores = cast(emit, scores, dtype)
+        peak = emit(Reduce("max", (len(shape) - 1,)), scores)
+        earlier_peaks = [columns(state, depth + 1, 1) for state in earlier]
+        for earlier_peak in earlier_peaks:
+            peak = emit(Maximum(), peak, earlier_peak)
+        masked = emit(Compare("eq"), peak, emit.constant(np.array(-np.inf, dtype)))
+        shift = emit(Select(), masked, emit.constant(np.array(0, dtype)), peak)
+        weights = cast(emit, emit(Exp(), emit(Sub(), scores, shift)), narrow)
+        with_ones = emit(Pad((*[0] * (2 * emit.spec(values).rank - 1), 1), 1.0), values)
+        sums = emit(MatMul(to=dtype), weights, with_ones)
+        for state, earlier_peak in zip(earlier, earlier_peaks, strict=True):
+            decay = emit(Exp(), emit(Sub(), earlier_peak, shift))
+            sums = emit(Add(), sums, emit(Mul(), columns(state, 0, depth + 1), decay))
+        *rows, _ = emit.spec(sums).shape
+        return emit(Concat(len(rows)), sums, emit(Broadcast((*rows, 1)), peak))
 
     def compute(self, *operands: Array) -> Array:
         scores, values = map(widen, operands[:2])

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from npu.dialects.nn.data import Constant, constant_of, derive
-from npu.dialects.nn.elementwise import Cast
+from npu.dialects.nn.elementwise import cast
 from npu.dialects.nn.operator import Operator
 from npu.dialects.nn.ops import ComputeOp, ConstantOp, TensorOp, constant_value
 from npu.dialects.tensors import Array, DType, Spec, spec_of
@@ -42,7 +42,7 @@ class Builder:
 
     def cast(self, value: SSAValue, dtype: DType) -> SSAValue:
         """The value itself, if it has that type already."""
-        return value if self.spec(value).dtype == dtype else self(Cast(dtype), value)
+        return cast(self, value, dtype)
 
     def folded(self, operator: Operator, value: SSAValue) -> SSAValue:
         """An operator applied to a value, which gives a constant if the value is one."""

@@ -6,51 +6,24 @@ too large for the chip can be swept once for each without a wide copy of it ever
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from npu.dialects.nn.elementwise import Add, Cast, Div, Erf, Exp, Mul, Sqrt, Sub, Tanh
-from npu.dialects.nn.operator import Kind, Operator, array_spec, evaluate, register, require_axes
+from npu.dialects.nn.elementwise import Add, Div, Erf, Exp, Mul, Sqrt, Sub, Tanh, cast
+from npu.dialects.nn.operator import Emitter, Evaluator, Kind, Operator, register, require_axes
 from npu.dialects.nn.reductions import Reduce
 from npu.dialects.nn.space import Access, Space
+from npu.dialects.nn.tracing import trace_body
 from npu.dialects.syntax import require
-from npu.dialects.tensors import Array, DType, Shape, Spec, is_float, wide
+from npu.dialects.tensors import Array, Shape, Spec, is_float, wide
 
 V = TypeVar("V")
 
 GELU_ERF_GAIN, GELU_TANH_GAIN, GELU_CUBIC = math.sqrt(0.5), math.sqrt(2 / math.pi), 0.044715
 """GELU's curve is `erf(ERF_GAIN * x)`, or approximately `tanh(TANH_GAIN * (x + CUBIC * x^3))`."""
-
-
-class Emitter(Protocol[V]):
-    """Applies operators to values of some kind: arrays, SSA values, or the nodes of a plain graph."""
-
-    def __call__(self, operator: Operator, *operands: V) -> V: ...
-
-    def constant(self, value: Array) -> V: ...
-
-    def spec(self, value: V) -> Spec: ...
-
-
-class Evaluator:
-    """An `Emitter` of arrays that computes a repeated expression once."""
-
-    def __init__(self) -> None:
-        self.known: dict[tuple[object, ...], tuple[Array, tuple[Array, ...]]] = {}
-
-    def __call__(self, operator: Operator, *operands: Array) -> Array:
-        key = (operator, *map(id, operands))
-        if key not in self.known:
-            self.known[key] = evaluate(operator, *operands), operands
-        return self.known[key][0]
-
-    def constant(self, value: Array) -> Array:
-        return value
-
-    def spec(self, value: Array) -> Spec:
-        return array_spec(value)
 
 
 class _Wide(Generic[V]):
@@ -60,11 +33,8 @@ class _Wide(Generic[V]):
         self.emit, self.operand = emit, operand
         self.narrow = emit.spec(operand).dtype
 
-    def _cast(self, value: V, to: DType) -> V:
-        return value if self.emit.spec(value).dtype == to else self.emit(Cast(to), value)
-
     def x(self) -> V:
-        return self._cast(self.operand, wide(self.narrow))
+        return cast(self.emit, self.operand, wide(self.narrow))
 
     def scalar(self, number: float) -> V:
         return self.emit.constant(np.array(number, wide(self.narrow)))
@@ -78,7 +48,7 @@ class _Wide(Generic[V]):
         return self.emit(Sqrt(), self.emit(Add(), square, self.scalar(epsilon)))
 
     def result(self, value: V) -> V:
-        return self._cast(value, self.narrow)
+        return cast(self.emit, value, self.narrow)
 
 
 @dataclass(frozen=True)
@@ -109,12 +79,18 @@ class Composite(Operator):
 
 @dataclass(frozen=True)
 class Normalization(Composite):
+    """Uses statistics over `axes`. A subclass gives `decompose`, or a `body` in NumPy that reduces over them."""
+
+    body: ClassVar[Callable[..., Any]]
     kind = Kind.FOLD
     axes: Shape
 
     @property
     def whole_axes(self) -> Shape:
         return self.axes
+
+    def decompose(self, emit: Emitter[V], *operands: V) -> V:
+        return trace_body(self, self.body, emit, operands, emit.spec(operands[0]), self.axes)
 
 
 @register

@@ -1,20 +1,33 @@
 """Operators that work element by element, with NumPy's broadcasting.
 
 Each has a scalar `body`, written with NumPy's functions so that it runs on whole arrays too. Narrow floats are
-computed in fp32 and rounded once.
+computed in fp32 and rounded once. The body of any but a primitive is also its decomposition.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from npu.dialects.nn.operator import Kind, Operator, broadcast_shapes, register, same_dtype, widen
+from npu.dialects.nn.operator import (
+    Emitter,
+    Kind,
+    Operator,
+    body_arity,
+    broadcast_shapes,
+    infer,
+    register,
+    same_dtype,
+    widen,
+)
 from npu.dialects.nn.space import Space, broadcast_map
+from npu.dialects.nn.tracing import Symbol, trace_body
 from npu.dialects.syntax import require
 from npu.dialects.tensors import BOOL, F32, F64, Array, DType, Spec, is_float, is_integer
+
+V = TypeVar("V")
 
 
 @dataclass(frozen=True)
@@ -22,6 +35,10 @@ class Elementwise(Operator):
     kind = Kind.MAP
     body: ClassVar[Callable[..., Any]]
     accepts: ClassVar[str] = "numbers"
+
+    def __init_subclass__(cls) -> None:
+        if "arity" not in vars(cls) and (count := body_arity(cls)):
+            cls.arity = (count,)
 
     def result_dtype(self, *operands: Spec) -> DType:
         dtype = same_dtype(*operands)
@@ -39,13 +56,18 @@ class Elementwise(Operator):
     def compute(self, *operands: Array) -> Array:
         return np.asarray(self.body(*map(widen, operands)))
 
+    def decompose(self, emit: Emitter[V], *operands: V) -> V | None:
+        if self.primitive:
+            return None
+        return trace_body(self, self.body, emit, operands, infer(self, *map(emit.spec, operands)))
+
 
 def _plain(
     name: str, doc: str, body: Callable[..., Any], arity: int = 1, accepts: str = "numbers"
 ) -> type[Elementwise]:
-    """An operator without parameters."""
+    """A primitive without parameters."""
     members = {"name": name, "__doc__": doc, "body": staticmethod(body), "arity": (arity,), "accepts": accepts}
-    return register(type(name.title(), (Elementwise,), members))
+    return register(type(name.title(), (Elementwise,), {**members, "primitive": True}))
 
 
 def _divide(a: Array, b: Array) -> Any:
@@ -69,8 +91,10 @@ def _horner(coefficients: list[float], x: Array) -> Array:
     return total
 
 
-def _erf(x: Array) -> Any:
+def _erf(x: Array | Symbol[Any]) -> Any:
     """NumPy has no erf. In fp32: the Taylor series near 0, else Abramowitz and Stegun's 7.1.26."""
+    if isinstance(x, Symbol):
+        return x.trace.apply("erf", x.dtype, x)
     if x.dtype == F64:
         return np.positive(_EXACT_ERF(x), dtype=F64, casting="unsafe")
     size, square = np.abs(x), x * x
@@ -120,6 +144,7 @@ class Compare(Elementwise):
     """Booleans, by the `predicate` `eq`, `ne`, `lt`, `le`, `gt` or `ge`."""
 
     name = "compare"
+    primitive = True
     arity = (2,)
     accepts = "anything"
     predicate: str
@@ -139,6 +164,7 @@ class Select(Elementwise):
     """The second operand where the first is true, else the third."""
 
     name = "select"
+    primitive = True
     arity = (3,)
     body = staticmethod(np.where)
 
@@ -153,6 +179,7 @@ class Cast(Elementwise):
     """Floats round to the nearest float and toward zero to an integer; what is too large becomes infinite."""
 
     name = "cast"
+    primitive = True
     to: DType
 
     def result_dtype(self, *operands: Spec) -> DType:
@@ -160,6 +187,11 @@ class Cast(Elementwise):
 
     def body(self, x: Array) -> Array:
         return x
+
+
+def cast(emit: Emitter[V], value: V, to: DType) -> V:
+    """The value itself, if it has that type already."""
+    return value if emit.spec(value).dtype == to else emit(Cast(to), value)
 
 
 def _saturate(x: Array, dtype: DType) -> Array:
@@ -173,6 +205,7 @@ class Quantize(Elementwise):
     """`saturate(round(x / scale) + zero_point)`, in the type of the zero point."""
 
     name = "quantize"
+    primitive = True
     arity = (3,)
 
     def result_dtype(self, *operands: Spec) -> DType:
@@ -190,6 +223,7 @@ class Dequantize(Elementwise):
     """`(x - zero_point) * scale` for operands `x, scale, zero_point`, in the type of the scale."""
 
     name = "dequantize"
+    primitive = True
     arity = (3,)
 
     def result_dtype(self, *operands: Spec) -> DType:
@@ -209,6 +243,7 @@ class Requantize(Elementwise):
     """`saturate(round(x * multiplier) + zero_point)`: an integer sum brought back to a narrow integer type."""
 
     name = "requantize"
+    primitive = True
     arity = (3,)
 
     def result_dtype(self, *operands: Spec) -> DType:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import Enum, auto
 from functools import lru_cache
-from typing import Any, ClassVar, TypeVar
+from inspect import getfullargspec, isfunction
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from xdsl.utils.exceptions import VerifyException
@@ -17,6 +18,7 @@ from npu.dialects.tensors import Array, DType, Shape, Spec, wide, within_limits
 OPERATORS: dict[str, type["Operator"]] = {}
 OTHER_OPERATORS: dict[str, type["Operator"]] = {}
 """The operators of other dialects, by their full names."""
+V = TypeVar("V")
 OperatorT = TypeVar("OperatorT", bound=type["Operator"])
 
 
@@ -37,6 +39,8 @@ class Operator(ABC):
     name: ClassVar[str]
     kind: ClassVar[Kind]
     arity: ClassVar[Sequence[int]] = (1,)
+    primitive: ClassVar[bool] = False
+    """Whether other operators decompose into this one. Its body is then no decomposition: it needs rules of its own."""
 
     @abstractmethod
     def infer(self, *operands: Spec) -> Spec:
@@ -49,6 +53,10 @@ class Operator(ABC):
     def compute(self, *operands: Array) -> Array:
         """The whole result, quickly. It may be of a wider type than `infer` says; `evaluate` rounds it."""
 
+    def decompose(self, emit: "Emitter[V]", *operands: V) -> V | None:
+        """The same result from simpler operators, for a back end that has no rule for this one, or else None."""
+        return None
+
     def restrict(self, shape: Shape, cuts: Sequence[Cut]) -> "Operator":
         """The operator that computes a tile of `shape` from tiles of its operands."""
         return self
@@ -58,12 +66,44 @@ class Operator(ABC):
         return 0
 
 
+class Emitter(Protocol[V]):
+    """Applies operators to values of some kind: arrays, SSA values, or the nodes of a plain graph."""
+
+    def __call__(self, operator: Operator, *operands: V) -> V: ...
+
+    def constant(self, value: Array) -> V: ...
+
+    def spec(self, value: V) -> Spec: ...
+
+
+class Evaluator:
+    """An `Emitter` of arrays that computes a repeated expression once."""
+
+    def __init__(self) -> None:
+        self.known: dict[tuple[object, ...], tuple[Array, tuple[Array, ...]]] = {}
+
+    def __call__(self, operator: Operator, *operands: Array) -> Array:
+        key = (operator, *map(id, operands))
+        if key not in self.known:
+            self.known[key] = evaluate(operator, *operands), operands
+        return self.known[key][0]
+
+    def constant(self, value: Array) -> Array:
+        return value
+
+    def spec(self, value: Array) -> Spec:
+        return array_spec(value)
+
+
 def full_name(operator: Operator | type[Operator]) -> str:
     return operator.name if operator.dialect == "nn" else f"{operator.dialect}.{operator.name}"
 
 
 def register(cls: OperatorT) -> OperatorT:
     """Make an operator an op of its dialect."""
+    for base in cls.__mro__[1:]:
+        if cls.dialect == "nn" and base in OPERATORS.values():
+            raise TypeError(f"{cls.__name__} cannot derive from {base.__name__}, whose rules would be applied to it")
     (OPERATORS if cls.dialect == "nn" else OTHER_OPERATORS)[full_name(cls)] = cls
     if any(field.type in (float, DType | None) for field in fields(cls)):
         cls.__eq__, cls.__hash__ = _same_parameters, lambda self: hash(_parameters(self))  # type: ignore[method-assign,assignment]
@@ -91,6 +131,16 @@ def infer(operator: Operator, *operands: Spec) -> Spec:
 @lru_cache(maxsize=1 << 13)
 def space_of(operator: Operator, *operands: Spec) -> Space:
     return operator.space(*operands)
+
+
+def body_arity(cls: type[Operator]) -> int | None:
+    """How many operands the class's own `body` names, if it has one and they can be counted."""
+    body = vars(cls).get("body")
+    method = isfunction(body)
+    function = body.__func__ if isinstance(body, staticmethod) else body
+    if cls.dialect != "nn" or not isfunction(function) or (names := getfullargspec(function)).varargs:
+        return None
+    return len(names.args) - method
 
 
 def array_spec(array: Array) -> Spec:

@@ -10,17 +10,36 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from math import prod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from npu.dialects.nn.operator import Kind, Operator, broadcast_shapes, register, require_axes, widen
+from npu.dialects.errors import NpuError
+from npu.dialects.nn.elementwise import Add, Maximum, Minimum, Mul, cast
+from npu.dialects.nn.movement import Reshape, Transpose
+from npu.dialects.nn.operator import (
+    Emitter,
+    Evaluator,
+    Kind,
+    Operator,
+    body_arity,
+    broadcast_shapes,
+    infer,
+    register,
+    require_axes,
+    same_dtype,
+    widen,
+)
 from npu.dialects.nn.space import Access, Cut, Space, broadcast_map
+from npu.dialects.nn.tracing import trace_body
 from npu.dialects.nn.windows import Window, flat_pads
 from npu.dialects.syntax import require
 from npu.dialects.tensors import BOOL, F64, I32, I64, Array, DType, Shape, Spec, is_float, wide
 
+V = TypeVar("V")
+
 COMBINERS: dict[str, np.ufunc] = {"sum": np.add, "max": np.maximum, "min": np.minimum, "product": np.multiply}
+COMBINING_OPERATORS = {"sum": Add(), "max": Maximum(), "min": Minimum(), "product": Mul()}
 _PATCH_ELEMENTS = 1 << 21
 """How much of a convolution's patch matrix to build at a time, so that it stays in the host's cache."""
 
@@ -41,6 +60,10 @@ class Resumable(Operator):
 
 @dataclass(frozen=True)
 class Reduction(Resumable):
+    def __init_subclass__(cls) -> None:
+        if "arity" not in vars(cls) and (count := vars(cls).get("inputs") or body_arity(cls)) and cls.dialect == "nn":
+            cls.inputs, cls.arity = count, (count, count + 1)
+
     @property
     def combiner(self) -> np.ufunc:
         return np.add
@@ -53,8 +76,45 @@ class Reduction(Resumable):
     def terms(self, *inputs: Spec) -> tuple[Shape, Space]:
         """The result's shape, and the iteration space without the starting value."""
 
-    @abstractmethod
-    def fold(self, *inputs: Array) -> Array: ...
+    def fold(self, *inputs: Array) -> Array:
+        """The result before its starting value and its rounding. A subclass may know a faster way."""
+        return self._total(Evaluator(), inputs)
+
+    def decompose(self, emit: Emitter[V], *operands: V) -> V | None:
+        if self.primitive:
+            return None
+        total = self._total(emit, operands[: self.inputs])
+        for start in operands[self.inputs :]:
+            total = emit(COMBINING_OPERATORS[self._combine], total, cast(emit, start, emit.spec(total).dtype))
+        return cast(emit, total, infer(self, *map(emit.spec, operands)).dtype)
+
+    @property
+    def _combine(self) -> str:
+        return next(name for name, combiner in COMBINERS.items() if combiner is self.combiner)
+
+    def _total(self, emit: Emitter[V], inputs: Sequence[V]) -> V:
+        """The body at every point of the iteration space, less its axes of size 1, and then a `reduce`."""
+        specs = list(map(emit.spec, inputs))
+        (shape, space), dtype = self.terms(*specs), wide(self.partial_dtype(*specs))
+        axes = [axis for axis, extent in enumerate(space.extents) if extent > 1]
+        spread = [
+            cast(emit, self._spread(emit, x, accesses, axes, space.extents), dtype)
+            for x, accesses in zip(inputs, space.maps, strict=True)
+        ]
+        terms = trace_body(self, self.body, emit, spread, Spec(tuple(space.extents[axis] for axis in axes), dtype))
+        reduced = tuple(place for place, axis in enumerate(axes) if axis >= len(shape))
+        return _reshaped(emit, emit(Reduce(self._combine, reduced), terms) if reduced else terms, shape)
+
+    def _spread(self, emit: Emitter[V], x: V, accesses: Sequence[Access], axes: Sequence[int], extents: Shape) -> V:
+        """An operand laid along `axes` of the iteration space, so that broadcasting reads it as its map does."""
+        read = [(access, size) for access, size in zip(accesses, emit.spec(x).shape, strict=True) if size > 1]
+        own = [axis for access, size in read for axis in axes if access == Access(axis) and size == extents[axis]]
+        if len(set(own)) < len(read) or any(access != Access(access.axis) for access in accesses):
+            raise NpuError(f"'nn.{self.name}' reads windows, strides or diagonals, so it needs its own `decompose`")
+        if own != sorted(own):
+            x = _reshaped(emit, x, tuple(size for _, size in read))
+            x = emit(Transpose(tuple(map(own.index, sorted(own)))), x)
+        return _reshaped(emit, x, tuple(extents[axis] if axis in own else 1 for axis in axes))
 
     def partial_dtype(self, *operands: Spec) -> DType:
         dtype = operands[0].dtype
@@ -83,6 +143,30 @@ class Reduction(Resumable):
     def compute(self, *operands: Array) -> Array:
         total = self.fold(*operands[: self.inputs])
         return reduce(self.combiner, map(widen, operands[self.inputs :]), total)
+
+
+def _reshaped(emit: Emitter[V], x: V, shape: Shape) -> V:
+    return x if emit.spec(x).shape == shape else emit(Reshape(shape), x)
+
+
+def _over_axes(axes: Shape, *inputs: Spec) -> tuple[Shape, Space]:
+    """The `terms` of operands that broadcast together, and whose `axes` are reduced to size 1."""
+    whole = Spec(broadcast_shapes(*(x.shape for x in inputs)), same_dtype(*inputs))
+    require_axes(axes, whole)
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(whole.shape))
+    inner = {Access(axis): Access(whole.rank + place) for place, axis in enumerate(axes)}
+    maps = [[inner.get(access, access) for access in broadcast_map(x.shape, whole.shape)] for x in inputs]
+    return shape, Space.parallel((*shape, *(whole.shape[axis] for axis in axes)), maps)
+
+
+@dataclass(frozen=True)
+class AxisReduction(Reduction):
+    """Combines the `body` of operands that broadcast together over `axes`, which stay in the result with size 1."""
+
+    axes: Shape
+
+    def terms(self, *inputs: Spec) -> tuple[Shape, Space]:
+        return _over_axes(self.axes, *inputs)
 
 
 @dataclass(frozen=True)
@@ -126,6 +210,7 @@ class MatMul(Contraction):
     """`a @ b` over the last two axes; the axes before them broadcast."""
 
     name = "matmul"
+    primitive = True
 
     def terms(self, *inputs: Spec) -> tuple[Shape, Space]:
         a, b = inputs
@@ -146,6 +231,7 @@ class Conv(Contraction):
     """An NCHW image under OIHW filters. `pads` is top, left, bottom, right; a negative pad crops."""
 
     name = "conv"
+    primitive = True
     strides: Shape = (1, 1)
     dilations: Shape = (1, 1)
     pads: Shape = (0, 0, 0, 0)
@@ -218,14 +304,11 @@ class Reduce(Aggregate):
     """Folds whole axes, which stay in the result with size 1."""
 
     name = "reduce"
+    primitive = True
     axes: Shape
 
     def terms(self, *inputs: Spec) -> tuple[Shape, Space]:
-        (x,) = inputs
-        require_axes(self.axes, x)
-        shape = tuple(1 if axis in self.axes else size for axis, size in enumerate(x.shape))
-        accesses = [Access(x.rank + self.axes.index(axis) if axis in self.axes else axis) for axis in range(x.rank)]
-        return shape, Space.parallel((*shape, *(x.shape[axis] for axis in self.axes)), [accesses])
+        return _over_axes(self.axes, *inputs)
 
     def fold(self, *inputs: Array) -> Array:
         return np.asarray(self.body(self.combiner.reduce(self.accumulable(inputs[0]), self.axes, keepdims=True)))
@@ -237,6 +320,7 @@ class Pool(Aggregate):
     """Folds a window that slides over the last `len(window)` axes. Padding has no terms."""
 
     name = "pool"
+    primitive = True
     window: Shape
     strides: Shape
     dilations: Shape

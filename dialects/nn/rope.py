@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from npu.dialects.nn.composites import Composite, Emitter
+from npu.dialects.nn.composites import Composite
 from npu.dialects.nn.elementwise import Add, Cast, Mul, Neg
 from npu.dialects.nn.movement import Concat, Reshape, Slice
-from npu.dialects.nn.operator import Kind, broadcast_shapes, register, same_dtype
+from npu.dialects.nn.operator import Emitter, Kind, broadcast_shapes, register, same_dtype
 from npu.dialects.nn.space import Space, broadcast_map
 from npu.dialects.syntax import require
 from npu.dialects.tensors import Spec, is_float, wide

@@ -1,10 +1,11 @@
 """The arithmetic in a kernel, counted from its ops' iteration spaces."""
 
+from contextlib import suppress
 from math import prod
 from typing import NamedTuple
 
 from npu.dialects import nn
-from npu.dialects.nn.composites import Composite
+from npu.dialects.errors import NpuError
 from npu.dialects.nn.operator import array_spec
 from npu.dialects.tensors import Array, Spec, is_float
 from npu.dialects.tile import MATRIX, KernelOp, Layout, Tile
@@ -60,10 +61,11 @@ def _patch_bytes(op: nn.ComputeOp) -> float:
 
 def _operations(operator: nn.Operator, *operands: Spec) -> int:
     """Scalar operations. A view is only a way to address its operand."""
-    if isinstance(operator, Composite):
+    if not (operator.primitive or operator.macs(*operands)):
         counter = _Counter()
-        operator.decompose(counter, *map(counter.value, operands))
-        return counter.operations
+        with suppress(NpuError):  # The simulator runs any body, even one that no primitives give.
+            if operator.decompose(counter, *map(counter.value, operands)) is not None:
+                return counter.operations
     if operator.kind is nn.Kind.VIEW:
         return 0
     points = prod(nn.space_of(operator, *operands).extents)

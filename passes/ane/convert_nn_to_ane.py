@@ -25,10 +25,11 @@ from npu.passes.ane.lowering.graph import Lowering
 from npu.passes.ane.lowering.host import HostSplit, divide
 from npu.passes.ane.lowering.memory import place_buffers, root
 from npu.passes.ane.lowering.nan_tests import ask_the_scores
-from npu.passes.ane.lowering.rules import is_supported
+from npu.passes.ane.lowering.rules import has_task
 from npu.passes.ane.lowering.steps import TaskSpec
 from npu.passes.ane.lowering.views import PitchedBuffer, PitchedView, pitch
 from npu.passes.ane.statistics import record_buffers, record_given, record_statistics
+from npu.passes.graph.decompose import decompose_ops
 from npu.passes.graph.precision.flow import is_constant
 from npu.passes.graph.rewrite import remove_dead_ops, rewrite
 from npu.passes.options import check_effort
@@ -52,7 +53,7 @@ class ConvertNnToAne(ModulePass):
                 self._convert(op, function, chip)
 
     def _convert(self, module: ModuleOp, function: FuncOp, chip: NeuralEngine) -> None:
-        rewrite(function.body.block, _decomposed)
+        decompose_ops(function.body.block, has_task)
         rewrite(function.body.block, ask_the_scores)
         drop_sample(function)
         division, chain = divide(function), Chain(chip)
@@ -90,13 +91,6 @@ class ConvertNnToAne(ModulePass):
                 converted, lambda use: use.operation in division.after or not use.operation.results
             )
         remove_dead_ops(function.body.block)
-
-
-def _decomposed(op: nn.ComputeOp, builder: nn.Builder) -> SSAValue | None:
-    """A composite that has no lowering of its own is lowered by its definition."""
-    if isinstance(op.operator, nn.Composite) and not is_supported(op.operator):
-        return op.operator.decompose(builder, *op.operands)
-    return None
 
 
 def _results(function: FuncOp, division: HostSplit) -> list[SSAValue]:

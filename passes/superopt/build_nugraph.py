@@ -15,7 +15,9 @@ from npu.dialects.ir import OpError, functions, label
 from npu.dialects.nn.graph import walk
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.tensors import BF16, F16, F32, DType, Spec, padded, spec_of, tensor_type
+from npu.passes.graph.decompose import decompose_ops
 from npu.passes.superopt.expressions import Expr, Variant, number, source
+from npu.passes.superopt.predicates import ArithmeticBuilder
 from npu.passes.superopt.primitives import Primitives, rearranged
 from npu.passes.superopt.scalars import absorb_scalar_casts
 from npu.passes.superopt.storage import is_addressing, is_relabelling, prepare
@@ -40,6 +42,7 @@ class BuildNugraph(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             block = function.body.block
+            decompose_ops(block, _is_kept_whole, ArithmeticBuilder)
             products = [x for x in block.ops if isinstance(nn.operator_of(x), nn.MatMul) and _type_read(x) == F32]
             if self.precision == "native" and products:
                 nodes = [label(x) for x in products]
@@ -47,6 +50,12 @@ class BuildNugraph(ModulePass):
                 facts.extend(op, "precision_changes", [{"nodes": nodes, **change}])
             prepare(block)
             _Cutter(block, products if self.precision == "native" else []).cut()
+
+
+def _is_kept_whole(op: nn.ComputeOp) -> bool:
+    """These are decomposed inside a nuGraph, so that no cut falls within one. An op on other types is refused."""
+    is_real = all(spec.dtype in _FLOATS for spec in (op.spec, *op.operand_specs))
+    return not is_real or isinstance(op.operator, nn.Softmax | nn.LayerNorm | nn.RmsNorm | nn.Gelu)
 
 
 def _type_read(op: Operation) -> DType:

@@ -5,6 +5,7 @@ from functools import reduce
 from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects import nn
+from npu.dialects.nn.reductions import COMBINING_OPERATORS
 from npu.dialects.tensors import F32, Array, Shape, Spec
 from npu.passes.superopt.expressions import Expr, apply, number
 from npu.passes.superopt.semantics import has_formula
@@ -38,7 +39,7 @@ class Primitives:
         lead = len(x.shape) - self.rank
         match operator:
             case nn.Composite():
-                return operator.decompose(self, x)
+                return operator.decompose(self, *operands)
             case nn.Cast():
                 return x
             case nn.Transpose():
@@ -47,16 +48,13 @@ class Primitives:
                 fold = nn.Reduce(operator.combine, (len(x.shape) - 1,))
                 total = reduce(lambda x, axis: _along(fold, x, lead + axis), reversed(operator.axes), x)
                 total = total if operator.scale == 1 else apply(nn.Mul(), total, number(operator.scale))
-                return reduce(lambda a, b: apply(_COMBINE[operator.combine], a, b), operands[1:], total)
+                return reduce(lambda a, b: apply(COMBINING_OPERATORS[operator.combine], a, b), operands[1:], total)
             case nn.Cumsum():
                 return _along(nn.Cumsum(len(x.shape) - 1), x, lead + operator.axis)
             case nn.MatMul():
                 total = apply(nn.MatMul() if x.shape[-1] > 1 else nn.Mul(), *operands[:2])
                 return reduce(lambda a, b: apply(nn.Add(), a, b), operands[2:], total)
         return _elementwise(operator, *operands)
-
-
-_COMBINE = {"sum": nn.Add(), "product": nn.Mul(), "max": nn.Maximum(), "min": nn.Minimum()}
 
 
 def _along(fold: nn.Operator, x: Expr, axis: int) -> Expr:
@@ -77,7 +75,7 @@ def _elementwise(operator: nn.Operator, *operands: Expr) -> Expr:
     if operator == nn.Sqrt() and _least(x) < _SMALLEST_ROOT:
         return apply(operator, apply(nn.Maximum(), x, number(_SMALLEST_ROOT)))
     node = apply(operator, *operands)
-    if not (isinstance(operator, nn.Elementwise) and has_formula(node)):
+    if not (isinstance(operator, nn.Elementwise) and operator.primitive and has_formula(node)):
         raise VerifyException("is not supported")
     return node
 

@@ -1,15 +1,13 @@
-"""A kernel's body as a plain graph of primitives, with each composite replaced by its decomposition."""
+"""A kernel's body as a plain graph of primitives, with every other operator replaced by its decomposition."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from npu.compiler.emit.c.addressing import Addressing
 from npu.dialects import nn
 from npu.dialects.ir import OpError, terminator
 from npu.dialects.nn.graph import Tensor, TensorBuilder, read_block
-from npu.dialects.tensors import F32, F64
+from npu.dialects.tensors import F64
 from npu.dialects.tile import KernelOp
 
 
@@ -23,34 +21,9 @@ class Parameter(Tensor):
 
 class _Primitives(TensorBuilder[Tensor]):
     def __call__(self, operator: nn.Operator, *operands: Tensor) -> Tensor:
-        if isinstance(operator, nn.Composite):
-            return operator.decompose(self, *operands)
-        if isinstance(operator, nn.OnlineSoftmax):
-            return _online_softmax(self, *operands)
+        if (decomposed := operator.decompose(self, *operands)) is not None:
+            return decomposed
         return super().__call__(operator, *operands)
-
-
-def _online_softmax(emit: _Primitives, scores: Tensor, values: Tensor, earlier: Tensor | None = None) -> Tensor:
-    """The operator's own `compute`, in primitives."""
-    narrow, last, depth = scores.spec.dtype, scores.spec.rank - 1, values.spec.shape[-1]
-
-    def columns(state: Tensor, start: int, count: int) -> Tensor:
-        *rows, _ = state.spec.shape
-        return emit(nn.Slice((*[0] * len(rows), start), (*rows, count)), state)
-
-    scores = emit(nn.Cast(F32), scores)
-    peak = emit(nn.Reduce("max", (last,)), scores)
-    if earlier:
-        peak = emit(nn.Maximum(), peak, earlier_peak := columns(earlier, depth + 1, 1))
-    masked = emit(nn.Compare("eq"), peak, emit.constant(np.array(-np.inf, F32)))
-    shift = emit(nn.Select(), masked, emit.constant(np.array(0, F32)), peak)
-    weights = emit(nn.Cast(narrow), emit(nn.Exp(), emit(nn.Sub(), scores, shift)))
-    with_ones = emit(nn.Pad((*[0] * (2 * values.spec.rank - 1), 1), 1.0), values)
-    sums = emit(nn.MatMul(to=F32), weights, with_ones)
-    if earlier:
-        decay = emit(nn.Exp(), emit(nn.Sub(), earlier_peak, shift))
-        sums = emit(nn.Add(), sums, emit(nn.Mul(), columns(earlier, 0, depth + 1), decay))
-    return emit(nn.Concat(sums.spec.rank - 1), sums, emit(nn.Broadcast((*sums.spec.shape[:-1], 1)), peak))
 
 
 def read_body(kernel: KernelOp, parameters: Sequence[Tensor]) -> Tensor:

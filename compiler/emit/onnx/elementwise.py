@@ -10,7 +10,7 @@ from npu.dialects.nn.graph import Tensor
 from npu.dialects.tensors import BF16, BOOL, F32, I32, I64, DType, is_float
 
 _RENAMED = {"maximum": "Max", "minimum": "Min"}
-"""Every other plain operator has ONNX's name."""
+"""Every other primitive has ONNX's name."""
 _PREDICATES = {"eq": "Equal", "lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual"}
 
 
@@ -68,7 +68,9 @@ def _is_trailing(operator: nn.Normalization, y: Tensor) -> bool:
 
 
 @spells(nn.Elementwise)
-def _plain(spell: Speller, operator: nn.Elementwise, y: Tensor) -> Tensor:
+def _plain(spell: Speller, operator: nn.Elementwise, y: Tensor) -> Tensor | None:
+    if not operator.primitive:
+        return None
     spec = y.spec if y.spec.dtype == BOOL else y.spec._replace(dtype=common_type(y.spec.dtype))
     kind = _RENAMED.get(operator.name, operator.name.title())
     return spell.cast(spell.onnx(kind, spec, *(spell.cast(x, spec.dtype) for x in y.operands)), y.spec.dtype)
@@ -100,8 +102,3 @@ def _layer_norm(spell: Speller, operator: nn.LayerNorm, y: Tensor) -> Tensor | N
     gain, bias = filled(1, rows.spec.shape[-1:]), filled(0, rows.spec.shape[-1:])
     normal = spell.onnx("LayerNormalization", rows.spec, rows, gain, bias, axis=first, epsilon=operator.epsilon)
     return spell.reshape(normal, shape)
-
-
-@spells(nn.Composite)
-def _decomposed(spell: Speller, operator: nn.Composite, y: Tensor) -> Tensor:
-    return operator.decompose(spell, *y.operands)

@@ -4,18 +4,15 @@ from dataclasses import replace
 from functools import reduce
 from math import isclose, prod
 
-import numpy as np
-
 from npu.compiler.emit.onnx.elementwise import common_type
 from npu.compiler.emit.onnx.movement import padded, taps
 from npu.compiler.emit.onnx.writer import Speller, spells
 from npu.dialects import nn
 from npu.dialects.nn.graph import Tensor
-from npu.dialects.nn.reductions import Aggregate, identity
+from npu.dialects.nn.reductions import COMBINING_OPERATORS, Aggregate, identity
 from npu.dialects.nn.scans import Cumsum
 from npu.dialects.tensors import F16, F32, I32, Spec, is_float, wide
 
-_COMBINERS = {"sum": nn.Add, "max": nn.Maximum, "min": nn.Minimum, "product": nn.Mul}
 _REDUCERS = {"sum": "ReduceSum", "max": "ReduceMax", "min": "ReduceMin", "product": "ReduceProd"}
 _SCALE_TOLERANCE = 1e-7
 """A scale this close to one over the count, which is closer than fp32 can tell, makes a sum a mean."""
@@ -57,7 +54,7 @@ def _in_one_type(spell: Speller, operator: nn.Reduction, y: Tensor) -> Tensor | 
     if plain and (not starts or _has_bias(spell, operator, y)):
         return None
     total = spell(replace(operator, to=dtype), *inputs)
-    combiner = _COMBINERS[operator.combine if isinstance(operator, Aggregate) else "sum"]()
+    combiner = COMBINING_OPERATORS[operator.combine if isinstance(operator, Aggregate) else "sum"]
     for start in starts:
         total = spell(combiner, total, spell.cast(start, dtype))
     return spell.cast(total, result)
@@ -149,31 +146,12 @@ def _native_pool(spell: Speller, operator: nn.Pool, y: Tensor) -> Tensor | None:
 @spells(nn.Pool)
 def _pool(spell: Speller, operator: nn.Pool, y: Tensor) -> Tensor:
     terms = taps(spell, y.operands[0], operator.geometry, identity(operator.combine, y.spec.dtype))
-    return _scaled(spell, reduce(lambda a, b: spell(_COMBINERS[operator.combine](), a, b), terms), operator.scale)
+    return _scaled(
+        spell, reduce(lambda a, b: spell(COMBINING_OPERATORS[operator.combine], a, b), terms), operator.scale
+    )
 
 
 @spells(Cumsum)
 def _cumsum(spell: Speller, operator: Cumsum, y: Tensor) -> Tensor:
     x = spell.cast(y.operands[0], common_type(wide(y.spec.dtype)))
     return spell.cast(spell.onnx("CumSum", x.spec, x, spell.number(operator.axis, I32)), y.spec.dtype)
-
-
-@spells(nn.OnlineSoftmax)
-def _online_softmax(spell: Speller, operator: nn.OnlineSoftmax, y: Tensor) -> Tensor:
-    (*rows, width), dtype, last = y.spec.shape, y.spec.dtype, y.spec.rank - 1
-    scores, values, *earlier = (spell.cast(x, dtype) for x in y.operands)
-    scores = spell(nn.Broadcast((*rows, scores.spec.shape[-1])), scores)
-
-    def columns(state: Tensor, start: int, count: int) -> Tensor:
-        return spell(nn.Slice((0,) * last + (start,), (*rows, count)), state)
-
-    peaks = [columns(state, width - 1, 1) for state in earlier]
-    peak = spell(nn.Reduce("max", (last,)), scores, *peaks)
-    is_masked = spell(nn.Compare("eq"), peak, spell.number(-np.inf, dtype))
-    shift = spell(nn.Select(), is_masked, spell.number(0, dtype), peak)
-    weights = spell(nn.Exp(), spell(nn.Sub(), scores, shift))
-    sums = spell(nn.Concat(last), spell(nn.MatMul(), weights, values), spell(nn.Reduce("sum", (last,)), weights))
-    for state, its_peak in zip(earlier, peaks, strict=True):
-        decay = spell(nn.Exp(), spell(nn.Sub(), its_peak, shift))
-        sums = spell(nn.Add(), sums, spell(nn.Mul(), columns(state, 0, width - 1), decay))
-    return spell(nn.Concat(last), sums, peak)

@@ -65,7 +65,10 @@ _RULES: dict[type, list[Rule]] = {}
 
 
 def spells(*operators: type, first: bool = False) -> Callable[[RuleT], RuleT]:
-    """Rules are tried from the operator's own class up to its bases, and for each class in the order written."""
+    """Rules are tried from the operator's own class up to its bases, and for each class in the order written.
+
+    An operator that none of them takes is decomposed.
+    """
 
     def register(rule: RuleT) -> RuleT:
         for operator in operators:
@@ -83,6 +86,11 @@ def _spelled(tensor: Tensor) -> Tensor:
         if (result := rule(Speller(Tensor, tensor.location), operator, tensor)) is not None:
             assert result.spec == tensor.spec, f"{rule.__name__} turned {tensor.spec} into {result.spec}"
             return result
+    try:
+        if (result := operator.decompose(Speller(Tensor, tensor.location), *tensor.operands)) is not None:
+            return result
+    except NpuError as error:
+        raise NpuError(error.message, place_at(tensor.location)) from None
     raise NpuError(f"'nn.{operator.name}' of {tensor.spec} has no form in ONNX", place_at(tensor.location))
 
 

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from npu.dialects import nn
 from npu.dialects.ir import OpError, listed
 from npu.dialects.tensors import is_integer, spec_of
-from npu.passes.ane.lowering.rules import is_supported
+from npu.passes.ane.lowering.rules import has_task
 from npu.passes.graph.precision.flow import is_constant, variables
 
 
@@ -60,6 +60,6 @@ def _fault(op: nn.ComputeOp) -> str | None:
     values = [op.result, *(x for x in op.operands if not is_constant(x))]
     if any(is_integer(spec_of(value.type).dtype) for value in values):
         return f"'{op.operator.name}' works on integers that are computed from floats"
-    if not is_supported(op.operator):
+    if not has_task(op):
         return f"no task is known for '{op.operator.name}'"
     return None

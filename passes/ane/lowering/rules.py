@@ -9,11 +9,11 @@ from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.nn.movement import checked_indices
 from npu.dialects.tensors import F32, Array
-from npu.passes.ane.lowering import contractions, functions, movement, planar
+from npu.passes.ane.lowering import contractions, functions, movement, planar, scalar
 from npu.passes.ane.lowering.chain import Chain
 from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.steps import Combiner
-from npu.passes.ane.lowering.tables import POINTS
+from npu.passes.ane.lowering.tables import POINTS, activation_for, as_line
 from npu.passes.ane.lowering.views import PitchedView
 
 Rule = Callable[..., PitchedView]
@@ -176,9 +176,13 @@ RULES: dict[type[nn.Operator], Rule] = {
     nn.Concat: _concat,
     nn.Gather: _gather,
 }
-_TABLED = (nn.Neg, nn.Abs, nn.Sign, nn.Relu, nn.Exp, nn.Sqrt, nn.Tanh, nn.Erf, nn.Sigmoid, nn.Gelu)
-"""These need no rule, as each is a straight line or has a table."""
 
 
-def is_supported(operator: nn.Operator) -> bool:
-    return type(operator) in RULES or isinstance(operator, _TABLED)
+def has_task(op: nn.ComputeOp) -> bool:
+    """Whether the op has a rule, or its values show it to be a straight line or to fit a table."""
+    if type(op.operator) in RULES:
+        return True
+    if (function := scalar.alone(op)) is None:
+        return False
+    values, size = function.values()
+    return bool(as_line(values) or activation_for(values, function.is_curved, size))

@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from npu.dialects import nn
-from npu.dialects.nn.composites import Evaluator
+from npu.dialects.nn.operator import Evaluator
 from npu.dialects.nn.simplify.matching import producer, reshaped, shape_of
 from npu.dialects.tensors import I32, Array, Shape, is_float
 from npu.passes.graph.rewrite import rewrite
