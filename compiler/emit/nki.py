@@ -11,11 +11,12 @@ from xdsl.dialects.func import FuncOp
 
 from npu.compiler.storage.arrays import serialize_arrays
 from npu.dialects import facts
+from npu.dialects.index import Index
 from npu.dialects.ir import entry, functions
 from npu.dialects.nki import NcMatmul
 from npu.dialects.nki.ops import kernel_op
-from npu.dialects.nki.program import Branch, Buffer, Index, Issue, Kernel, Loop, Span, Stage, Statement, View
-from npu.dialects.nki.syntax import kernel_id
+from npu.dialects.nki.program import Branch, BufferSlice, Issue, Kernel, KernelBuffer, Loop, Span, Stage, Statement
+from npu.dialects.nki.syntax import format_index, kernel_id
 from npu.dialects.nki.tiles import HBM
 from npu.dialects.nn import constant_value
 from npu.dialects.target import target_of
@@ -94,7 +95,7 @@ def _dtype(dtype: DType) -> str:
     return "nl.bool_" if dtype == BOOL else f"nl.{dtype.name}"
 
 
-def _allocation(buffer: Buffer) -> str:
+def _allocation(buffer: KernelBuffer) -> str:
     memory = "shared_hbm" if buffer.memory == HBM else buffer.memory
     return f"{buffer.name} = nl.ndarray({buffer.shape}, dtype={_dtype(buffer.dtype)}, buffer=nl.{memory})"
 
@@ -118,8 +119,8 @@ def _block(body: Sequence[Statement], chip: TrainiumChip, depth: int) -> list[st
 def _lines(statement: Statement, chip: TrainiumChip, depth: int) -> Iterator[str]:
     indent = _INDENT * depth
     if isinstance(statement, Loop):
-        extent, step = statement.extent, statement.step
-        rounds = f"({extent} + {step - 1}) // {step}" if extent.terms else statement.rounds({})
+        extent, step = _index(statement.extent), statement.step
+        rounds = f"({extent} + {step - 1}) // {step}" if statement.extent.terms else statement.rounds({})
         yield f"{indent}for {statement.name} in range({rounds}):"
         body = _block(statement.body, chip, depth + 1)
         if any(statement.size_name in line for line in body):
@@ -138,7 +139,7 @@ def _arguments(issue: Issue, chip: TrainiumChip) -> Iterator[str]:
     yield f"dst={_view(issue.dst)}"
     for slot, operand in zip(instruction.slots(chip), issue.operands, strict=True):
         if operand != slot.default:
-            yield f"{slot.keyword}={_view(operand) if isinstance(operand, View) else f'{operand:.9}'}"
+            yield f"{slot.keyword}={_view(operand) if isinstance(operand, BufferSlice) else f'{operand:.9}'}"
     for field in fields(instruction):
         if not field.kw_only and (value := getattr(instruction, field.name)) != field.default:
             yield f"{field.name}={f'nl.{value}' if isinstance(value, str) else value}"
@@ -154,17 +155,21 @@ def _arguments(issue: Issue, chip: TrainiumChip) -> Iterator[str]:
         yield instruction.fixed_arguments
 
 
-def _view(view: View) -> str:
+def _view(view: BufferSlice) -> str:
     parts = [_position(index, size) for index, size in zip(view.indices, view.buffer.shape, strict=True)]
     return view.buffer.name if set(parts) == {":"} else f"{view.buffer.name}[{', '.join(parts)}]"
 
 
 def _position(index: Index | Span, extent: int) -> str:
     if isinstance(index, Index):
-        return str(index).replace("+ -", "- ")
+        return _index(index).replace("+ -", "- ")
     start, size, step = index
-    if step != 1:
-        return f"{start}:{start.plus(size.times(step)).plus(Index((), 1 - step))}:{step}"
-    if start.terms:
-        return f"nl.ds({_position(start, extent)}, {size})"
-    return ":" if (start, size) == (Index(), Index((), extent)) else f"{start}:{start.plus(size)}"
+    if start.terms and step == 1:
+        return f"nl.ds({_position(start, extent)}, {_index(size)})"
+    if index == Span(Index(), Index(extent)):
+        return ":"
+    return f"{_index(start)}:{_index(start + size * step + (1 - step))}" + (f":{step}" if step != 1 else "")
+
+
+def _index(index: Index) -> str:
+    return format_index(index, lambda text, modulus: f"({text}) % {modulus}" if " " in text else f"{text} % {modulus}")

@@ -14,7 +14,7 @@ from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry, input_names
 from npu.dialects.nki.instruction import TENSOR
 from npu.dialects.nki.ops import kernel_op
-from npu.dialects.nki.program import Buffer, Stage, weighted_issues
+from npu.dialects.nki.program import KernelBuffer, Stage, weighted_issues
 from npu.dialects.nki.tiles import HBM, SBUF, Tile
 from npu.dialects.sizes import format_seconds
 from npu.dialects.target import target_of
@@ -97,7 +97,7 @@ def _tiles(stage: Stage, chip: TrainiumChip, arguments: Mapping[str, str | None]
         address += size
 
 
-def _described(buffer: Buffer) -> str:
+def _described(buffer: KernelBuffer) -> str:
     return str(Spec(buffer.shape, buffer.dtype))
 
 

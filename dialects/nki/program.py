@@ -1,50 +1,14 @@
-"""A finished kernel as plain values: buffers, rolled loops, and instructions on views of the buffers."""
+"""A finished kernel as plain values: buffers, rolled loops, and instructions on slices of the buffers."""
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from math import prod
 from typing import NamedTuple, TypeAlias
 
+from npu.dialects.index import Index
 from npu.dialects.nki.instruction import Instruction
 from npu.dialects.nki.tiles import HBM, PSUM, SBUF, Tile, banks_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import DType, Shape, strides_of
-
-
-class Index(NamedTuple):
-    """A sum of multiples of loop variables and a constant, taken modulo `modulus` if that is not 0."""
-
-    terms: tuple[tuple[int, str], ...] = ()
-    constant: int = 0
-    modulus: int = 0
-
-    def plus(self, other: "Index") -> "Index":
-        return Index(self.terms + other.terms, self.constant + other.constant)
-
-    def times(self, factor: int) -> "Index":
-        return Index(tuple([(factor * multiple, name) for multiple, name in self.terms]), factor * self.constant)
-
-    def at(self, values: Mapping[str, int]) -> int:
-        total = self.constant
-        for multiple, name in self.terms:
-            total += multiple * values[name]
-        return total % self.modulus if self.modulus else total
-
-    def __str__(self) -> str:
-        parts = [name if multiple == 1 else f"{multiple} * {name}" for multiple, name in self.terms]
-        text = " + ".join(parts + [str(self.constant)] * (self.constant != 0 or not parts))
-        if not self.modulus:
-            return text
-        return f"({text}) % {self.modulus}" if " " in text else f"{text} % {self.modulus}"
-
-
-@lru_cache(maxsize=1 << 12)
-def number(value: int) -> Index:
-    return Index((), value)
-
-
-def variable(name: str) -> Index:
-    return Index(((1, name),))
 
 
 class Span(NamedTuple):
@@ -55,7 +19,7 @@ class Span(NamedTuple):
     step: int = 1
 
 
-class Buffer(NamedTuple):
+class KernelBuffer(NamedTuple):
     """A tensor in HBM under some shape, or a tile on the chip, whose first axis lies on partitions."""
 
     name: str
@@ -72,10 +36,10 @@ class Buffer(NamedTuple):
         return strides_of(self.shape)
 
 
-class View(NamedTuple):
+class BufferSlice(NamedTuple):
     """Two axes of a buffer are sliced, and the others are indexed."""
 
-    buffer: Buffer
+    buffer: KernelBuffer
     indices: tuple[Index | Span, ...]
 
     def extent(self, values: Mapping[str, int]) -> Tile:
@@ -98,19 +62,19 @@ class View(NamedTuple):
 
 class Issue(NamedTuple):
     instruction: Instruction
-    dst: View
-    operands: tuple[View | float, ...]
+    dst: BufferSlice
+    operands: tuple[BufferSlice | float, ...]
     accumulate: str | None = None
     """A loop in whose later rounds a matrix instruction adds to `dst`."""
-    row_sums: View | None = None
+    row_sums: BufferSlice | None = None
     """Where an activation leaves the sums of its rows."""
 
     @property
-    def reads(self) -> list[View]:
-        return [operand for operand in self.operands if isinstance(operand, View)]
+    def reads(self) -> list[BufferSlice]:
+        return [operand for operand in self.operands if isinstance(operand, BufferSlice)]
 
     @property
-    def writes(self) -> list[View]:
+    def writes(self) -> list[BufferSlice]:
         return [self.dst] if self.row_sums is None else [self.dst, self.row_sums]
 
 
@@ -152,11 +116,11 @@ Statement: TypeAlias = Issue | Loop | Branch
 class Stage(NamedTuple):
     """One loop nest. Its tiles live from its start to its end, and nothing stays on the chip after it."""
 
-    tensors: tuple[Buffer, ...]
+    tensors: tuple[KernelBuffer, ...]
     """Its inputs and outputs, each under the shape that the stage gives it."""
     sources: tuple[str, ...]
     """The kernel's name for each of them."""
-    tiles: tuple[Buffer, ...]
+    tiles: tuple[KernelBuffer, ...]
     body: tuple[Statement, ...]
 
     @property
@@ -168,9 +132,9 @@ class Stage(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    arguments: tuple[Buffer, ...]
+    arguments: tuple[KernelBuffer, ...]
     """The model's inputs, then its weights."""
-    tensors: tuple[Buffer, ...]
+    tensors: tuple[KernelBuffer, ...]
     """What the kernel allocates in HBM."""
     results: tuple[str, ...]
     stages: tuple[Stage, ...]
@@ -185,13 +149,13 @@ def statements_of(body: tuple[Statement, ...]) -> Iterator[Statement]:
             yield from statements_of(statement.first + statement.later)
 
 
-def views_of(body: tuple[Statement, ...]) -> Iterator[View]:
+def views_of(body: tuple[Statement, ...]) -> Iterator[BufferSlice]:
     return (view for x in statements_of(body) if isinstance(x, Issue) for view in (*x.reads, *x.writes))
 
 
-def rename(body: tuple[Statement, ...], buffers: Mapping[Buffer, Buffer]) -> tuple[Statement, ...]:
-    def view(old: View) -> View:
-        return View(buffers.get(old.buffer, old.buffer), old.indices)
+def rename(body: tuple[Statement, ...], buffers: Mapping[KernelBuffer, KernelBuffer]) -> tuple[Statement, ...]:
+    def view(old: BufferSlice) -> BufferSlice:
+        return BufferSlice(buffers.get(old.buffer, old.buffer), old.indices)
 
     def statement(old: Statement) -> Statement:
         if isinstance(old, Loop):
@@ -199,7 +163,7 @@ def rename(body: tuple[Statement, ...], buffers: Mapping[Buffer, Buffer]) -> tup
         if isinstance(old, Branch):
             return Branch(old.loop, rename(old.first, buffers), rename(old.later, buffers))
         return old._replace(
-            dst=view(old.dst), operands=tuple(view(x) if isinstance(x, View) else x for x in old.operands)
+            dst=view(old.dst), operands=tuple(view(x) if isinstance(x, BufferSlice) else x for x in old.operands)
         )
 
     return tuple(map(statement, body))

@@ -7,13 +7,25 @@ stage (x = x : 256x512xf32, y = y : 256x512xf32) {
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from xdsl.parser import AttrParser
 
 from npu.dialects.errors import suggest
+from npu.dialects.index import Digit, Index, Variable
 from npu.dialects.nki.instruction import Instruction, instruction_classes
-from npu.dialects.nki.program import Branch, Buffer, Index, Issue, Kernel, Loop, Span, Stage, Statement, View, size_name
+from npu.dialects.nki.program import (
+    Branch,
+    BufferSlice,
+    Issue,
+    Kernel,
+    KernelBuffer,
+    Loop,
+    Span,
+    Stage,
+    Statement,
+    size_name,
+)
 from npu.dialects.nki.tiles import HBM, PSUM, SBUF
 from npu.dialects.nn.parameters import format_parameters, parse_parameters
 from npu.dialects.syntax import checked, format_float, parse_int, parse_list, parse_number, parse_spec
@@ -38,7 +50,7 @@ def kernel_id(kernel: Kernel) -> str:
     return hashlib.sha256("\n".join(format_kernel(kernel)).encode()).hexdigest()[:12]
 
 
-def _declaration(buffer: Buffer) -> str:
+def _declaration(buffer: KernelBuffer) -> str:
     return f"{buffer.name} : {Spec(buffer.shape, buffer.dtype)}"
 
 
@@ -48,7 +60,8 @@ def _indented(body: Sequence[Statement]) -> Iterator[str]:
 
 def _lines(statement: Statement) -> list[str]:
     if isinstance(statement, Loop):
-        return [f"for {statement.name} over {statement.extent} by {statement.step} {{", *_indented(statement.body), "}"]
+        extent = format_index(statement.extent)
+        return [f"for {statement.name} over {extent} by {statement.step} {{", *_indented(statement.body), "}"]
     if isinstance(statement, Branch):
         return [
             f"first {statement.loop} {{",
@@ -57,20 +70,34 @@ def _lines(statement: Statement) -> list[str]:
             *_indented(statement.later),
             "}",
         ]
-    operands = ", ".join(_view(x) if isinstance(x, View) else format_float(repr(x)) for x in statement.operands)
+    operands = ", ".join(_view(x) if isinstance(x, BufferSlice) else format_float(repr(x)) for x in statement.operands)
     instruction = statement.instruction
     text = f"{instruction.name}{format_parameters(instruction)} {_view(statement.dst)} = {operands}"
     text += f" accumulate {statement.accumulate}" if statement.accumulate else ""
     return [text + (f" sums {_view(statement.row_sums)}" if statement.row_sums else "")]
 
 
-def _view(view: View) -> str:
+def _view(view: BufferSlice) -> str:
     def part(x: Index | Span) -> str:
         if isinstance(x, Span):
-            return f"{part(x.start)} for {x.size}" + (f" by {x.step}" if x.step != 1 else "")
-        return str(x._replace(modulus=0)) + (f" mod {x.modulus}" if x.modulus else "")
+            return f"{part(x.start)} for {part(x.size)}" + (f" by {x.step}" if x.step != 1 else "")
+        return format_index(x)
 
     return f"{view.buffer.name}[{', '.join(map(part, view.indices))}]"
+
+
+def format_index(index: Index, remainder: Callable[[str, int], str] = "{} mod {}".format) -> str:
+    """Factors come first. A kernel's indices have remainders, which `remainder` writes, but no quotients."""
+
+    def term(atom: Variable | Digit, factor: int) -> str:
+        if isinstance(atom, Variable):
+            return atom.name if factor == 1 else f"{factor} * {atom.name}"
+        assert atom.modulus and atom.divisor == 1
+        text = remainder(format_index(atom.number), atom.modulus)
+        return text if factor == 1 else f"{factor} * ({text})"
+
+    parts = [term(atom, factor) for atom, factor in index.terms]
+    return " + ".join(parts + [str(index.constant)] * (index.constant != 0 or not parts))
 
 
 class KernelReader:
@@ -78,7 +105,7 @@ class KernelReader:
 
     def __init__(self, parser: AttrParser) -> None:
         self.parser = parser
-        self.buffers: dict[str, Buffer] = {}
+        self.buffers: dict[str, KernelBuffer] = {}
         self.loops: list[str] = []
 
     def kernel(self) -> Kernel:
@@ -101,23 +128,23 @@ class KernelReader:
             self.parser.raise_error(f"unknown name '{name}'; {suggest(name, names)}", position)
         return name
 
-    def _declare(self, name: str, memory: str) -> Buffer:
+    def _declare(self, name: str, memory: str) -> KernelBuffer:
         if name in self.buffers:
             self.parser.raise_error(f"'{name}' is declared twice")
         self.parser.parse_punctuation(":")
-        self.buffers[name] = Buffer(name, memory, *parse_spec(self.parser))
+        self.buffers[name] = KernelBuffer(name, memory, *parse_spec(self.parser))
         return self.buffers[name]
 
-    def _declarations(self, *keywords: str) -> tuple[Buffer, ...]:
+    def _declarations(self, *keywords: str) -> tuple[KernelBuffer, ...]:
         found = []
         while keyword := self.parser.parse_optional_keyword_in(keywords):
             found.append(self._declare(self._name(), keyword if keyword in (SBUF, PSUM) else HBM))
         return tuple(found)
 
-    def _stage(self, known: dict[str, Buffer]) -> Stage:
+    def _stage(self, known: dict[str, KernelBuffer]) -> Stage:
         self.buffers, sources = {}, []
 
-        def port() -> Buffer:
+        def port() -> KernelBuffer:
             name = self._name()
             self.parser.parse_punctuation("=")
             sources.append(self._known(list(known)))
@@ -171,16 +198,16 @@ class KernelReader:
             self.parser.raise_error(f"expected 1 or more, not {value}")
         return value
 
-    def _operand(self) -> View | float:
+    def _operand(self) -> BufferSlice | float:
         name = self.parser.parse_optional_keyword_in(self.buffers)
         return float(parse_number(self.parser)) if name is None else self._view(name)
 
-    def _view(self, name: str | None = None) -> View:
+    def _view(self, name: str | None = None) -> BufferSlice:
         buffer = self.buffers[name or self._known(list(self.buffers))]
         indices = parse_list(self.parser, self._position)
         if len(indices) != len(buffer.shape) or sum(isinstance(x, Span) for x in indices) != 2:
             self.parser.raise_error(f"a view of '{buffer.name}' has {len(buffer.shape)} indices, two of them ranges")
-        return View(buffer, indices)
+        return BufferSlice(buffer, indices)
 
     def _position(self) -> Index | Span:
         start = self._index()
@@ -189,12 +216,14 @@ class KernelReader:
         return Span(start, self._index(), self._positive() if self.parser.parse_optional_keyword("by") else 1)
 
     def _index(self) -> Index:
-        total, names = Index(), [*self.loops, *map(size_name, self.loops)]
+        """The terms stay in the order in which they are written, on which a kernel's id depends."""
+        constant, terms, names = 0, [], [*self.loops, *map(size_name, self.loops)]
         while True:
             factor = self.parser.parse_optional_integer(allow_boolean=False)
             if factor is not None and not self.parser.parse_optional_punctuation("*"):
-                total = total.plus(Index((), factor))
+                constant += factor
             else:
-                total = total.plus(Index(((1 if factor is None else factor, self._known(names)),)))
+                terms.append((Variable(self._known(names)), 1 if factor is None else factor))
             if not self.parser.parse_optional_punctuation("+"):
-                return total._replace(modulus=self._positive() if self.parser.parse_optional_keyword("mod") else 0)
+                total = Index(constant, tuple(terms))
+                return total.wrapped(self._positive()) if self.parser.parse_optional_keyword("mod") else total

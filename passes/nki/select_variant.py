@@ -21,7 +21,7 @@ from npu.dialects.nugraph import GraphOp
 from npu.dialects.sizes import round_up
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.nki.codegen.assembly import Memory
+from npu.passes.nki.codegen.assembly import HbmLayout
 from npu.passes.nki.search.ranking import KernelPlan, Ranker, least_work
 from npu.passes.options import check_effort
 
@@ -54,7 +54,7 @@ class SelectVariant(ModulePass):
         if self.columns is not None and self.columns < 1:
             raise NpuError(f"{self.name}: columns must be at least 1, not {self.columns}")
         graphs = [graph for graph in function.body.block.ops if isinstance(graph, GraphOp)]
-        memory = Memory(function)
+        memory = HbmLayout(function)
         ranker = Ranker(chip, memory, _SEARCHED_BY_EFFORT[self.effort], self._columns(chip))
         count = 1 + self.rivals if len(graphs) <= _MOST_GRAPHS_WITH_RUNNERS_UP else 1
         ranked = [ranker.plans(graph, count) for graph in graphs]
@@ -124,7 +124,7 @@ def _search_facts(graphs: Sequence[GraphOp], ranker: Ranker, kernel: Kernel) -> 
     }
 
 
-def _replace_body(function: FuncOp, memory: Memory, kernel: Kernel) -> None:
+def _replace_body(function: FuncOp, memory: HbmLayout, kernel: Kernel) -> None:
     block = function.body.block
     for old in list(block.ops)[::-1]:
         if not isinstance(old, nn.ConstantOp):

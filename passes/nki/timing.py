@@ -10,8 +10,9 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
+from npu.dialects.index import Index
 from npu.dialects.nki.instruction import DMA, LEAST_CYCLES, QUEUES, SCALAR, TENSOR, VECTOR, Instruction, Operand
-from npu.dialects.nki.program import Branch, Index, Issue, Loop, Span, Stage, Statement, View, weighted_issues
+from npu.dialects.nki.program import Branch, BufferSlice, Issue, Loop, Span, Stage, Statement, weighted_issues
 from npu.dialects.nki.tiles import HBM, PSUM
 from npu.dialects.target.trainium import TrainiumChip
 
@@ -38,7 +39,7 @@ def _nanoseconds(chip: TrainiumChip, instruction: Instruction, sums: bool, dst: 
 
 
 def duration(chip: TrainiumChip, issue: Issue, values: Mapping[str, int]) -> float:
-    operands = [x.extent(values) if isinstance(x, View) else 0.0 for x in (issue.dst, *issue.operands)]
+    operands = [x.extent(values) if isinstance(x, BufferSlice) else 0.0 for x in (issue.dst, *issue.operands)]
     return _nanoseconds(chip, issue.instruction, issue.row_sums is not None, *operands)
 
 
@@ -177,7 +178,7 @@ class _Schedule:
         for queue, each in zip(self.queues.values(), busy, strict=True):
             queue.busy += rounds * each
 
-    def _cells(self, view: View) -> Callable[[Mapping[str, int]], tuple[int, int]]:
+    def _cells(self, view: BufferSlice) -> Callable[[Mapping[str, int]], tuple[int, int]]:
         *middle, columns = view.indices[1:]
         assert isinstance(columns, Span)
         shape = view.buffer.shape
@@ -208,7 +209,7 @@ class _Schedule:
             if view.buffer.memory != HBM
         ]
         names = sorted(
-            {name for x in views for span in x.indices if isinstance(span, Span) for _, name in span.size.terms}
+            {x.name for view in views for span in view.indices if isinstance(span, Span) for x in span.size.variables}
         )
         lengths: dict[tuple[int, ...], float] = {}
         not_before = self.chip.dma_latency_ns if engine == DMA else 0.0

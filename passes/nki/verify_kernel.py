@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 from npu.dialects.ir import OpError
 from npu.dialects.nki import KernelOp
 from npu.dialects.nki.instruction import check_use
-from npu.dialects.nki.program import Kernel, Span, Stage, View, weighted_issues
+from npu.dialects.nki.program import BufferSlice, Kernel, Span, Stage, weighted_issues
 from npu.dialects.nki.tiles import HBM, check_capacity
 from npu.dialects.syntax import require
 from npu.dialects.target import target_of
@@ -54,13 +54,13 @@ def _check_stage(chip: TrainiumChip, stage: Stage) -> None:
         try:
             for view in (*issue.reads, *issue.writes):
                 _check_bounds(view, values)
-            operands = [x.tile(values) if isinstance(x, View) else x for x in issue.operands]
+            operands = [x.tile(values) if isinstance(x, BufferSlice) else x for x in issue.operands]
             check_use(chip, issue.instruction, issue.dst.tile(values), operands)
         except VerifyException as error:
             raise VerifyException(f"{issue.instruction.name}: {error}") from None
 
 
-def _check_bounds(view: View, values: Mapping[str, int]) -> None:
+def _check_bounds(view: BufferSlice, values: Mapping[str, int]) -> None:
     name, rows = view.buffer.name, view.indices[0]
     on_partitions = isinstance(rows, Span) and rows.step == 1
     require(view.buffer.memory == HBM or on_partitions, f"the partitions of {name} must be a range without a stride")

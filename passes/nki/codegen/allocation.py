@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from npu.dialects import nki
-from npu.dialects.nki.program import View
+from npu.dialects.nki.program import BufferSlice
 from npu.dialects.nki.tiles import SBUF
 from npu.dialects.sizes import round_up
 from npu.dialects.tensors import F32, DType
@@ -40,7 +40,7 @@ class Rooms(Transfers):
 
     def stem(self, value: Value) -> str:
         if value.tensor is not None:
-            return f"{self.window(value).name}_tile"
+            return f"{self.problem.source(value).buffer.name}_tile"
         name = value.operator.name
         return _STEMS.get(name) or f"{getattr(value.operator, 'op', getattr(value.operator, 'op0', name))}_out"
 
@@ -49,7 +49,7 @@ class Rooms(Transfers):
             return self.loaded_dtype(value)
         if isinstance(value.operator, nki.NcTranspose):
             return self.problem.matrix
-        stored = {w.dtype for o in self.nest.outputs if o.value is value for w in self.problem.writes[o.root]}
+        stored = {w.buffer.dtype for o in self.nest.outputs if o.value is value for w in self.problem.writes[o.root]}
         return stored.pop() if len(stored) == 1 and value.column and not self.nest.users[value] else F32
 
     def _shape(self, value: Value, rows: Range, columns: int) -> tuple[int, int]:
@@ -58,7 +58,7 @@ class Rooms(Transfers):
             return TILE, round_up(columns, TILE)
         return min(rows.most, TILE), columns
 
-    def fresh(self, value: Value, scope: Scope, dtype: DType | None = None) -> View:
+    def fresh(self, value: Value, scope: Scope, dtype: DType | None = None) -> BufferSlice:
         columns = scope.block(value.column)
         computed_depth = self.schedule.work_depth if value.column else _COLUMN_DEPTH
         depth = self.schedule.load_depth if value.tensor else computed_depth

@@ -10,26 +10,26 @@ from xdsl.ir import SSAValue
 
 from npu.dialects import nn
 from npu.dialects.ir import OpError, input_names, output_names, terminator
-from npu.dialects.nki.program import Buffer, Kernel, Stage
+from npu.dialects.nki.program import Kernel, KernelBuffer, Stage
 from npu.dialects.nki.tiles import HBM
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.tensors import F64, I32, Spec, is_integer, spec_of, without_units
-from npu.passes.nki.codegen.windows import Window
+from npu.passes.nki.codegen.hbm_views import HbmView
 from npu.passes.superopt.storage import dense_base, is_addressing
 
 _RESERVED = re.compile(r"nl|nisa|nki|kernel|range|min|stage\d+|([a-z])\1\d*(_size)?|.*_view")
 """The names that emitted source has its own uses for."""
 
 
-class Memory:
-    """Gives each value of a function its window. Arguments and weights come in; the rest is allocated."""
+class HbmLayout:
+    """Gives each value of a function its view of HBM. Arguments and weights come in; the rest is allocated."""
 
     def __init__(self, function: FuncOp) -> None:
         block = function.body.block
         self.function, self.returned = function, list(terminator(block).operands)
-        self.buffers: dict[str, Buffer] = {}
+        self.buffers: dict[str, KernelBuffer] = {}
         self.operands: dict[str, SSAValue] = {}
-        self._windows: dict[SSAValue, Window] = {}
+        self._views: dict[SSAValue, HbmView] = {}
         for argument, name in zip(block.args, input_names(function), strict=True):
             self._pass_in(argument, name)
         for op in block.ops:
@@ -39,55 +39,55 @@ class Memory:
                 raise OpError(op, f"'{op.name}' is outside any nuGraph; run build-nugraph first")
         for value, name in zip(self.returned, output_names(function), strict=True):
             base = dense_base(value)
-            if base in self._windows or not (isinstance(base.owner, GraphOp) or _is_concat(base)):
+            if base in self._views or not (isinstance(base.owner, GraphOp) or _is_concat(base)):
                 raise OpError(terminator(block), f"'{name}' is not computed by a nuGraph; run build-nugraph first")
-            self._windows[base] = self.allocate(name, spec_of(value.type))
-        self.results = tuple(self._windows[dense_base(value)].name for value in self.returned)
-        self._windows |= {base: self._reshaped(self._windows[base], base) for base in map(dense_base, self.returned)}
+            self._views[base] = self.allocate(name, spec_of(value.type))
+        self.results = tuple(self._views[dense_base(value)].buffer.name for value in self.returned)
+        self._views |= {base: self._reshaped(self._views[base], base) for base in map(dense_base, self.returned)}
 
-    def allocate(self, wanted: str, spec: Spec) -> Window:
+    def allocate(self, wanted: str, spec: Spec) -> HbmView:
         stem = re.sub(r"\W", "_", wanted, flags=re.ASCII).lstrip("_0123456789") or "tensor"
         if keyword.iskeyword(stem) or _RESERVED.fullmatch(stem):
             stem += "_"
         names = (f"{stem}{count}" if count > 1 else stem for count in range(1, len(self.buffers) + 2))
         name = next(name for name in names if name not in self.buffers)
-        self.buffers[name] = Buffer(name, HBM, spec.shape or (1,), spec.dtype)
-        return Window.whole(name, *spec)
+        self.buffers[name] = KernelBuffer(name, HBM, spec.shape or (1,), spec.dtype)
+        return HbmView.whole(name, *spec)
 
     def _pass_in(self, value: SSAValue, name: str) -> None:
         shape, dtype = spec_of(value.type)
         if dtype == F64:
             raise OpError(self.function, f"'{name}' is float64, which Trainium lacks; use float32")
         narrow = I32 if is_integer(dtype) and dtype.itemsize > I32.itemsize else np.dtype(dtype)
-        self._windows[value] = self.allocate(name, Spec(shape, narrow))
-        self.operands[self._windows[value].name] = value
+        self._views[value] = self.allocate(name, Spec(shape, narrow))
+        self.operands[self._views[value].buffer.name] = value
 
-    def _reshaped(self, window: Window, value: SSAValue) -> Window:
+    def _reshaped(self, view: HbmView, value: SSAValue) -> HbmView:
         shape = spec_of(value.type).shape
-        same = tuple(walk.size for walk in window.walks) == without_units(shape)
-        return window if same else Window.whole(window.name, shape, window.dtype)
+        unmoved = view.reshaped(shape) if without_units(view.shape) == without_units(shape) else None
+        return unmoved or HbmView.whole(view.buffer.name, shape, view.buffer.dtype)
 
-    def window(self, value: SSAValue) -> Window:
-        if value not in self._windows:
-            self._windows[value] = self._locate(value)
-        return self._windows[value]
+    def view(self, value: SSAValue) -> HbmView:
+        if value not in self._views:
+            self._views[value] = self._locate(value)
+        return self._views[value]
 
-    def _locate(self, value: SSAValue) -> Window:
+    def _locate(self, value: SSAValue) -> HbmView:
         op, spec = value.owner, spec_of(value.type)
         for use in value.uses:
             if isinstance(joined := use.operation, nn.ComputeOp) and isinstance(joined.operator, nn.Concat):
-                ranges, axis = [range(size) for size in spec.shape], joined.operator.axis
-                start = joined.operator.starts(*joined.operand_specs)[use.index]
-                ranges[axis] = range(start, start + spec.shape[axis])
-                return self.window(joined.result).sliced(joined.spec.shape, ranges)
+                axis, start = joined.operator.axis, joined.operator.starts(*joined.operand_specs)[use.index]
+                return self.view(joined.result).sliced(axis, range(start, start + spec.shape[axis]))
         if not isinstance(op, nn.ComputeOp) or _is_concat(value):
             return self.allocate("between", spec)
-        window, shape = self.window(op.operands[0]), op.operand_specs[0].shape
+        view = self.view(op.operands[0])
         if isinstance(op.operator, nn.Transpose):
-            return window.transposed(shape, op.operator.permutation)
+            return view.transposed(op.operator.permutation)
         if isinstance(op.operator, nn.Slice):
-            return window.sliced(shape, op.operator.ranges())
-        return self._reshaped(window, value)
+            for axis, taken in enumerate(op.operator.ranges()):
+                view = view.sliced(axis, taken)
+            return view
+        return self._reshaped(view, value)
 
     def kernel(self, stages: Sequence[Stage]) -> Kernel:
         used = {name for stage in stages for name in stage.sources}

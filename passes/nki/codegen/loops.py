@@ -12,8 +12,9 @@ from contextlib import ExitStack
 import numpy as np
 
 from npu.dialects import nki
+from npu.dialects.index import Index
 from npu.dialects.nki.instruction import FULL
-from npu.dialects.nki.program import Branch, Issue, View, number
+from npu.dialects.nki.program import Branch, BufferSlice, Issue
 from npu.dialects.nki.tiles import PSUM, SBUF
 from npu.dialects.nugraph import Running
 from npu.dialects.tensors import F32
@@ -39,7 +40,7 @@ class Loops(Rooms):
         } - {total for sums in self.streams.values() for total in sums}
         """What is computed from a running maximum, and so is good only in the round that made it."""
         self._open: list[Value] = []
-        self._wanted_sums: dict[tuple[Scope, Value], View] = {}
+        self._wanted_sums: dict[tuple[Scope, Value], BufferSlice] = {}
         with ExitStack() as stack:
             scope = self.root
             for axis in nest.batch:
@@ -50,8 +51,8 @@ class Loops(Rooms):
                 self._prepare([output.value for output in outputs], column, scope)
                 with self.sweep(scope, column) as tile:
                     for output in outputs:
-                        for window in problem.writes[output.root]:
-                            self.store(output, window, tile, self.tile(output.value, tile))
+                        for hbm in problem.writes[output.root]:
+                            self.store(output, hbm, tile, self.tile(output.value, tile))
 
     def _streaming_sums(self, value: Value) -> list[Value] | None:
         if not (isinstance(value.operator, Running) and self.swept(value.inputs[0].over)):
@@ -59,7 +60,7 @@ class Loops(Rooms):
         sums = running_sums(self.nest, value)
         return sums if sums and not any(self.swept(total.column) for total in sums) else None
 
-    def tile(self, value: Value, scope: Scope) -> View:
+    def tile(self, value: Value, scope: Scope) -> BufferSlice:
         """The value in the scope's tile of rows and block of columns."""
         if value not in scope.tiles:
             if value.tensor is not None and self.nest.rows is not None and self.nest.rows not in value.axes:
@@ -70,7 +71,7 @@ class Loops(Rooms):
                 scope.tiles[value] = self._kept(value, scope) if value in self.kept else self._make(value, scope)
         return scope.tiles[value]
 
-    def _kept(self, value: Value, scope: Scope) -> View:
+    def _kept(self, value: Value, scope: Scope) -> BufferSlice:
         home, blocks, columns = self.home(value, scope, whole=True), scope.parent, scope.block(value.column)
         assert blocks is not None
         if value not in home.held and blocks.parent is home and blocks.axis is self.swept(value.column):
@@ -90,21 +91,23 @@ class Loops(Rooms):
         again = any(x.axis and x.axis not in value.axes for x in inside[: inside.index(home)])
         self.made[value] += 1 + again
 
-    def _make(self, value: Value, scope: Scope, dst: View | None = None) -> View:
+    def _make(self, value: Value, scope: Scope, dst: BufferSlice | None = None) -> BufferSlice:
         operator, columns = value.operator, scope.block(value.column)
         if self.swept(value.over):
             total = self._accumulated(value, scope).at(scope.index).view(scope.range.size, ZERO, columns.size)
             if dst is None and self.dtype(value) == F32:
                 return total
             return self.copy(scope, dst or self.fresh(value, scope), total, self.schedule.scalar_copies_products)
-        if value.tensor is not None and not self.window(value).runs_along(value.axes, self.nest.rows, value.column):
+        if value.tensor is not None and not self.problem.source(value).runs_along(
+            value.axes, self.nest.rows, value.column
+        ):
             block = self.block(value, scope, self.nest.rows, value.column, self.dtype(value))
             return block.at(scope.index).view(scope.range.size, ZERO, columns.size)
         self._count(value, scope)
         dst = dst or self.fresh(value, scope)
         if value.tensor is not None:
             tile = {self.nest.rows: scope.range, value.column: columns}
-            scope.issue(nki.DmaCopy(), dst, self.in_hbm(self.window(value), value.axes, scope, tile))
+            scope.issue(nki.DmaCopy(), dst, self.in_hbm(self.problem.source(value), value.axes, scope, tile))
         elif isinstance(operator, nki.NcTranspose):
             self.transpose_strip(scope, dst, self.tile(value.inputs[0], scope), scope.range, columns)
         elif isinstance(operator, nki.NcMatmul):
@@ -118,7 +121,7 @@ class Loops(Rooms):
             self._elementwise(value, scope, dst)
         return dst
 
-    def _elementwise(self, value: Value, scope: Scope, dst: View) -> None:
+    def _elementwise(self, value: Value, scope: Scope, dst: BufferSlice) -> None:
         """A product that nothing else needs is read straight from PSUM."""
         operator = value.operator
         assert isinstance(operator, nki.Instruction)
@@ -129,7 +132,7 @@ class Loops(Rooms):
         # Columns go first: a sum among them may make one of the full tiles on the way.
         tiles = {x: self.tile(x, scope) for x in sorted(value.inputs, key=lambda x: bool(x.column)) if x is not fused}
 
-        def issue(n: Scope, bank: View) -> None:
+        def issue(n: Scope, bank: BufferSlice) -> None:
             views = {x: _within(n, view) if x.column else view for x, view in tiles.items()}
             operands = (views.get(x, bank) if isinstance(x, Value) else x for x in value.operands)
             n.issue(operator, _within(n, dst), *operands)
@@ -146,12 +149,14 @@ class Loops(Rooms):
         elsewhere = product in self.kept or any(output.value is product for output in self.nest.outputs)
         return isinstance(product.operator, nki.NcMatmul) and not self.swept(product.over) and alone and not elsewhere
 
-    def _product(self, value: Value, scope: Scope, take: Callable[[Scope, View], object]) -> None:
+    def _product(self, value: Value, scope: Scope, take: Callable[[Scope, BufferSlice], object]) -> None:
         """Multiply over the current block of the contracted axis, and hand each bank of the result to `take`."""
         (turned, weights), matrix, rows = value.inputs, self.problem.matrix, self.nest.rows
         left = turned.inputs[0]
         by_dma = isinstance(left.operator, nki.DmaTranspose)
-        as_stored = left.tensor is not None and (by_dma or self.window(left).runs_along(left.axes, value.over, rows))
+        as_stored = left.tensor is not None and (
+            by_dma or self.problem.source(left).runs_along(left.axes, value.over, rows)
+        )
         ready = self.block(left, scope, value.over, rows, matrix) if as_stored else self.tile(turned, scope)
         moving = self.block(weights, scope, value.over, value.column, matrix)
         with scope.loop("nn", scope.block(value.column), BANK) as n:
@@ -166,7 +171,7 @@ class Loops(Rooms):
                 k.body.append(Issue(nki.NcMatmul(), bank, operands, accumulate=k.name))
             take(n, bank)
 
-    def _fold_block(self, value: Value, scope: Scope, dst: View) -> View:
+    def _fold_block(self, value: Value, scope: Scope, dst: BufferSlice) -> BufferSlice:
         (data,) = value.inputs
         if isinstance(value.operator, nki.TensorReduce):
             return scope.issue(value.operator, dst, self.tile(data, scope))
@@ -176,7 +181,7 @@ class Loops(Rooms):
             scope.issue(nki.TensorReduce("add"), dst, tile)
         return dst
 
-    def _scan(self, value: Value, operator: nki.Instruction, scope: Scope, dst: View) -> None:
+    def _scan(self, value: Value, operator: nki.Instruction, scope: Scope, dst: BufferSlice) -> None:
         """Each block starts from the last column of the block before."""
         rows, columns = scope.range.size, scope.block(value.column)
         data = [
@@ -190,10 +195,10 @@ class Loops(Rooms):
         assert blocks.name is not None and blocks.parent is not None
         tiles = -(-scope.block(self.nest.rows).most // TILE)
         ring = self.allocator.ring(blocks.parent, "carry", SBUF, 2, (scope.range.most, tiles, 1), F32)
-        carry = ring.at(scope.index).view(rows, ZERO, number(1))
+        carry = ring.at(scope.index).view(rows, ZERO, Index(1))
         first, later = (Issue(operator, dst, (*data, initial)) for initial in (0.0, carry))
         scope.body.append(Branch(blocks.name, (first,), (later,)))
-        scope.issue(nki.TensorCopy(), carry, part(dst, columns.size.plus(number(-1)), number(1)))
+        scope.issue(nki.TensorCopy(), carry, part(dst, columns.size + -1, Index(1)))
 
     def _is_bound(self, value: Value, scope: Scope) -> bool:
         return all(any(x.axis is axis for x in scope.chain()) for axis in value.axes if self.swept(axis))
@@ -240,15 +245,15 @@ class Loops(Rooms):
                     group.append(other)
         return sorted(group, key=lambda fold: isinstance(fold.operator, nki.NcMatmul))
 
-    def _rescalings(self, group: list[Value], home: Scope, tile: Scope) -> dict[Value, View]:
+    def _rescalings(self, group: list[Value], home: Scope, tile: Scope) -> dict[Value, BufferSlice]:
         """Raise each running maximum, and give its sums the factor that makes up for the rise."""
-        factors: dict[Value, View] = {}
+        factors: dict[Value, BufferSlice] = {}
         for marker, sums in self.streams.items():
             if any(total in group for total in sums):
                 (peak,), name = marker.inputs, _sweep_name(tile)
                 assert isinstance(marker.operator, Running)
                 held = self.hold(peak, home, "running_max", 1, F32).at(tile.index)
-                running = tile.tiles[marker] = held.view(tile.range.size, ZERO, number(1))
+                running = tile.tiles[marker] = held.view(tile.range.size, ZERO, Index(1))
                 new, factor = self._fold_block(peak, tile, self.fresh(peak, tile)), self.fresh(marker, tile)
                 first = Issue(nki.TensorScalar("maximum"), running, (new, _LOWEST))
                 later = (
@@ -260,10 +265,10 @@ class Loops(Rooms):
                 factors |= dict.fromkeys(sums, factor)
         return factors
 
-    def _fold_into(self, fold: Value, tile: Scope, total: View, factor: View | None) -> None:
+    def _fold_into(self, fold: Value, tile: Scope, total: BufferSlice, factor: BufferSlice | None) -> None:
         combine = nki.TensorTensor(fold.operator.op if isinstance(fold.operator, nki.TensorReduce) else "add")
 
-        def take(scope: Scope, dst: View, block: View) -> None:
+        def take(scope: Scope, dst: BufferSlice, block: BufferSlice) -> None:
             rescale = () if factor is None else (Issue(nki.TensorScalar("multiply"), dst, (dst, factor)),)
             later = (*rescale, Issue(combine, dst, (dst, block)))
             scope.body.append(Branch(_sweep_name(tile), (Issue(nki.TensorCopy(), dst, (block,)),), later))
@@ -274,7 +279,7 @@ class Loops(Rooms):
             take(tile, total, self._fold_block(fold, tile, self.fresh(fold, tile, F32)))
 
 
-def _within(n: Scope, view: View) -> View:
+def _within(n: Scope, view: BufferSlice) -> BufferSlice:
     return part(view, n.offset, n.range.size)
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import DType
-from npu.passes.nki.codegen.nests import Nest
-from npu.passes.nki.codegen.windows import Window
+from npu.passes.nki.codegen.hbm_views import HbmView
+from npu.passes.nki.codegen.nests import Nest, Value
 from npu.passes.superopt.expressions import Expr
 
 
@@ -54,13 +54,18 @@ class Watched:
 
 class Problem(NamedTuple):
     nest: Nest
-    reads: Mapping[Expr, Window]
-    writes: Mapping[Expr, list[Window]]
+    reads: Mapping[Expr, HbmView]
+    writes: Mapping[Expr, list[HbmView]]
     matrix: DType
     chip: TrainiumChip
 
-    def windows(self) -> list[Window]:
-        return [*self.reads.values(), *(window for windows in self.writes.values() for window in windows)]
+    def source(self, value: Value) -> HbmView:
+        """Where a value that is loaded comes from."""
+        assert value.tensor is not None
+        return self.reads[value.tensor]
+
+    def views(self) -> list[HbmView]:
+        return [*self.reads.values(), *(view for views in self.writes.values() for view in views)]
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys(window.name for window in self.windows()))
+        return list(dict.fromkeys(view.buffer.name for view in self.views()))

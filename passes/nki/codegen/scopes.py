@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from npu.dialects.index import Index, Variable
 from npu.dialects.nki.instruction import Instruction
-from npu.dialects.nki.program import Buffer, Index, Issue, Loop, Span, Statement, View, number, size_name, variable
+from npu.dialects.nki.program import BufferSlice, Issue, KernelBuffer, Loop, Span, Statement, size_name
 from npu.dialects.tensors import DType, Shape
 from npu.passes.nki.codegen.nests import Axis, Value
 
-ZERO = number(0)
+ZERO = Index(0)
 
 
 class Range(NamedTuple):
@@ -26,7 +27,7 @@ class Range(NamedTuple):
     @staticmethod
     @lru_cache(maxsize=1 << 10)
     def whole(extent: int) -> "Range":
-        return Range(ZERO, number(extent), frozenset([extent]))
+        return Range(ZERO, Index(extent), frozenset([extent]))
 
     @property
     def most(self) -> int:
@@ -40,23 +41,23 @@ class Range(NamedTuple):
 class Slot(NamedTuple):
     """One member of a ring, with any further leading indices chosen."""
 
-    buffer: Buffer
+    buffer: KernelBuffer
     indices: tuple[Index, ...]
 
     def at(self, index: Index) -> "Slot":
         """Axes of size 1 are not declared, so there is nothing to index."""
         return self if index == ZERO else Slot(self.buffer, (*self.indices, index))
 
-    def view(self, partitions: Index, start: Index, size: Index) -> View:
-        return View(self.buffer, (Span(ZERO, partitions), *self.indices, Span(start, size)))
+    def view(self, partitions: Index, start: Index, size: Index) -> BufferSlice:
+        return BufferSlice(self.buffer, (Span(ZERO, partitions), *self.indices, Span(start, size)))
 
 
-def part(view: View, offset: Index, size: Index, partitions: Index | None = None) -> View:
+def part(view: BufferSlice, offset: Index, size: Index, partitions: Index | None = None) -> BufferSlice:
     """Some of the columns of a tile on the chip."""
     rows, *middle, columns = view.indices
     assert isinstance(columns, Span)
     rows = rows if partitions is None else Span(ZERO, partitions)
-    return View(view.buffer, (rows, *middle, Span(columns.start.plus(offset), size)))
+    return BufferSlice(view.buffer, (rows, *middle, Span(columns.start + offset, size)))
 
 
 @dataclass(eq=False)
@@ -76,7 +77,7 @@ class Scope:
     offset: Index = ZERO
     """Where the round starts within the range that the loop divides."""
     body: list[Statement] = field(default_factory=list)
-    tiles: dict[Value, View] = field(default_factory=dict)
+    tiles: dict[Value, BufferSlice] = field(default_factory=dict)
     """In a loop over tiles of rows, the values computed so far."""
     held: dict[Hashable, Slot] = field(default_factory=dict)
     """What is complete, for all the tiles of a block."""
@@ -85,7 +86,7 @@ class Scope:
 
     @property
     def index(self) -> Index:
-        return ZERO if self.name is None else variable(self.name)
+        return ZERO if self.name is None else Index.of(Variable(self.name))
 
     def chain(self) -> Iterator["Scope"]:
         scope: Scope | None = self
@@ -102,7 +103,7 @@ class Scope:
             return Range.whole(1)
         return next((scope.range for scope in self.chain() if scope.axis is axis), None) or Range.whole(axis.extent)
 
-    def issue(self, instruction: Instruction, dst: View, *operands: View | float) -> View:
+    def issue(self, instruction: Instruction, dst: BufferSlice, *operands: BufferSlice | float) -> BufferSlice:
         self.body.append(Issue(instruction, dst, operands))
         return dst
 
@@ -117,11 +118,9 @@ class Scope:
             taken = sum(1 for outer in self.chain() if outer.name and outer.name.rstrip("0123456789") == stem)
             name = f"{stem}{taken + 1}" if taken else stem
             sizes = frozenset(size for total in whole.sizes for size in (min(step, total), total % step) if size)
-            offset = variable(name).times(step)
-            size = number(step) if sizes == {step} else variable(size_name(name))
-            scope = Scope(
-                self, name, -(-whole.most // step), axis, Range(whole.start.plus(offset), size, sizes), offset
-            )
+            offset = Index.of(Variable(name)) * step
+            size = Index(step) if sizes == {step} else Index.of(Variable(size_name(name)))
+            scope = Scope(self, name, -(-whole.most // step), axis, Range(whole.start + offset, size, sizes), offset)
             yield scope
             self.body.append(Loop(name, whole.size, step, tuple(scope.body)))
         self.held |= scope.filling
@@ -131,23 +130,23 @@ class Scope:
         terms, period = [], 1
         for scope in self.chain():
             if scope.name and period % depth:
-                terms.append((period % depth, scope.name))
+                terms.append((Variable(scope.name), period % depth))
                 period *= scope.rounds
-        return Index(tuple(reversed(terms)), 0, depth) if terms else ZERO
+        return Index(0, tuple(reversed(terms))).wrapped(depth) if terms else ZERO
 
 
 class Allocator:
     def __init__(self, taken: Collection[str]) -> None:
-        self.tiles: list[Buffer] = []
+        self.tiles: list[KernelBuffer] = []
         self._taken, self._counts = set(taken), Counter[str]()
 
-    def buffer(self, stem: str, memory: str, shape: Shape, dtype: DType) -> Buffer:
+    def buffer(self, stem: str, memory: str, shape: Shape, dtype: DType) -> KernelBuffer:
         name = stem
         while name in self._taken:
             self._counts[stem] += 1
             name = f"{stem}{self._counts[stem] + 1}"
         self._taken.add(name)
-        self.tiles.append(Buffer(name, memory, shape, dtype))
+        self.tiles.append(KernelBuffer(name, memory, shape, dtype))
         return self.tiles[-1]
 
     def ring(self, scope: Scope, stem: str, memory: str, depth: int, shape: Shape, dtype: DType) -> Slot:

@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 
 from npu.dialects import nki
-from npu.dialects.nki.program import Buffer, Index, Span, View, number
+from npu.dialects.index import Index
+from npu.dialects.nki.program import BufferSlice, KernelBuffer, Span
 from npu.dialects.nki.tiles import PSUM, SBUF
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, DType, is_float
+from npu.passes.nki.codegen.hbm_views import HbmView
 from npu.passes.nki.codegen.nests import Axes, Axis, Output, Value
 from npu.passes.nki.codegen.schedules import Problem, Schedule
 from npu.passes.nki.codegen.scopes import ZERO, Allocator, Range, Scope, Slot, part
-from npu.passes.nki.codegen.windows import Window
 
 TILE = TrainiumChip.partitions
 BANK = TrainiumChip.max_moving
-_ONE = number(1)
+_ONE = Index(1)
 
 
 class Transfers:
@@ -22,19 +23,15 @@ class Transfers:
         self.problem, self.schedule, self.nest = problem, schedule, problem.nest
         self.root = Scope()
         self.allocator = Allocator(problem.names())
-        self._scratch: dict[DType, Buffer] = {}
+        self._scratch: dict[DType, KernelBuffer] = {}
 
-    def window(self, value: Value) -> Window:
-        assert value.tensor is not None
-        return self.problem.reads[value.tensor]
-
-    def in_hbm(self, window: Window, axes: Axes, scope: Scope, tile: Mapping[Axis | None, Range]) -> View:
+    def in_hbm(self, hbm: HbmView, axes: Axes, scope: Scope, tile: Mapping[Axis | None, Range]) -> BufferSlice:
         """The two axes of `tile`, in that order, with every other axis at the scope's position."""
         spans = {axis: (tile[axis] if axis in tile else scope.block(axis)).span for axis in axes}
         first, second = [*tile, None][:2]
-        return window.view(axes, spans, first, second)
+        return hbm.tile(axes, spans, first, second)
 
-    def copy(self, scope: Scope, dst: View, src: View, on_scalar: bool) -> View:
+    def copy(self, scope: Scope, dst: BufferSlice, src: BufferSlice, on_scalar: bool) -> BufferSlice:
         if on_scalar:
             return scope.issue(nki.Activation("copy"), dst, src, 1.0, 0.0)
         return scope.issue(nki.TensorCopy(), dst, src)
@@ -49,10 +46,10 @@ class Transfers:
         if (amount, width) not in self.root.held:
             stem = {0: "zeros", 1: "ones"}.get(int(amount), "filled")
             slot = self.root.held[amount, width] = self.allocator.ring(self.root, stem, SBUF, 1, (TILE, width), F32)
-            self.root.issue(nki.Memset(), slot.view(number(TILE), ZERO, number(width)), amount)
+            self.root.issue(nki.Memset(), slot.view(Index(TILE), ZERO, Index(width)), amount)
         return self.root.held[amount, width]
 
-    def transposable(self, scope: Scope, src: View, rows: Range, columns: Range) -> View:
+    def transposable(self, scope: Scope, src: BufferSlice, rows: Range, columns: Range) -> BufferSlice:
         """NeuronCore-v2 transposes only fp32."""
         if src.buffer.dtype == F32 or not self.problem.chip.is_v2:
             return src
@@ -61,11 +58,11 @@ class Transfers:
             scope, wide.view(rows.size, ZERO, columns.size), src, not self.schedule.scalar_copies_transposes
         )
 
-    def transpose_tile(self, scope: Scope, dst: View, src: View, rows: Index, columns: Index) -> None:
+    def transpose_tile(self, scope: Scope, dst: BufferSlice, src: BufferSlice, rows: Index, columns: Index) -> None:
         turned = self.scratch(scope, src.buffer.dtype).view(columns, ZERO, rows)
         self.copy(scope, dst, scope.issue(nki.NcTranspose(), turned, src), self.schedule.scalar_copies_transposes)
 
-    def transpose_strip(self, scope: Scope, dst: View, src: View, rows: Range, columns: Range) -> None:
+    def transpose_strip(self, scope: Scope, dst: BufferSlice, src: BufferSlice, rows: Range, columns: Range) -> None:
         """Transpose each square of `src` in place of itself. Whole squares leave PSUM a bank at a time."""
         src = self.transposable(scope, src, rows, columns)
         if any(size % TILE for size in rows.sizes | columns.sizes):
@@ -76,94 +73,90 @@ class Transfers:
         with scope.loop("gg", columns, BANK) as g:
             bank = self.scratch(g, src.buffer.dtype).view(rows.size, ZERO, g.range.size)
             with g.loop("tt", g.range, TILE) as t:
-                square = part(src, g.offset.plus(t.offset), t.range.size)
+                square = part(src, g.offset + t.offset, t.range.size)
                 t.issue(nki.NcTranspose(), part(bank, t.offset, t.range.size), square)
             self.copy(g, part(dst, g.offset, g.range.size), bank, self.schedule.scalar_copies_transposes)
 
     def loaded_dtype(self, value: Value) -> DType:
         """Engines widen floats for free, but a column must be fp32 already."""
-        dtype = self.window(value).dtype
+        dtype = self.problem.source(value).buffer.dtype
         return dtype if value.column and is_float(dtype) else F32
 
     def block(self, value: Value, scope: Scope, first: Axis | None, second: Axis | None, dtype: DType) -> Slot:
         """A whole block of a tensor in HBM, as tiles of `first` by all of `second`. It is loaded as early as can be."""
-        home, window, key = scope.home(value.axes), self.window(value), (value, first, second, dtype)
+        home, hbm, key = scope.home(value.axes), self.problem.source(value), (value, first, second, dtype)
         if key in home.held:
             return home.held[key]
         down, across = home.block(first), home.block(second)
         shape = (min(down.most, TILE), -(-down.most // TILE), across.most)
-        slot = self.allocator.ring(home, f"{window.name}_block", SBUF, self.schedule.load_depth, shape, dtype)
-        is_plain = window.runs_along(value.axes, first, second)
-        if is_plain or (isinstance(value.operator, nki.DmaTranspose) and window.dtype == dtype):
+        slot = self.allocator.ring(home, f"{hbm.buffer.name}_block", SBUF, self.schedule.load_depth, shape, dtype)
+        is_plain = hbm.runs_along(value.axes, first, second)
+        if is_plain or (isinstance(value.operator, nki.DmaTranspose) and hbm.buffer.dtype == dtype):
             with home.loop("tt", down, TILE) as t:
                 tile = {first: t.range, second: across} if is_plain else {second: across, first: t.range}
                 dst = slot.at(t.index).view(t.range.size, ZERO, across.size)
-                t.issue(
-                    nki.DmaCopy() if is_plain else nki.DmaTranspose(), dst, self.in_hbm(window, value.axes, t, tile)
-                )
+                t.issue(nki.DmaCopy() if is_plain else nki.DmaTranspose(), dst, self.in_hbm(hbm, value.axes, t, tile))
         else:
             self._load_transposed(value, home, slot, first, second)
         home.held[key] = slot
         return slot
 
     def _load_transposed(self, value: Value, home: Scope, slot: Slot, first: Axis | None, second: Axis | None) -> None:
-        window, down = self.window(value), home.block(first)
+        hbm, down = self.problem.source(value), home.block(first)
         with home.loop("uu", home.block(second), TILE) as u:
-            shape, dtype = (u.range.most, down.most), window.dtype if is_float(window.dtype) else F32
-            strip = self.allocator.ring(u, f"{window.name}_tile", SBUF, 2 * self.schedule.load_depth, shape, dtype)
-            src = self.in_hbm(window, value.axes, u, {second: u.range, first: down})
+            shape, dtype = (u.range.most, down.most), hbm.buffer.dtype if is_float(hbm.buffer.dtype) else F32
+            strip = self.allocator.ring(u, f"{hbm.buffer.name}_tile", SBUF, 2 * self.schedule.load_depth, shape, dtype)
+            src = self.in_hbm(hbm, value.axes, u, {second: u.range, first: down})
             loaded = u.issue(nki.DmaCopy(), strip.view(u.range.size, ZERO, down.size), src)
             loaded = self.transposable(u, loaded, u.range, down)
             with u.loop("tt", down, TILE) as t:
                 dst = slot.at(t.index).view(t.range.size, u.offset, u.range.size)
                 self.transpose_tile(t, dst, part(loaded, t.offset, t.range.size), u.range.size, t.range.size)
 
-    def row(self, value: Value, scope: Scope) -> View:
+    def row(self, value: Value, scope: Scope) -> BufferSlice:
         """A tensor that lacks the row axis, repeated in every partition."""
         whole = self.schedule.whole_rows
         home = scope.home([axis for axis in value.axes if not (whole and axis is value.column)])
         columns = scope.block(value.column)
         if value not in home.held:
             made = Range.whole(value.column.extent) if whole and value.column else columns
-            stem, depth = f"{self.window(value).name}_rows", self.schedule.load_depth
+            stem, depth = f"{self.problem.source(value).buffer.name}_rows", self.schedule.load_depth
             home.held[value] = self.allocator.ring(home, stem, SBUF, depth, (TILE, made.most), F32)
             spread = self._spread_by_product if "memset" in self.problem.chip.instructions else self._spread_by_dma
-            spread(value, home, home.held[value].view(number(TILE), ZERO, made.size), made)
+            spread(value, home, home.held[value].view(Index(TILE), ZERO, made.size), made)
         return home.held[value].view(scope.range.size, columns.start if whole else ZERO, columns.size)
 
-    def _spread_by_product(self, value: Value, home: Scope, dst: View, columns: Range) -> None:
-        ones, window = self.filled(1.0, TILE).view(_ONE, ZERO, number(TILE)), self.window(value)
+    def _spread_by_product(self, value: Value, home: Scope, dst: BufferSlice, columns: Range) -> None:
+        ones, hbm = self.filled(1.0, TILE).view(_ONE, ZERO, Index(TILE)), self.problem.source(value)
         with home.loop("gg", columns, BANK) as g:
-            row = self.allocator.ring(g, f"{window.name}_row", SBUF, 2, (1, g.range.most), F32)
-            src = self.in_hbm(window, value.axes, g, {None: Range.whole(1), value.column: g.range})
+            row = self.allocator.ring(g, f"{hbm.buffer.name}_row", SBUF, 2, (1, g.range.most), F32)
+            src = self.in_hbm(hbm, value.axes, g, {None: Range.whole(1), value.column: g.range})
             loaded = g.issue(nki.DmaCopy(), row.view(_ONE, ZERO, g.range.size), src)
-            bank = g.issue(nki.NcMatmul(), self.scratch(g, F32).view(number(TILE), ZERO, g.range.size), ones, loaded)
+            bank = g.issue(nki.NcMatmul(), self.scratch(g, F32).view(Index(TILE), ZERO, g.range.size), ones, loaded)
             self.copy(g, part(dst, g.offset, g.range.size), bank, self.schedule.scalar_copies_products)
 
-    def _spread_by_dma(self, value: Value, home: Scope, dst: View, columns: Range) -> None:
+    def _spread_by_dma(self, value: Value, home: Scope, dst: BufferSlice, columns: Range) -> None:
         """Each copy doubles the number of partitions that have the row."""
 
-        def partitions(start: int, count: int) -> View:
-            return View(dst.buffer, (Span(number(start), number(count)), *dst.indices[1:]))
+        def partitions(start: int, count: int) -> BufferSlice:
+            return BufferSlice(dst.buffer, (Span(Index(start), Index(count)), *dst.indices[1:]))
 
-        src = self.in_hbm(self.window(value), value.axes, home, {None: Range.whole(1), value.column: columns})
+        src = self.in_hbm(self.problem.source(value), value.axes, home, {None: Range.whole(1), value.column: columns})
         home.issue(nki.DmaCopy(), partitions(0, 1), src)
         for count in (1 << power for power in range(TILE.bit_length() - 1)):
             home.issue(nki.DmaCopy(), partitions(count, count), partitions(0, count))
 
-    def store(self, output: Output, window: Window, scope: Scope, src: View) -> None:
+    def store(self, output: Output, hbm: HbmView, scope: Scope, src: BufferSlice) -> None:
         rows, column = self.nest.rows, output.value.column
         columns = scope.block(column)
-        if window.runs_along(output.axes, rows, column):
-            scope.issue(
-                nki.DmaCopy(), self.in_hbm(window, output.axes, scope, {rows: scope.range, column: columns}), src
-            )
+        if hbm.runs_along(output.axes, rows, column):
+            scope.issue(nki.DmaCopy(), self.in_hbm(hbm, output.axes, scope, {rows: scope.range, column: columns}), src)
             return
         src = self.transposable(scope, src, scope.range, columns)
         with scope.loop("tt", columns, TILE) as t:
             ring = self.allocator.ring(
-                t, f"{window.name}_tile", SBUF, 4, (t.range.most, scope.range.most), window.dtype
+                t, f"{hbm.buffer.name}_tile", SBUF, 4, (t.range.most, scope.range.most), hbm.buffer.dtype
             )
             turned = ring.view(t.range.size, ZERO, scope.range.size)
             self.transpose_tile(t, turned, part(src, t.offset, t.range.size), scope.range.size, t.range.size)
-            t.issue(nki.DmaCopy(), self.in_hbm(window, output.axes, t, {column: t.range, rows: scope.range}), turned)
+            t.issue(nki.DmaCopy(), self.in_hbm(hbm, output.axes, t, {column: t.range, rows: scope.range}), turned)

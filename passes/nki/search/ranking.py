@@ -15,10 +15,10 @@ from npu.dialects.nn.graph import walk
 from npu.dialects.nugraph import GraphOp, Spill
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, Spec, spec_of
-from npu.passes.nki.codegen.assembly import Memory
+from npu.passes.nki.codegen.assembly import HbmLayout
+from npu.passes.nki.codegen.hbm_views import HbmView
 from npu.passes.nki.codegen.nests import bind, nests_of
 from npu.passes.nki.codegen.schedules import Problem
-from npu.passes.nki.codegen.windows import Window
 from npu.passes.nki.search.engine_load import issued
 from npu.passes.nki.search.tiling import Candidate, Tiler, with_ports
 from npu.passes.superopt.expressions import Expr, Variant, source
@@ -53,10 +53,10 @@ class KernelPlan(NamedTuple):
 
 
 class Ranker:
-    def __init__(self, chip: TrainiumChip, memory: Memory, searched: int, columns: int | None) -> None:
+    def __init__(self, chip: TrainiumChip, memory: HbmLayout, searched: int, columns: int | None) -> None:
         self.chip, self.memory, self.searched, self.columns = chip, memory, searched, columns
         self.tilers: dict[Hashable, Tiler] = {}
-        self._spills: dict[tuple[GraphOp, Expr], Window] = {}
+        self._spills: dict[tuple[GraphOp, Expr], HbmView] = {}
 
     def plans(self, graph: GraphOp, count: int) -> list[KernelPlan]:
         """The fastest few that fit the chip, in order."""
@@ -90,21 +90,21 @@ class Ranker:
         lowered = any(isinstance(node.operator, nki.Instruction) for node in walk(variant.results))
         if not lowered or (groups := nests_of(variant.results)) is None:
             raise OpError(graph, "a variant is not made of loop nests; run synthesize-isa and fuse-nodes first")
-        writes: dict[Expr, list[Window]] = {}
+        writes: dict[Expr, list[HbmView]] = {}
         for node, result in zip(variant.results, graph.results, strict=True):
-            writes.setdefault(node, []).append(self.memory.window(result))
+            writes.setdefault(node, []).append(self.memory.view(result))
         for node in walk(variant.results):
             if isinstance(node.operator, Spill) and node not in writes:
                 if (graph, node) not in self._spills:
                     self._spills[graph, node] = self.memory.allocate("spill", Spec(node.shape, F32))
                 writes[node] = [self._spills[graph, node]]
-        reads = {node: windows[0] for node, windows in writes.items()}
+        reads = {node: views[0] for node, views in writes.items()}
         for argument, operand in zip(graph.body.args, graph.operands, strict=True):
-            reads[source(argument.index, spec_of(argument.type).shape)] = self.memory.window(operand)
+            reads[source(argument.index, spec_of(argument.type).shape)] = self.memory.view(operand)
         return tuple(self._job(graph, roots, reads, writes) for roots in groups)
 
     def _job(
-        self, graph: GraphOp, roots: tuple[Expr, ...], reads: dict[Expr, Window], writes: dict[Expr, list[Window]]
+        self, graph: GraphOp, roots: tuple[Expr, ...], reads: dict[Expr, HbmView], writes: dict[Expr, list[HbmView]]
     ) -> Job:
         nest = bind(roots)
         assert nest is not None
@@ -114,7 +114,7 @@ class Ranker:
         key = (
             roots,
             graph.matrix,
-            *(window._replace(name=str(names.index(window.name))) for window in problem.windows()),
+            *(x._replace(buffer=x.buffer._replace(name=str(names.index(x.buffer.name)))) for x in problem.views()),
         )
         tiler = self.tilers.setdefault(key, Tiler(problem, self.columns))
         return Job(tiler, dict(zip(tiler.problem.names(), names, strict=True)))

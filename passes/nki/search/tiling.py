@@ -7,7 +7,7 @@ from math import inf
 from typing import cast
 
 from npu.dialects import nki
-from npu.dialects.nki.program import Buffer, Stage, rename, views_of
+from npu.dialects.nki.program import KernelBuffer, Stage, rename, views_of
 from npu.dialects.nki.tiles import HBM
 from npu.passes.nki.codegen.loops import Loops
 from npu.passes.nki.codegen.nests import Value
@@ -221,8 +221,8 @@ def _stage(loops: Loops) -> Stage:
 
 
 def with_ports(stage: Stage, names: dict[str, str]) -> Stage:
-    """Declare the tensors that a stage uses. `names` gives the kernel's name for each window's."""
-    ports: dict[Buffer, Buffer] = {}
+    """Declare the tensors that a stage uses. `names` gives the kernel's name for each buffer."""
+    ports: dict[KernelBuffer, KernelBuffer] = {}
     for view in views_of(stage.body):
         if view.buffer.memory == HBM and view.buffer not in ports:
             earlier = sum(old.name == view.buffer.name for old in ports)
