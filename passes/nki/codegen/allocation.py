@@ -1,42 +1,50 @@
-"""Where the values of a loop nest live: in which scope, in what type, and in how many buffers."""
+"""Buffer allocation for a loop nest: the name, type and shape of each buffer, and how many take turns in its ring."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
 
 from npu.dialects import nki
-from npu.dialects.nki.program import BufferSlice
-from npu.dialects.nki.tiles import SBUF
+from npu.dialects.nki.program import BufferSlice, KernelBuffer
+from npu.dialects.nki.tiles import PSUM, SBUF
 from npu.dialects.sizes import round_up
-from npu.dialects.tensors import F32, DType
-from npu.passes.nki.codegen.nests import Axis, Value
-from npu.passes.nki.codegen.schedules import Problem, Schedule
+from npu.dialects.tensors import F32, DType, Shape, is_float
+from npu.passes.nki.codegen.nests import Value
+from npu.passes.nki.codegen.schedules import BANK, TILE, Problem, Schedule
 from npu.passes.nki.codegen.scopes import ZERO, Range, Scope, Slot
-from npu.passes.nki.codegen.transfers import TILE, Transfers
 
 _COLUMN_DEPTH = 8
-"""Columns take almost no room, and some live long, so their rings never hold a tile back."""
+"""Columns are tiny, and some live long, so their rings never hold a tile back."""
 _STEMS = {"nc_matmul": "product", "nc_transpose": "turned", "activation_reduce": "sums", "tensor_tensor_scan": "scan"}
 
 
-class Rooms(Transfers):
+class BufferAllocator:
+    """Declares the buffers of one stage. It gives no addresses: those are left to the vendor's compiler."""
+
     def __init__(self, problem: Problem, schedule: Schedule) -> None:
-        super().__init__(problem, schedule)
-        self.steps = dict(zip((self.nest.rows, *self.nest.columns), schedule.blocks, strict=True))
+        self.problem, self.schedule, self.nest = problem, schedule, problem.nest
+        self.tiles: list[KernelBuffer] = []
+        self._taken, self._counts = set(problem.names()), Counter[str]()
+        self._scratch: dict[DType, KernelBuffer] = {}
 
-    def swept(self, axis: Axis | None) -> Axis | None:
-        """The axis, if it has more than one block."""
-        return axis if axis is not None and axis.extent > self.steps.get(axis, 1) else None
+    def _declare(self, stem: str, memory: str, shape: Shape, dtype: DType) -> KernelBuffer:
+        name = stem
+        while name in self._taken:
+            self._counts[stem] += 1
+            name = f"{stem}{self._counts[stem] + 1}"
+        self._taken.add(name)
+        self.tiles.append(KernelBuffer(name, memory, shape, dtype))
+        return self.tiles[-1]
 
-    @contextmanager
-    def sweep(self, home: Scope, axis: Axis | None) -> Iterator[Scope]:
-        axis = self.swept(axis)
-        whole = Range.whole(axis.extent if axis else 1)
-        step, rows = self.steps[axis] if axis else 1, home.block(self.nest.rows)
-        with home.loop("jj", whole, step, axis) as blocks, blocks.loop("mm", rows, TILE) as tile:
-            yield tile
+    def ring(self, scope: Scope, stem: str, memory: str, depth: int, shape: Shape, dtype: DType) -> Slot:
+        """A new ring of tiles of this shape, whose first axis is the partitions."""
+        turn = scope.turn(depth)
+        middle = [size for size in (1 if turn == ZERO else depth, *shape[1:-1]) if size > 1]
+        return Slot(self._declare(stem, memory, (shape[0], *middle, shape[-1]), dtype), ()).at(turn)
 
-    def home(self, value: Value, scope: Scope, whole: bool = False) -> Scope:
-        return scope.home([self.nest.rows, *(axis for axis in value.axes if not (whole and axis is value.column))])
+    def scratch(self, scope: Scope, dtype: DType) -> Slot:
+        """A PSUM bank for something that is copied out at once. All such uses share two banks."""
+        if dtype not in self._scratch:
+            self._scratch[dtype] = self._declare("turning", PSUM, (TILE, 2, BANK), dtype)
+        return Slot(self._scratch[dtype], (scope.turn(2),))
 
     def stem(self, value: Value) -> str:
         if value.tensor is not None:
@@ -46,11 +54,16 @@ class Rooms(Transfers):
 
     def dtype(self, value: Value) -> DType:
         if value.tensor is not None:
-            return self.loaded_dtype(value)
+            return self._loaded_dtype(value)
         if isinstance(value.operator, nki.NcTranspose):
             return self.problem.matrix
         stored = {w.buffer.dtype for o in self.nest.outputs if o.value is value for w in self.problem.writes[o.root]}
         return stored.pop() if len(stored) == 1 and value.column and not self.nest.users[value] else F32
+
+    def _loaded_dtype(self, value: Value) -> DType:
+        """Engines widen floats for free, but a column must be fp32 already."""
+        dtype = self.problem.source(value).buffer.dtype
+        return dtype if value.column and is_float(dtype) else F32
 
     def _shape(self, value: Value, rows: Range, columns: int) -> tuple[int, int]:
         """A transposed value is a row of squares."""
@@ -59,16 +72,17 @@ class Rooms(Transfers):
         return min(rows.most, TILE), columns
 
     def fresh(self, value: Value, scope: Scope, dtype: DType | None = None) -> BufferSlice:
+        """A buffer for the value in the scope's tile alone."""
         columns = scope.block(value.column)
         computed_depth = self.schedule.work_depth if value.column else _COLUMN_DEPTH
         depth = self.schedule.load_depth if value.tensor else computed_depth
         shape = self._shape(value, scope.range, columns.most)
-        ring = self.allocator.ring(scope, self.stem(value), SBUF, depth, shape, dtype or self.dtype(value))
+        ring = self.ring(scope, self.stem(value), SBUF, depth, shape, dtype or self.dtype(value))
         return ring.view(scope.range.size, ZERO, columns.size)
 
     def hold(self, value: Value, home: Scope, stem: str, columns: int, dtype: DType) -> Slot:
-        """Room for a value in every tile of a block of rows."""
+        """A buffer for the value in every tile of a block of rows."""
         rows = home.block(self.nest.rows)
         partitions, width = self._shape(value, rows, columns)
         depth = self.schedule.held_depth if value.column else 2
-        return self.allocator.ring(home, stem, SBUF, depth, (partitions, -(-rows.most // TILE), width), dtype)
+        return self.ring(home, stem, SBUF, depth, (partitions, -(-rows.most // TILE), width), dtype)

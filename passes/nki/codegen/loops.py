@@ -1,37 +1,43 @@
 """Turns a nest and a schedule into loops, on demand from the outputs backwards.
 
 A *sweep* is a loop over the blocks of one column axis, around a loop over the tiles of a block of rows. Each store
-and each fold over several blocks asks for a sweep. Anything else is computed where it is needed, a tile at a time,
-unless it is *kept*: then the first sweep that needs it leaves it in SBUF for the others.
+and each reduction over several blocks asks for a sweep. Anything else is computed where it is needed, a tile at a
+time, unless it is *kept*: then the first sweep that needs it leaves it in SBUF for the others.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
 from npu.dialects import nki
 from npu.dialects.index import Index
 from npu.dialects.nki.instruction import FULL
-from npu.dialects.nki.program import Branch, BufferSlice, Issue
+from npu.dialects.nki.program import Branch, BufferSlice, Issue, Stage
 from npu.dialects.nki.tiles import PSUM, SBUF
 from npu.dialects.nugraph import Running
 from npu.dialects.tensors import F32
-from npu.passes.nki.codegen.allocation import Rooms
+from npu.passes.nki.codegen.allocation import BufferAllocator
 from npu.passes.nki.codegen.nests import Axis, Value, running_sums
-from npu.passes.nki.codegen.schedules import Problem, Schedule
+from npu.passes.nki.codegen.schedules import BANK, TILE, Problem, Schedule
 from npu.passes.nki.codegen.scopes import ZERO, Range, Scope, Slot, part
-from npu.passes.nki.codegen.transfers import BANK, TILE
+from npu.passes.nki.codegen.transfers import Transfers
 
 _LOWEST = float(np.finfo(F32).min)
 """Where a running maximum starts, so that a block that is all masked out gives no NaN."""
 
 
-class Loops(Rooms):
+class Loops:
+    """Decides where each value is computed. The allocator gives it a buffer, and `Transfers` moves it."""
+
     def __init__(self, problem: Problem, schedule: Schedule, kept: frozenset[Value]) -> None:
-        super().__init__(problem, schedule)
-        nest, self.kept = self.nest, kept
+        self.problem, self.schedule, self.kept = problem, schedule, kept
+        self.nest = nest = problem.nest
+        self.steps = dict(zip((nest.rows, *nest.columns), schedule.blocks, strict=True))
+        self.root = Scope()
+        self.allocator = BufferAllocator(problem, schedule)
+        self.transfers = Transfers(problem, schedule, self.allocator, self.root)
         self.made: Counter[Value] = Counter()
         """How often each value is computed, where more than once shows as at least 2."""
         self.streams = {x: sums for x in nest.values if (sums := self._streaming_sums(x))}
@@ -46,75 +52,99 @@ class Loops(Rooms):
             for axis in nest.batch:
                 scope = stack.enter_context(scope.loop("bb", Range.whole(axis.extent), 1, axis))
             scope = stack.enter_context(scope.loop("ii", scope.block(nest.rows), self.steps[nest.rows], nest.rows))
-            for column in dict.fromkeys(self.swept(output.value.column) for output in nest.outputs):
-                outputs = [output for output in nest.outputs if self.swept(output.value.column) is column]
+            for column in dict.fromkeys(self._swept(output.value.column) for output in nest.outputs):
+                outputs = [output for output in nest.outputs if self._swept(output.value.column) is column]
                 self._prepare([output.value for output in outputs], column, scope)
-                with self.sweep(scope, column) as tile:
+                with self._sweep(scope, column) as tile:
                     for output in outputs:
                         for hbm in problem.writes[output.root]:
-                            self.store(output, hbm, tile, self.tile(output.value, tile))
+                            self.transfers.store(output, hbm, tile, self._tile(output.value, tile))
+
+    @property
+    def stage(self) -> Stage:
+        """Its tensors are not declared yet."""
+        return Stage((), (), tuple(self.allocator.tiles), tuple(self.root.body))
+
+    def _swept(self, axis: Axis | None) -> Axis | None:
+        """The axis, if it has more than one block."""
+        return axis if axis is not None and axis.extent > self.steps.get(axis, 1) else None
+
+    @contextmanager
+    def _sweep(self, home: Scope, axis: Axis | None) -> Iterator[Scope]:
+        axis = self._swept(axis)
+        whole = Range.whole(axis.extent if axis else 1)
+        step, rows = self.steps[axis] if axis else 1, home.block(self.nest.rows)
+        with home.loop("jj", whole, step, axis) as blocks, blocks.loop("mm", rows, TILE) as tile:
+            yield tile
+
+    def _home(self, value: Value, scope: Scope, whole: bool = False) -> Scope:
+        return scope.home([self.nest.rows, *(axis for axis in value.axes if not (whole and axis is value.column))])
 
     def _streaming_sums(self, value: Value) -> list[Value] | None:
-        if not (isinstance(value.operator, Running) and self.swept(value.inputs[0].over)):
+        if not (isinstance(value.operator, Running) and self._swept(value.inputs[0].over)):
             return None
         sums = running_sums(self.nest, value)
-        return sums if sums and not any(self.swept(total.column) for total in sums) else None
+        return sums if sums and not any(self._swept(total.column) for total in sums) else None
 
-    def tile(self, value: Value, scope: Scope) -> BufferSlice:
+    def _tile(self, value: Value, scope: Scope) -> BufferSlice:
         """The value in the scope's tile of rows and block of columns."""
         if value not in scope.tiles:
             if value.tensor is not None and self.nest.rows is not None and self.nest.rows not in value.axes:
-                scope.tiles[value] = self.row(value, scope)
+                scope.tiles[value] = self.transfers.row(value, scope)
             elif isinstance(value.operator, Running):
-                scope.tiles[value] = self.tile(value.inputs[0], scope)
+                scope.tiles[value] = self._tile(value.inputs[0], scope)
             else:
                 scope.tiles[value] = self._kept(value, scope) if value in self.kept else self._make(value, scope)
         return scope.tiles[value]
 
     def _kept(self, value: Value, scope: Scope) -> BufferSlice:
-        home, blocks, columns = self.home(value, scope, whole=True), scope.parent, scope.block(value.column)
+        home, blocks, columns = self._home(value, scope, whole=True), scope.parent, scope.block(value.column)
         assert blocks is not None
-        if value not in home.held and blocks.parent is home and blocks.axis is self.swept(value.column):
+        if value not in home.held and blocks.parent is home and blocks.axis is self._swept(value.column):
             extent = value.column.extent if value.column else 1
-            slot = blocks.filling[value] = self.hold(value, home, self.stem(value), extent, self.dtype(value))
+            slot = blocks.filling[value] = self.allocator.hold(
+                value, home, self.allocator.stem(value), extent, self.allocator.dtype(value)
+            )
             return self._make(value, scope, slot.at(scope.index).view(scope.range.size, columns.start, columns.size))
         if value not in home.held:
             self._prepare([value], value.column, home)
         if value not in home.held:
-            with self.sweep(home, value.column) as tile:
-                self.tile(value, tile)
+            with self._sweep(home, value.column) as tile:
+                self._tile(value, tile)
         return home.held[value].at(scope.index).view(scope.range.size, columns.start, columns.size)
 
     def _count(self, value: Value, scope: Scope) -> None:
-        home = self.home(value, scope, whole=True)
+        home = self._home(value, scope, whole=True)
         inside = list(scope.chain())
         again = any(x.axis and x.axis not in value.axes for x in inside[: inside.index(home)])
         self.made[value] += 1 + again
 
     def _make(self, value: Value, scope: Scope, dst: BufferSlice | None = None) -> BufferSlice:
         operator, columns = value.operator, scope.block(value.column)
-        if self.swept(value.over):
+        if self._swept(value.over):
             total = self._accumulated(value, scope).at(scope.index).view(scope.range.size, ZERO, columns.size)
-            if dst is None and self.dtype(value) == F32:
+            if dst is None and self.allocator.dtype(value) == F32:
                 return total
-            return self.copy(scope, dst or self.fresh(value, scope), total, self.schedule.scalar_copies_products)
+            return self.transfers.copy(
+                scope, dst or self.allocator.fresh(value, scope), total, self.schedule.scalar_copies_products
+            )
         if value.tensor is not None and not self.problem.source(value).runs_along(
             value.axes, self.nest.rows, value.column
         ):
-            block = self.block(value, scope, self.nest.rows, value.column, self.dtype(value))
+            block = self.transfers.block(value, scope, self.nest.rows, value.column, self.allocator.dtype(value))
             return block.at(scope.index).view(scope.range.size, ZERO, columns.size)
         self._count(value, scope)
-        dst = dst or self.fresh(value, scope)
+        dst = dst or self.allocator.fresh(value, scope)
         if value.tensor is not None:
             tile = {self.nest.rows: scope.range, value.column: columns}
-            scope.issue(nki.DmaCopy(), dst, self.in_hbm(self.problem.source(value), value.axes, scope, tile))
+            scope.issue(nki.DmaCopy(), dst, self.transfers.in_hbm(self.problem.source(value), value.axes, scope, tile))
         elif isinstance(operator, nki.NcTranspose):
-            self.transpose_strip(scope, dst, self.tile(value.inputs[0], scope), scope.range, columns)
+            self.transfers.transpose_strip(scope, dst, self._tile(value.inputs[0], scope), scope.range, columns)
         elif isinstance(operator, nki.NcMatmul):
             on_scalar = self.schedule.scalar_copies_products
-            self._product(value, scope, lambda n, bank: self.copy(n, _within(n, dst), bank, on_scalar))
+            self._product(value, scope, lambda n, bank: self.transfers.copy(n, _within(n, dst), bank, on_scalar))
         elif isinstance(operator, nki.RowFold):
-            self._fold_block(value, scope, dst)
+            self._reduce_block(value, scope, dst)
         elif isinstance(operator, nki.TensorTensorScan):
             self._scan(value, operator, scope, dst)
         else:
@@ -130,7 +160,7 @@ class Loops(Rooms):
         direct = [x for slot, x in slots if FULL in slot.kinds and isinstance(x, Value) and self._is_direct(x, value)]
         fused = direct[-1] if direct and sums is None else None
         # Columns go first: a sum among them may make one of the full tiles on the way.
-        tiles = {x: self.tile(x, scope) for x in sorted(value.inputs, key=lambda x: bool(x.column)) if x is not fused}
+        tiles = {x: self._tile(x, scope) for x in sorted(value.inputs, key=lambda x: bool(x.column)) if x is not fused}
 
         def issue(n: Scope, bank: BufferSlice) -> None:
             views = {x: _within(n, view) if x.column else view for x, view in tiles.items()}
@@ -147,18 +177,20 @@ class Loops(Rooms):
     def _is_direct(self, product: Value, user: Value) -> bool:
         alone = self.nest.users[product] == [user] and user.inputs.count(product) == 1
         elsewhere = product in self.kept or any(output.value is product for output in self.nest.outputs)
-        return isinstance(product.operator, nki.NcMatmul) and not self.swept(product.over) and alone and not elsewhere
+        return isinstance(product.operator, nki.NcMatmul) and not self._swept(product.over) and alone and not elsewhere
 
     def _product(self, value: Value, scope: Scope, take: Callable[[Scope, BufferSlice], object]) -> None:
         """Multiply over the current block of the contracted axis, and hand each bank of the result to `take`."""
-        (turned, weights), matrix, rows = value.inputs, self.problem.matrix, self.nest.rows
-        left = turned.inputs[0]
+        (transposed, weights), matrix, rows = value.inputs, self.problem.matrix, self.nest.rows
+        left = transposed.inputs[0]
         by_dma = isinstance(left.operator, nki.DmaTranspose)
         as_stored = left.tensor is not None and (
             by_dma or self.problem.source(left).runs_along(left.axes, value.over, rows)
         )
-        ready = self.block(left, scope, value.over, rows, matrix) if as_stored else self.tile(turned, scope)
-        moving = self.block(weights, scope, value.over, value.column, matrix)
+        ready = (
+            self.transfers.block(left, scope, value.over, rows, matrix) if as_stored else self._tile(transposed, scope)
+        )
+        moving = self.transfers.block(weights, scope, value.over, value.column, matrix)
         with scope.loop("nn", scope.block(value.column), BANK) as n:
             ring = self.allocator.ring(n, "banks", PSUM, self.schedule.psum_depth, (scope.range.most, BANK), F32)
             bank = ring.view(scope.range.size, ZERO, n.range.size)
@@ -171,12 +203,12 @@ class Loops(Rooms):
                 k.body.append(Issue(nki.NcMatmul(), bank, operands, accumulate=k.name))
             take(n, bank)
 
-    def _fold_block(self, value: Value, scope: Scope, dst: BufferSlice) -> BufferSlice:
+    def _reduce_block(self, value: Value, scope: Scope, dst: BufferSlice) -> BufferSlice:
         (data,) = value.inputs
         if isinstance(value.operator, nki.TensorReduce):
-            return scope.issue(value.operator, dst, self.tile(data, scope))
+            return scope.issue(value.operator, dst, self._tile(data, scope))
         self._wanted_sums[scope, data] = dst
-        tile = self.tile(data, scope)
+        tile = self._tile(data, scope)
         if self._wanted_sums.pop((scope, data), None):  # The activation had been issued already.
             scope.issue(nki.TensorReduce("add"), dst, tile)
         return dst
@@ -185,10 +217,12 @@ class Loops(Rooms):
         """Each block starts from the last column of the block before."""
         rows, columns = scope.range.size, scope.block(value.column)
         data = [
-            self.tile(x, scope) if isinstance(x, Value) else self.filled(x, columns.most).view(rows, ZERO, columns.size)
+            self._tile(x, scope)
+            if isinstance(x, Value)
+            else self.transfers.filled(x, columns.most).view(rows, ZERO, columns.size)
             for x in value.operands
         ]
-        if not self.swept(value.column):
+        if not self._swept(value.column):
             scope.issue(operator, dst, *data, 0.0)
             return
         blocks = scope.home([value.column])
@@ -201,36 +235,38 @@ class Loops(Rooms):
         scope.issue(nki.TensorCopy(), carry, part(dst, columns.size + -1, Index(1)))
 
     def _is_bound(self, value: Value, scope: Scope) -> bool:
-        return all(any(x.axis is axis for x in scope.chain()) for axis in value.axes if self.swept(axis))
+        return all(any(x.axis is axis for x in scope.chain()) for axis in value.axes if self._swept(axis))
 
     def _prepare(self, values: Iterable[Value], axis: Axis | None, home: Scope) -> None:
-        """Finish the folds that a sweep will need whole, so that it can use what they keep."""
+        """Finish the reductions that a sweep will need whole, so that it can use what they keep."""
         for value in values:
-            if value in self.streams or value in self.home(value, home, whole=True).held:
+            if value in self.streams or value in self._home(value, home, whole=True).held:
                 continue
             varies = axis is not None and value.column is axis
-            if varies or not self.swept(value.over) or not self._is_bound(value, home):
+            if varies or not self._swept(value.over) or not self._is_bound(value, home):
                 self._prepare(value.inputs, axis, home)
             elif value not in self._open:
                 self._accumulated(value, home)
 
     def _accumulated(self, value: Value, scope: Scope) -> Slot:
-        """Sweep the axis that a value folds, along with every other fold that can share the sweep."""
-        home = self.home(value, scope)
+        """Sweep the axis that a value reduces, along with every other reduction that can share the sweep."""
+        home = self._home(value, scope)
         if ("total", value) not in home.held:
             self._open.append(value)
             self._prepare(value.inputs, value.over, home)
             group = self._companions(value, home)
             self._open += group
-            self._prepare([x for fold in group for x in fold.inputs], value.over, home)
-            totals = {x: self.hold(x, home, "total", home.block(x.column).most, F32) for x in group}
-            with self.sweep(home, value.over) as tile:
+            self._prepare([x for reduction in group for x in reduction.inputs], value.over, home)
+            totals = {x: self.allocator.hold(x, home, "total", home.block(x.column).most, F32) for x in group}
+            with self._sweep(home, value.over) as tile:
                 factors = self._rescalings(group, home, tile)
-                for fold in group:
-                    self._count(fold, home)
-                    total = totals[fold].at(tile.index).view(tile.range.size, ZERO, tile.block(fold.column).size)
-                    self._fold_into(fold, tile, total, factors.get(fold))
-            home.held |= {("total", fold): slot for fold, slot in totals.items()}
+                for reduction in group:
+                    self._count(reduction, home)
+                    total = (
+                        totals[reduction].at(tile.index).view(tile.range.size, ZERO, tile.block(reduction.column).size)
+                    )
+                    self._reduce_into(reduction, tile, total, factors.get(reduction))
+            home.held |= {("total", reduction): slot for reduction, slot in totals.items()}
             del self._open[-len(group) - 1 :]
         return home.held["total", value]
 
@@ -239,11 +275,11 @@ class Loops(Rooms):
         group = [value]
         for other in self.nest.values:
             if other.over is value.over and other not in (*self._open, *peaks) and ("total", other) not in home.held:
-                at_home = self._is_bound(other, home) and self.home(other, home) is home
-                is_kept = other in self.home(other, home, whole=True).held
+                at_home = self._is_bound(other, home) and self._home(other, home) is home
+                is_kept = other in self._home(other, home, whole=True).held
                 if at_home and not is_kept and not any(other in x.cone or x in other.cone for x in group):
                     group.append(other)
-        return sorted(group, key=lambda fold: isinstance(fold.operator, nki.NcMatmul))
+        return sorted(group, key=lambda reduction: isinstance(reduction.operator, nki.NcMatmul))
 
     def _rescalings(self, group: list[Value], home: Scope, tile: Scope) -> dict[Value, BufferSlice]:
         """Raise each running maximum, and give its sums the factor that makes up for the rise."""
@@ -252,9 +288,12 @@ class Loops(Rooms):
             if any(total in group for total in sums):
                 (peak,), name = marker.inputs, _sweep_name(tile)
                 assert isinstance(marker.operator, Running)
-                held = self.hold(peak, home, "running_max", 1, F32).at(tile.index)
+                held = self.allocator.hold(peak, home, "running_max", 1, F32).at(tile.index)
                 running = tile.tiles[marker] = held.view(tile.range.size, ZERO, Index(1))
-                new, factor = self._fold_block(peak, tile, self.fresh(peak, tile)), self.fresh(marker, tile)
+                new, factor = (
+                    self._reduce_block(peak, tile, self.allocator.fresh(peak, tile)),
+                    self.allocator.fresh(marker, tile),
+                )
                 first = Issue(nki.TensorScalar("maximum"), running, (new, _LOWEST))
                 later = (
                     Issue(nki.TensorScalar("maximum", op1="subtract"), factor, (new, running, running)),
@@ -265,18 +304,18 @@ class Loops(Rooms):
                 factors |= dict.fromkeys(sums, factor)
         return factors
 
-    def _fold_into(self, fold: Value, tile: Scope, total: BufferSlice, factor: BufferSlice | None) -> None:
-        combine = nki.TensorTensor(fold.operator.op if isinstance(fold.operator, nki.TensorReduce) else "add")
+    def _reduce_into(self, reduction: Value, tile: Scope, total: BufferSlice, factor: BufferSlice | None) -> None:
+        combine = nki.TensorTensor(reduction.operator.op if isinstance(reduction.operator, nki.TensorReduce) else "add")
 
         def take(scope: Scope, dst: BufferSlice, block: BufferSlice) -> None:
             rescale = () if factor is None else (Issue(nki.TensorScalar("multiply"), dst, (dst, factor)),)
             later = (*rescale, Issue(combine, dst, (dst, block)))
             scope.body.append(Branch(_sweep_name(tile), (Issue(nki.TensorCopy(), dst, (block,)),), later))
 
-        if isinstance(fold.operator, nki.NcMatmul):
-            self._product(fold, tile, lambda n, bank: take(n, _within(n, total), bank))
+        if isinstance(reduction.operator, nki.NcMatmul):
+            self._product(reduction, tile, lambda n, bank: take(n, _within(n, total), bank))
         else:
-            take(tile, total, self._fold_block(fold, tile, self.fresh(fold, tile, F32)))
+            take(tile, total, self._reduce_block(reduction, tile, self.allocator.fresh(reduction, tile, F32)))
 
 
 def _within(n: Scope, view: BufferSlice) -> BufferSlice:

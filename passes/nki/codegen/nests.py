@@ -34,7 +34,7 @@ class Value:
     axes: Axes
     column: Axis | None = None
     over: Axis | None = None
-    """The axis that it folds."""
+    """The axis that it reduces."""
     tensor: Expr | None = None
     """The input or spilled node that it is read from."""
 
@@ -110,41 +110,41 @@ def bind(roots: tuple[Expr, ...]) -> Nest | None:
         for node in computed
     }
     every = [use for group in (*uses.values(), ends) for use in group if not use.node.is_scalar]
-    ties = UnionFind()
+    unified = UnionFind()
     for use in every:
         if not _is_stored(use.node):
-            _tie(ties, _own_keys(use.node), use.keys)
+            _unify(unified, _own_keys(use.node), use.keys)
     # Two reads of one tensor share their axes if they can, so that it is loaded once.
     first: dict[Expr, _Use] = {}
     pairs = [(first.setdefault(use.node, use), use) for use in every if _is_stored(use.node)]
-    hopeful = ties.copy()
+    hopeful = unified.copy()
     for a, b in pairs:
-        _tie(hopeful, a.keys, b.keys)
+        _unify(hopeful, a.keys, b.keys)
     if nest := _Binder(hopeful).nest(roots, uses, ends):
         return nest
-    nest = _Binder(ties).nest(roots, uses, ends)
+    nest = _Binder(unified).nest(roots, uses, ends)
     for a, b in pairs:
-        _tie(trial := ties.copy(), a.keys, b.keys)
+        _unify(trial := unified.copy(), a.keys, b.keys)
         if a is not b and (better := _Binder(trial).nest(roots, uses, ends)):
-            nest, ties = better, trial
+            nest, unified = better, trial
     return nest
 
 
-def _tie(ties: UnionFind, first: Iterable[Hashable], second: Iterable[Hashable]) -> None:
+def _unify(unified: UnionFind, first: Iterable[Hashable], second: Iterable[Hashable]) -> None:
     for a, b in zip(first, second, strict=False):
         if a is not None and b is not None:
-            ties.union(a, b)
+            unified.union(a, b)
 
 
 class _Binder:
-    def __init__(self, ties: UnionFind) -> None:
-        self.ties = ties
+    def __init__(self, unified: UnionFind) -> None:
+        self.unified = unified
         self.axes: dict[Hashable, Axis] = {}
         self.values: dict[Hashable, Value] = {}
 
     def _axes(self, keys: Sequence[Hashable], extents: Sequence[int]) -> Axes:
         pairs = zip(keys, extents, strict=True)
-        return tuple(None if key is None else self.axes.setdefault(self.ties.find(key), Axis(n)) for key, n in pairs)
+        return tuple(None if key is None else self.axes.setdefault(self.unified.find(key), Axis(n)) for key, n in pairs)
 
     def _value(self, use: _Use) -> Value:
         if not _is_stored(use.node):
@@ -167,8 +167,8 @@ class _Binder:
             operands = (self._shared(Value(activation, operands, axes, axes[-1])),)
         elif isinstance(operator, nki.NcMatmul):
             stationary = self._value(uses[0])
-            turned = Value(nki.NcTranspose(), (stationary,), stationary.axes, space[-1])
-            operands = (self._shared(turned), operands[1])
+            transposed = Value(nki.NcTranspose(), (stationary,), stationary.axes, space[-1])
+            operands = (self._shared(transposed), operands[1])
         value = Value(operator, operands, space[:rank], space[rank - 1], space[-1] if len(space) > rank else None)
         self.values[node] = self._shared(value)
 
@@ -247,7 +247,7 @@ def nests_of(results: Sequence[Expr]) -> list[tuple[Expr, ...]] | None:
 
 
 def running_sums(nest: Nest, marker: Value) -> list[Value] | None:
-    """The folds that depend on a running maximum, if nothing else of the nest's does."""
+    """The reductions that depend on a running maximum, if nothing else of the nest's does."""
     assert isinstance(marker.operator, Running)
     pending, sums = [marker], list[Value]()
     for value in pending:

@@ -10,6 +10,11 @@ from npu.passes.nki.codegen.hbm_views import HbmView
 from npu.passes.nki.codegen.nests import Nest, Value
 from npu.passes.superopt.expressions import Expr
 
+TILE = TrainiumChip.partitions
+"""The most rows in a tile, and the side of a square that can be transposed."""
+BANK = TrainiumChip.max_moving
+"""The columns in a bank of PSUM."""
+
 
 class Keep(IntEnum):
     """Which values stay in SBUF when several sweeps need them. Each level includes those before it."""

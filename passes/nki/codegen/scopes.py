@@ -1,6 +1,5 @@
 """The bookkeeping of loop generation: open loops, and the rings of tiles that their rounds take turns with."""
 
-from collections import Counter
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +9,6 @@ from typing import NamedTuple
 from npu.dialects.index import Index, Variable
 from npu.dialects.nki.instruction import Instruction
 from npu.dialects.nki.program import BufferSlice, Issue, KernelBuffer, Loop, Span, Statement, size_name
-from npu.dialects.tensors import DType, Shape
 from npu.passes.nki.codegen.nests import Axis, Value
 
 ZERO = Index(0)
@@ -133,24 +131,3 @@ class Scope:
                 terms.append((Variable(scope.name), period % depth))
                 period *= scope.rounds
         return Index(0, tuple(reversed(terms))).wrapped(depth) if terms else ZERO
-
-
-class Allocator:
-    def __init__(self, taken: Collection[str]) -> None:
-        self.tiles: list[KernelBuffer] = []
-        self._taken, self._counts = set(taken), Counter[str]()
-
-    def buffer(self, stem: str, memory: str, shape: Shape, dtype: DType) -> KernelBuffer:
-        name = stem
-        while name in self._taken:
-            self._counts[stem] += 1
-            name = f"{stem}{self._counts[stem] + 1}"
-        self._taken.add(name)
-        self.tiles.append(KernelBuffer(name, memory, shape, dtype))
-        return self.tiles[-1]
-
-    def ring(self, scope: Scope, stem: str, memory: str, depth: int, shape: Shape, dtype: DType) -> Slot:
-        """A new ring of tiles of this shape, whose first axis is the partitions."""
-        turn = scope.turn(depth)
-        middle = [size for size in (1 if turn == ZERO else depth, *shape[1:-1]) if size > 1]
-        return Slot(self.buffer(stem, memory, (shape[0], *middle, shape[-1]), dtype), ()).at(turn)

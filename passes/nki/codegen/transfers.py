@@ -4,26 +4,21 @@ from collections.abc import Mapping
 
 from npu.dialects import nki
 from npu.dialects.index import Index
-from npu.dialects.nki.program import BufferSlice, KernelBuffer, Span
-from npu.dialects.nki.tiles import PSUM, SBUF
-from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.nki.program import BufferSlice, Span
+from npu.dialects.nki.tiles import SBUF
 from npu.dialects.tensors import F32, DType, is_float
+from npu.passes.nki.codegen.allocation import BufferAllocator
 from npu.passes.nki.codegen.hbm_views import HbmView
 from npu.passes.nki.codegen.nests import Axes, Axis, Output, Value
-from npu.passes.nki.codegen.schedules import Problem, Schedule
-from npu.passes.nki.codegen.scopes import ZERO, Allocator, Range, Scope, Slot, part
+from npu.passes.nki.codegen.schedules import BANK, TILE, Problem, Schedule
+from npu.passes.nki.codegen.scopes import ZERO, Range, Scope, Slot, part
 
-TILE = TrainiumChip.partitions
-BANK = TrainiumChip.max_moving
 _ONE = Index(1)
 
 
 class Transfers:
-    def __init__(self, problem: Problem, schedule: Schedule) -> None:
-        self.problem, self.schedule, self.nest = problem, schedule, problem.nest
-        self.root = Scope()
-        self.allocator = Allocator(problem.names())
-        self._scratch: dict[DType, KernelBuffer] = {}
+    def __init__(self, problem: Problem, schedule: Schedule, allocator: BufferAllocator, root: Scope) -> None:
+        self.problem, self.schedule, self.allocator, self.root = problem, schedule, allocator, root
 
     def in_hbm(self, hbm: HbmView, axes: Axes, scope: Scope, tile: Mapping[Axis | None, Range]) -> BufferSlice:
         """The two axes of `tile`, in that order, with every other axis at the scope's position."""
@@ -36,12 +31,6 @@ class Transfers:
             return scope.issue(nki.Activation("copy"), dst, src, 1.0, 0.0)
         return scope.issue(nki.TensorCopy(), dst, src)
 
-    def scratch(self, scope: Scope, dtype: DType) -> Slot:
-        """A PSUM bank for something that is copied out at once. All such uses share two banks."""
-        if dtype not in self._scratch:
-            self._scratch[dtype] = self.allocator.buffer("turning", PSUM, (TILE, 2, BANK), dtype)
-        return Slot(self._scratch[dtype], (scope.turn(2),))
-
     def filled(self, amount: float, width: int) -> Slot:
         if (amount, width) not in self.root.held:
             stem = {0: "zeros", 1: "ones"}.get(int(amount), "filled")
@@ -49,7 +38,7 @@ class Transfers:
             self.root.issue(nki.Memset(), slot.view(Index(TILE), ZERO, Index(width)), amount)
         return self.root.held[amount, width]
 
-    def transposable(self, scope: Scope, src: BufferSlice, rows: Range, columns: Range) -> BufferSlice:
+    def _transposable(self, scope: Scope, src: BufferSlice, rows: Range, columns: Range) -> BufferSlice:
         """NeuronCore-v2 transposes only fp32."""
         if src.buffer.dtype == F32 or not self.problem.chip.is_v2:
             return src
@@ -58,29 +47,24 @@ class Transfers:
             scope, wide.view(rows.size, ZERO, columns.size), src, not self.schedule.scalar_copies_transposes
         )
 
-    def transpose_tile(self, scope: Scope, dst: BufferSlice, src: BufferSlice, rows: Index, columns: Index) -> None:
-        turned = self.scratch(scope, src.buffer.dtype).view(columns, ZERO, rows)
-        self.copy(scope, dst, scope.issue(nki.NcTranspose(), turned, src), self.schedule.scalar_copies_transposes)
+    def _transpose_tile(self, scope: Scope, dst: BufferSlice, src: BufferSlice, rows: Index, columns: Index) -> None:
+        transposed = self.allocator.scratch(scope, src.buffer.dtype).view(columns, ZERO, rows)
+        self.copy(scope, dst, scope.issue(nki.NcTranspose(), transposed, src), self.schedule.scalar_copies_transposes)
 
     def transpose_strip(self, scope: Scope, dst: BufferSlice, src: BufferSlice, rows: Range, columns: Range) -> None:
         """Transpose each square of `src` in place of itself. Whole squares leave PSUM a bank at a time."""
-        src = self.transposable(scope, src, rows, columns)
+        src = self._transposable(scope, src, rows, columns)
         if any(size % TILE for size in rows.sizes | columns.sizes):
             with scope.loop("tt", columns, TILE) as t:
                 square = part(dst, t.offset, rows.size, t.range.size)
-                self.transpose_tile(t, square, part(src, t.offset, t.range.size), rows.size, t.range.size)
+                self._transpose_tile(t, square, part(src, t.offset, t.range.size), rows.size, t.range.size)
             return
         with scope.loop("gg", columns, BANK) as g:
-            bank = self.scratch(g, src.buffer.dtype).view(rows.size, ZERO, g.range.size)
+            bank = self.allocator.scratch(g, src.buffer.dtype).view(rows.size, ZERO, g.range.size)
             with g.loop("tt", g.range, TILE) as t:
                 square = part(src, g.offset + t.offset, t.range.size)
                 t.issue(nki.NcTranspose(), part(bank, t.offset, t.range.size), square)
             self.copy(g, part(dst, g.offset, g.range.size), bank, self.schedule.scalar_copies_transposes)
-
-    def loaded_dtype(self, value: Value) -> DType:
-        """Engines widen floats for free, but a column must be fp32 already."""
-        dtype = self.problem.source(value).buffer.dtype
-        return dtype if value.column and is_float(dtype) else F32
 
     def block(self, value: Value, scope: Scope, first: Axis | None, second: Axis | None, dtype: DType) -> Slot:
         """A whole block of a tensor in HBM, as tiles of `first` by all of `second`. It is loaded as early as can be."""
@@ -108,10 +92,10 @@ class Transfers:
             strip = self.allocator.ring(u, f"{hbm.buffer.name}_tile", SBUF, 2 * self.schedule.load_depth, shape, dtype)
             src = self.in_hbm(hbm, value.axes, u, {second: u.range, first: down})
             loaded = u.issue(nki.DmaCopy(), strip.view(u.range.size, ZERO, down.size), src)
-            loaded = self.transposable(u, loaded, u.range, down)
+            loaded = self._transposable(u, loaded, u.range, down)
             with u.loop("tt", down, TILE) as t:
                 dst = slot.at(t.index).view(t.range.size, u.offset, u.range.size)
-                self.transpose_tile(t, dst, part(loaded, t.offset, t.range.size), u.range.size, t.range.size)
+                self._transpose_tile(t, dst, part(loaded, t.offset, t.range.size), u.range.size, t.range.size)
 
     def row(self, value: Value, scope: Scope) -> BufferSlice:
         """A tensor that lacks the row axis, repeated in every partition."""
@@ -122,20 +106,24 @@ class Transfers:
             made = Range.whole(value.column.extent) if whole and value.column else columns
             stem, depth = f"{self.problem.source(value).buffer.name}_rows", self.schedule.load_depth
             home.held[value] = self.allocator.ring(home, stem, SBUF, depth, (TILE, made.most), F32)
-            spread = self._spread_by_product if "memset" in self.problem.chip.instructions else self._spread_by_dma
-            spread(value, home, home.held[value].view(Index(TILE), ZERO, made.size), made)
+            broadcast = (
+                self._broadcast_by_product if "memset" in self.problem.chip.instructions else self._broadcast_by_dma
+            )
+            broadcast(value, home, home.held[value].view(Index(TILE), ZERO, made.size), made)
         return home.held[value].view(scope.range.size, columns.start if whole else ZERO, columns.size)
 
-    def _spread_by_product(self, value: Value, home: Scope, dst: BufferSlice, columns: Range) -> None:
+    def _broadcast_by_product(self, value: Value, home: Scope, dst: BufferSlice, columns: Range) -> None:
         ones, hbm = self.filled(1.0, TILE).view(_ONE, ZERO, Index(TILE)), self.problem.source(value)
         with home.loop("gg", columns, BANK) as g:
             row = self.allocator.ring(g, f"{hbm.buffer.name}_row", SBUF, 2, (1, g.range.most), F32)
             src = self.in_hbm(hbm, value.axes, g, {None: Range.whole(1), value.column: g.range})
             loaded = g.issue(nki.DmaCopy(), row.view(_ONE, ZERO, g.range.size), src)
-            bank = g.issue(nki.NcMatmul(), self.scratch(g, F32).view(Index(TILE), ZERO, g.range.size), ones, loaded)
+            bank = g.issue(
+                nki.NcMatmul(), self.allocator.scratch(g, F32).view(Index(TILE), ZERO, g.range.size), ones, loaded
+            )
             self.copy(g, part(dst, g.offset, g.range.size), bank, self.schedule.scalar_copies_products)
 
-    def _spread_by_dma(self, value: Value, home: Scope, dst: BufferSlice, columns: Range) -> None:
+    def _broadcast_by_dma(self, value: Value, home: Scope, dst: BufferSlice, columns: Range) -> None:
         """Each copy doubles the number of partitions that have the row."""
 
         def partitions(start: int, count: int) -> BufferSlice:
@@ -147,16 +135,16 @@ class Transfers:
             home.issue(nki.DmaCopy(), partitions(count, count), partitions(0, count))
 
     def store(self, output: Output, hbm: HbmView, scope: Scope, src: BufferSlice) -> None:
-        rows, column = self.nest.rows, output.value.column
+        rows, column = self.problem.nest.rows, output.value.column
         columns = scope.block(column)
         if hbm.runs_along(output.axes, rows, column):
             scope.issue(nki.DmaCopy(), self.in_hbm(hbm, output.axes, scope, {rows: scope.range, column: columns}), src)
             return
-        src = self.transposable(scope, src, scope.range, columns)
+        src = self._transposable(scope, src, scope.range, columns)
         with scope.loop("tt", columns, TILE) as t:
             ring = self.allocator.ring(
                 t, f"{hbm.buffer.name}_tile", SBUF, 4, (t.range.most, scope.range.most), hbm.buffer.dtype
             )
-            turned = ring.view(t.range.size, ZERO, scope.range.size)
-            self.transpose_tile(t, turned, part(src, t.offset, t.range.size), scope.range.size, t.range.size)
-            t.issue(nki.DmaCopy(), self.in_hbm(hbm, output.axes, t, {column: t.range, rows: scope.range}), turned)
+            transposed = ring.view(t.range.size, ZERO, scope.range.size)
+            self._transpose_tile(t, transposed, part(src, t.offset, t.range.size), scope.range.size, t.range.size)
+            t.issue(nki.DmaCopy(), self.in_hbm(hbm, output.axes, t, {column: t.range, rows: scope.range}), transposed)

@@ -11,8 +11,7 @@ from npu.dialects.nki.program import KernelBuffer, Stage, rename, views_of
 from npu.dialects.nki.tiles import HBM
 from npu.passes.nki.codegen.loops import Loops
 from npu.passes.nki.codegen.nests import Value
-from npu.passes.nki.codegen.schedules import Keep, Problem, Schedule, Watched
-from npu.passes.nki.codegen.transfers import TILE
+from npu.passes.nki.codegen.schedules import TILE, Keep, Problem, Schedule, Watched
 from npu.passes.nki.timing import Usage, careful_ns, elapsed_ns, usage
 
 _ROW_BLOCKS = (128, 256, 512, 1024, 2048)
@@ -88,7 +87,7 @@ class Tiler:
 
     def candidate(self, schedule: Schedule) -> Candidate:
         if schedule not in self.tried:
-            stage = _stage(self._loops(schedule))
+            stage = self._loops(schedule).stage
             # Schedules that give the same loops share one candidate.
             self.tried[schedule] = self._stages.setdefault(stage, Candidate(self.problem, schedule, stage))
         return self.tried[schedule]
@@ -214,10 +213,6 @@ def _level(value: Value) -> Keep:
     if isinstance(value.operator, nki.NcTranspose):
         return Keep.TRANSPOSES
     return Keep.PRODUCTS if isinstance(value.operator, nki.NcMatmul) else Keep.ALL
-
-
-def _stage(loops: Loops) -> Stage:
-    return Stage((), (), tuple(loops.allocator.tiles), tuple(loops.root.body))
 
 
 def with_ports(stage: Stage, names: dict[str, str]) -> Stage:

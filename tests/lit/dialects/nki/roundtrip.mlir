@@ -7,6 +7,7 @@
 // CHECK: first i {
 // CHECK: memset s[0 for 48, 0 for 1] = -1.0e-06
 // CHECK: } later {
+// CHECK: memset t[0 for 48, i + 3 * i_size + -1 mod 2, 0 for 16] = 0.0
 // CHECK: activation<op = exp> t[0 for 48, 0, 0 for 16] = t[0 for 48, 1, 0 for 16], 2.0, 0.0 sums s[0 for 48, 0 for 1]
 func.func @main(%x: tensor<128x32xf32>) -> tensor<128x32xf32> {
   %y = nki.kernel(%x) {
@@ -20,6 +21,7 @@ func.func @main(%x: tensor<128x32xf32>) -> tensor<128x32xf32> {
         first i {
           memset s[0 for 48, 0 for 1] = -1.0e-06
         } later {
+          memset t[0 for 48, i + 3 * i_size + -1 mod 2, 0 for 16] = 0.0
           activation<op = exp> t[0 for 48, 0, 0 for 16] = t[0 for 48, 1, 0 for 16], 2.0, 0.0 sums s[0 for 48, 0 for 1]
         }
       }
