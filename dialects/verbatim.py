@@ -47,7 +47,7 @@ class Whole(Verbatim):
     """A node that needs all of its operands for any of its result."""
 
     name = "whole"
-    kind = Kind.FOLD
+    kind = Kind.REDUCTION
     arity = range(1, 1 << 31)
     result: Spec
     work: int
@@ -75,7 +75,7 @@ class Enlarging(Verbatim):
     """
 
     name = "enlarging"
-    kind = Kind.FOLD
+    kind = Kind.REDUCTION
     arity = (1, 2, 3)
     channels: int
     factors: Shape

@@ -1,6 +1,6 @@
 """Attention over a growing KV cache on the Neural Engine, whose tasks all have fixed sizes.
 
-The cache is a list of equal chunks in DRAM. One set of tasks folds a chunk into a running softmax, and is submitted
+The cache is a list of equal chunks in DRAM. One set of tasks merges a chunk into a running softmax, and is submitted
 once for each chunk with other addresses in the BARs. Nothing is compiled again as the cache grows.
 """
 

@@ -30,7 +30,7 @@ class Pack(Operator):
     """
 
     name = "hexagon.pack"
-    kind = Kind.FOLD
+    kind = Kind.REDUCTION
     boxes: Shape
     layouts: Shape
 

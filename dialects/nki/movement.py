@@ -57,7 +57,7 @@ class NcMatmul(Instruction, nn.Reduction):
         (*batch, m, k), moving = space.maps
         return shape, Space.parallel(space.extents, [(*batch, k, m), moving])
 
-    def fold(self, *inputs: Array) -> Array:
+    def reduce(self, *inputs: Array) -> Array:
         return np.asarray(inputs[0].swapaxes(-1, -2) @ inputs[1])
 
     def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:

@@ -82,7 +82,7 @@ class Normalization(Composite):
     """Uses statistics over `axes`. A subclass gives `decompose`, or a `body` in NumPy that reduces over them."""
 
     body: ClassVar[Callable[..., Any]]
-    kind = Kind.FOLD
+    kind = Kind.REDUCTION
     axes: Shape
 
     @property

@@ -245,7 +245,7 @@ class Gather(Operator):
     """`numpy.take(table, indices, axis)`; a negative index counts from the end."""
 
     name = "gather"
-    kind = Kind.FOLD
+    kind = Kind.REDUCTION
     arity = (2,)
     axis: int = 0
 
@@ -282,7 +282,7 @@ class Im2col(Operator):
     """The patches of an NCHW image as columns: N x groups x (C/groups * window) x positions."""
 
     name = "im2col"
-    kind = Kind.FOLD
+    kind = Kind.REDUCTION
     window: Shape
     strides: Shape = (1, 1)
     dilations: Shape = (1, 1)

@@ -27,7 +27,7 @@ class Kind(Enum):
     """Each result element is a function of one element of each operand."""
     VIEW = auto()
     """Elements are rearranged, never computed."""
-    FOLD = auto()
+    REDUCTION = auto()
     """A result element depends on many operand elements."""
 
 

@@ -1,7 +1,7 @@
-"""Operators that fold many terms into each result element.
+"""Operators that combine many terms into each result element.
 
 The terms accumulate in a wide type and are rounded once, to `to` (by default the operands' type, or i32 for
-narrow integers). An optional last operand, broadcast to the result, is where the fold starts. It serves as a
+narrow integers). An optional last operand, broadcast to the result, is where the reduction starts. It serves as a
 bias, and it lets a long reduction run in pieces that each continue from the one before.
 """
 
@@ -46,9 +46,9 @@ _PATCH_ELEMENTS = 1 << 21
 
 @dataclass(frozen=True)
 class Resumable(Operator):
-    """A fold whose reduction may be cut, because it can start from an earlier partial result."""
+    """A reduction that may be cut, because it can start from an earlier partial result."""
 
-    kind = Kind.FOLD
+    kind = Kind.REDUCTION
     inputs: ClassVar[int]
     """How many operands come before the optional starting value."""
     to: DType | None = field(default=None, kw_only=True)
@@ -76,7 +76,7 @@ class Reduction(Resumable):
     def terms(self, *inputs: Spec) -> tuple[Shape, Space]:
         """The result's shape, and the iteration space without the starting value."""
 
-    def fold(self, *inputs: Array) -> Array:
+    def reduce(self, *inputs: Array) -> Array:
         """The result before its starting value and its rounding. A subclass may know a faster way."""
         return self._total(Evaluator(), inputs)
 
@@ -141,7 +141,7 @@ class Reduction(Resumable):
         return replace(space, maps=space.maps + starts)
 
     def compute(self, *operands: Array) -> Array:
-        total = self.fold(*operands[: self.inputs])
+        total = self.reduce(*operands[: self.inputs])
         return reduce(self.combiner, map(widen, operands[self.inputs :]), total)
 
 
@@ -192,7 +192,7 @@ class Contraction(Reduction):
     def macs(self, *operands: Spec) -> int:
         return prod(self.space(*operands).extents)
 
-    def fold(self, *inputs: Array) -> Array:
+    def reduce(self, *inputs: Array) -> Array:
         if is_float(inputs[0].dtype):
             return self.multiply(*map(widen, inputs))
         # BLAS is exact in fp64 on sums of 16-bit products, and far faster than NumPy's integer loops.
@@ -301,7 +301,7 @@ class Aggregate(Reduction):
 @register
 @dataclass(frozen=True)
 class Reduce(Aggregate):
-    """Folds whole axes, which stay in the result with size 1."""
+    """Reduces whole axes, which stay in the result with size 1."""
 
     name = "reduce"
     primitive = True
@@ -310,14 +310,14 @@ class Reduce(Aggregate):
     def terms(self, *inputs: Spec) -> tuple[Shape, Space]:
         return _over_axes(self.axes, *inputs)
 
-    def fold(self, *inputs: Array) -> Array:
+    def reduce(self, *inputs: Array) -> Array:
         return np.asarray(self.body(self.combiner.reduce(self.accumulable(inputs[0]), self.axes, keepdims=True)))
 
 
 @register
 @dataclass(frozen=True)
 class Pool(Aggregate):
-    """Folds a window that slides over the last `len(window)` axes. Padding has no terms."""
+    """Reduces a window that slides over the last `len(window)` axes. Padding has no terms."""
 
     name = "pool"
     primitive = True
@@ -339,7 +339,7 @@ class Pool(Aggregate):
         maps = (accesses + self.geometry.accesses(first, x.rank),)
         return shape, Space((*shape, *self.window), (*(1,) * x.rank, *self.window), maps)
 
-    def fold(self, *inputs: Array) -> Array:
+    def reduce(self, *inputs: Array) -> Array:
         x = self.accumulable(inputs[0])
         view = self.geometry.slide(x, identity(self.combine, x.dtype))
         return np.asarray(self.body(reduce(self.combiner, (view[(..., *tap)] for tap in np.ndindex(self.window)))))
@@ -349,7 +349,7 @@ class Pool(Aggregate):
 
 
 def identity(combine: str, dtype: DType) -> float:
-    """The value that a fold ignores."""
+    """The value that a reduction ignores."""
     if combine in ("sum", "product"):
         return int(combine == "product")
     if is_float(dtype):

@@ -23,7 +23,7 @@ class Rope(Composite):
     """
 
     name = "rope"
-    kind = Kind.FOLD
+    kind = Kind.REDUCTION
     arity = (3,)
     interleaved: bool = False
 

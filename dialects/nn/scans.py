@@ -16,7 +16,7 @@ from npu.dialects.tensors import BOOL, Array, Spec
 class Scan(Operator):
     """Element `k` along `axis` is `step(element k - 1, operands at k)`. The state starts as zero."""
 
-    kind = Kind.FOLD
+    kind = Kind.REDUCTION
     axis: int
 
     @abstractmethod

@@ -33,7 +33,7 @@ def any_index(size: int) -> Access:
 
 @dataclass(frozen=True)
 class Space:
-    """The points that an op visits. The result's axes come first; the op folds over the rest.
+    """The points that an op visits. The result's axes come first; the op reduces over the rest.
 
     A part of the space can be computed on its own when its bounds on each axis are multiples of that axis's
     granule. A parallel axis or a reduction has granule 1; a window, or an axis needed whole, has its extent.

@@ -24,7 +24,7 @@ class Speeds:
     vector_integer_percent: int
     """The same for integers, and for moving elements of any type."""
     softmax_melements_per_s: int
-    """Millions of elements in a second. A softmax folds across lanes twice, and is far slower than its arithmetic."""
+    """Millions of elements in a second. A softmax reduces across lanes twice, and is far slower than its arithmetic."""
     vtcm_bytes_per_cycle: int
     """What all the engines of a core can read and write together."""
     dram_channels: int

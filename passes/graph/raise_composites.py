@@ -47,7 +47,7 @@ class _Found(NamedTuple):
 
 
 class _Statistic(NamedTuple):
-    """`scale` times the fold of `operand` over `axes`."""
+    """`scale` times the reduction of `operand` over `axes`."""
 
     scale: float
     operand: SSAValue

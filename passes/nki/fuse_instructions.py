@@ -68,7 +68,7 @@ def _merge_arithmetic(variant: Variant, chip: TrainiumChip) -> Variant:
     for _ in range(_MOST_ROUNDS):
         before = variant
         for root in reversed(walk(variant.results)):
-            if (_can_merge(root) or isinstance(root.operator, nki.RowFold)) and root in walk(variant.results):
+            if (_can_merge(root) or isinstance(root.operator, nki.RowReduction)) and root in walk(variant.results):
                 best, least = variant, engine_load(variant.results, chip)
                 for new, steps in _replacements(root, chip):
                     if (score := engine_load(results := substitute(variant.results, {root: new}), chip)) < least:

@@ -62,5 +62,5 @@ def steps_of(graph: TiledGraph) -> tuple[TiledGraph, list[FusedNode]]:
 
 def _node(members: list[TiledTensor]) -> FusedNode:
     joins = any(isinstance(member.operator, nn.Concat) for member in members)
-    folds = (member for member in members if member.operator and member.operator.kind is nn.Kind.FOLD)
-    return FusedNode(Unit.JOIN if joins else Unit.VECTOR, members, next(folds, None))
+    reductions = (member for member in members if member.operator and member.operator.kind is nn.Kind.REDUCTION)
+    return FusedNode(Unit.JOIN if joins else Unit.VECTOR, members, next(reductions, None))

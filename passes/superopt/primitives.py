@@ -1,4 +1,4 @@
-"""`nn` ops in the few forms that a nuGraph holds: real-valued, of one rank, and folding only their last axis."""
+"""`nn` ops in the few forms that a nuGraph holds: real-valued, of one rank, and reducing only their last axis."""
 
 from functools import reduce
 
@@ -45,8 +45,8 @@ class Primitives:
             case nn.Transpose():
                 return apply(nn.Transpose((*range(lead), *(lead + axis for axis in operator.permutation))), x)
             case nn.Reduce():
-                fold = nn.Reduce(operator.combine, (len(x.shape) - 1,))
-                total = reduce(lambda x, axis: _along(fold, x, lead + axis), reversed(operator.axes), x)
+                reduction = nn.Reduce(operator.combine, (len(x.shape) - 1,))
+                total = reduce(lambda x, axis: _along(reduction, x, lead + axis), reversed(operator.axes), x)
                 total = total if operator.scale == 1 else apply(nn.Mul(), total, number(operator.scale))
                 return reduce(lambda a, b: apply(COMBINING_OPERATORS[operator.combine], a, b), operands[1:], total)
             case nn.Cumsum():
@@ -57,13 +57,13 @@ class Primitives:
         return _elementwise(operator, *operands)
 
 
-def _along(fold: nn.Operator, x: Expr, axis: int) -> Expr:
+def _along(reduction: nn.Operator, x: Expr, axis: int) -> Expr:
     if x.shape[axis] == 1:
         return x
     order = list(range(len(x.shape)))
     order[axis], order[-1] = order[-1], order[axis]
     swap = nn.Transpose(tuple(order))
-    return apply(swap, apply(fold, apply(swap, x)))
+    return apply(swap, apply(reduction, apply(swap, x)))
 
 
 def _elementwise(operator: nn.Operator, *operands: Expr) -> Expr:

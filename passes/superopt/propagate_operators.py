@@ -104,5 +104,5 @@ def work(variant: Variant) -> float:
 
 
 def is_product(node: Expr) -> bool:
-    """Whether it is a fold of two tensors, as a matrix product is."""
+    """Whether it is a reduction of two tensors, as a matrix product is."""
     return isinstance(node.operator, nn.Reduction) and node.operator.inputs == 2

@@ -10,7 +10,12 @@ from npu.passes.solvers.proof import terms
 from npu.passes.solvers.proof.terms import Term
 from npu.passes.superopt.expressions import Expr
 
-_FOLDS: dict[np.ufunc, str] = {np.add: "sum", np.multiply: "product", np.maximum: "largest", np.minimum: "smallest"}
+_REDUCTIONS: dict[np.ufunc, str] = {
+    np.add: "sum",
+    np.multiply: "product",
+    np.maximum: "largest",
+    np.minimum: "smallest",
+}
 _ONLY = "0"
 """The index along an axis of size 1."""
 
@@ -59,7 +64,7 @@ def _element(node: Expr, indices: list[str]) -> Term:
     if isinstance(operator, nn.Reduction):
         total: Term = operator.body(*elements[: operator.inputs])
         for index in point[len(indices) :]:
-            total = total if index == _ONLY else terms.fold(_FOLDS[operator.combiner], index, total)
+            total = total if index == _ONLY else terms.reduction(_REDUCTIONS[operator.combiner], index, total)
         for start in elements[operator.inputs :]:
             total = operator.combiner(total, start)
         return total

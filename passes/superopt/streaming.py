@@ -31,7 +31,7 @@ def dependent_sums(results: Sequence[Expr], peak: Expr) -> list[Expr] | None:
         for user in table[node]:
             if isinstance(user.operator, nn.Reduction) and user.operator.combiner is np.add:
                 sums[user] = None
-            elif user.operator is None or user.operator.kind is nn.Kind.FOLD:
+            elif user.operator is None or user.operator.kind is nn.Kind.REDUCTION:
                 return None
             elif user not in pending:
                 pending.append(user)

@@ -70,8 +70,8 @@ def _read_tiling(last: FusedNode) -> Tiling:
             raise last.output.error(f"{LOOPS} names axis {axis}, but the op's domain is {list(last.domain)}")
         if size < 1 or size % last.granules[axis]:
             raise last.output.error(f"tiles along axis {axis} must be a multiple of {last.granules[axis]}, not {size}")
-    folded = [axis >= last.output.spec.rank for axis in tiling.axes]
-    if folded != sorted(folded):
+    reduced = [axis >= last.output.spec.rank for axis in tiling.axes]
+    if reduced != sorted(reduced):
         raise last.output.error(f"{LOOPS} must put the loops over a reduction innermost")
     if tiling.count(last.domain) > MOST_TILES:
         raise last.output.error(f"{LOOPS} makes more than {MOST_TILES} tiles; use larger tile sizes")

@@ -110,11 +110,11 @@ class Candidates:
 
     @staticmethod
     def _nests(by_axis: dict[int, list[int]], rank: int, limits: SearchLimits) -> Iterator[tuple[int, ...]]:
-        parallel, folded = [a for a in by_axis if a < rank], [a for a in by_axis if a >= rank]
+        parallel, reduced = [a for a in by_axis if a < rank], [a for a in by_axis if a >= rank]
         for outer_count, inner_count in product(range(limits.loops + 1), range(limits.loops)):
             # Deep nests are a last resort, for which one order of loops is enough.
             arrange = permutations if outer_count <= 2 else combinations
-            for outer, inner in product(arrange(parallel, outer_count), combinations(folded, inner_count)):
+            for outer, inner in product(arrange(parallel, outer_count), combinations(reduced, inner_count)):
                 yield from product(*(by_axis[axis] for axis in outer + inner))
 
     def _trace_probes(self, domain: Shape) -> None:

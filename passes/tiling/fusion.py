@@ -32,7 +32,7 @@ class _Draft:
         assert tensor.operator is not None
         if self.unit is not Unit.VECTOR or len(self.members) == _MOST_MEMBERS:
             return False
-        if tensor.operator.kind is nn.Kind.FOLD:
+        if tensor.operator.kind is nn.Kind.REDUCTION:
             return self.reduction is None and self._leads_plainly(tensor, users)
         if tensor.operator.kind is nn.Kind.VIEW:
             return True
@@ -45,7 +45,7 @@ class _Draft:
     def add(self, tensor: TiledTensor, users: list[TiledTensor]) -> None:
         assert tensor.operator is not None
         self.members.append(tensor)
-        if tensor.operator.kind is nn.Kind.FOLD:
+        if tensor.operator.kind is nn.Kind.REDUCTION:
             self.reduction = tensor
         if tensor is self.reduction or any(user in self.prologue for user in users):
             self.prologue.add(tensor)

@@ -128,8 +128,8 @@ class _GroupUnroller:
         last = self.bounds.last
         for index, domain_box in enumerate(self.bounds.tiles.tolist()):
             assert domain_box is not None
-            folded = list(zip(domain_box[last.output.spec.rank :], last.reduction_extents, strict=True))
-            phase = Phase(all(lo == 0 for (lo, _), _ in folded), all(hi == extent for (_, hi), extent in folded))
+            reduced = list(zip(domain_box[last.output.spec.rank :], last.reduction_extents, strict=True))
+            phase = Phase(all(lo == 0 for (lo, _), _ in reduced), all(hi == extent for (_, hi), extent in reduced))
             for tiles in self.nodes:
                 if (box := tiles.results[index]) is not None:
                     self._step(tiles, index, box, phase if tiles.node is last else Phase())

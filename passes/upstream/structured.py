@@ -69,9 +69,9 @@ def _labels(op: Operation, shapes: list[Shape]) -> list[Labels]:
         return [[_label(index) for index in each.data.results] for each in maps if isinstance(each, AffineMapAttr)]
     if op_name(op) in _PRODUCTS:
         return list(_PRODUCTS[op_name(op)].split(" "))
-    folded = numbers(op, "dimensions") if op_name(op) == "linalg.reduce" else ()
+    reduced = numbers(op, "dimensions") if op_name(op) == "linalg.reduce" else ()
     loops = range(max(map(len, shapes)))
-    return [loops if len(s) == len(loops) else [i for i in loops if i not in folded] if s else () for s in shapes]
+    return [loops if len(s) == len(loops) else [i for i in loops if i not in reduced] if s else () for s in shapes]
 
 
 def convert_structured(
@@ -94,20 +94,20 @@ def convert_structured(
     *ops, terminator = body.ops
     require(len(terminator.operands) == len(op.results), "must yield one value for each result")
     shape, first = tuple(extents[label] for label in loops), len(operands) - len(op.results)
-    folds = [tuple(axis for axis, label in enumerate(loops) if label not in out) for out in labels[first:]]
+    reductions = [tuple(axis for axis, label in enumerate(loops) if label not in out) for out in labels[first:]]
     for inner in ops:
         if op_name(inner) == "linalg.index":
             values[inner.results[0]] = _iota(emit, number(inner, "dim"), loops, extents)
         else:
             convert(inner, values)
     results = []
-    for at, (yielded, axes) in enumerate(zip(terminator.operands, folds, strict=True), first):
+    for at, (yielded, axes) in enumerate(zip(terminator.operands, reductions, strict=True), first):
         if op.results[at - first].first_use is None:  # such as the index that torch-mlir finds beside each maximum
             results.append(operands[at])
             continue
         if axes:
             require(len(body.args) == len(operands), "needs an argument for each result that it reduces into")
-            value = _fold(emit, yielded, body.args[at], body.args[first:], values, shape, axes)
+            value = _reduce(emit, yielded, body.args[at], body.args[first:], values, shape, axes)
         else:
             value = spread(emit, values[yielded], shape)
         results.append(permuted(emit, value, loops, labels[at]))
@@ -130,7 +130,7 @@ def _depends(value: SSAValue, on: Sequence[SSAValue]) -> bool:
     return False
 
 
-def _fold(
+def _reduce(
     emit: nn.Builder,
     yielded: SSAValue,
     total: SSAValue,

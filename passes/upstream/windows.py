@@ -52,5 +52,5 @@ def convert_window(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]
         inputs = [permuted(emit, image, pool[1], "nchw")]
     start, shape = arranged(emit, start, result, ["n", "gf", "h", "w"]), emit.spec(start).shape
     sizes = dict(zip(result, shape, strict=True))
-    folded = reshaped(emit, emit(operator, *inputs, start), tuple(sizes.get(label, 1) for label in "ngfhw"))
-    return permuted(emit, folded, "ngfhw", result)
+    reduced = reshaped(emit, emit(operator, *inputs, start), tuple(sizes.get(label, 1) for label in "ngfhw"))
+    return permuted(emit, reduced, "ngfhw", result)

@@ -25,7 +25,7 @@ def interpret(operator, *operands):
     result = np.empty(spec.shape, spec.dtype)
     for outer in np.ndindex(spec.shape):
         if isinstance(operator, nn.Reduction):
-            value = _fold(operator, operands, space, outer)
+            value = _reduce(operator, operands, space, outer)
         else:
             elements = [read(array, accesses, outer) for array, accesses in zip(operands, space.maps, strict=True)]
             value = _map(operator, elements) if isinstance(operator, nn.Elementwise) else _pick(operator, elements)
@@ -46,7 +46,7 @@ def _pick(operator, elements):
     return value
 
 
-def _fold(operator, operands, space, outer):
+def _reduce(operator, operands, space, outer):
     exact = F64 if is_float(operands[0].dtype) else I64
     reads = list(zip(operands, space.maps, strict=True))
     terms = [read(start, accesses, outer).astype(exact) for start, accesses in reads[operator.inputs :]]

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from npu.compiler.emit.c.body import Parameter
-from npu.compiler.emit.c.expressions import U32, Call, Expression, Fold, Guard, Load, Number, Text, cast
+from npu.compiler.emit.c.expressions import U32, Call, Expression, Guard, Load, Number, Reduction, Text, cast
 from npu.compiler.emit.c.tracing import trace
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
@@ -88,20 +88,20 @@ class Elements:
         return Guard(bindings, value, padding) if bindings and padding else value
 
     def _reduction(self, tensor: Tensor, operator: nn.Reduction, point: Point) -> Expression:
-        total = self.fold(tensor, operator, point)
+        total = self.reduce(tensor, operator, point)
         for position in range(operator.inputs, len(tensor.operands)):
             start = cast(self.operand(tensor, position, point), total.dtype)
             total = Call(operator.combiner.__name__, total.dtype, total, start)
         return total
 
-    def fold(self, tensor: Tensor, operator: nn.Reduction, point: Point) -> Expression:
+    def reduce(self, tensor: Tensor, operator: nn.Reduction, point: Point) -> Expression:
         """A reduction without its starting value."""
         axes = [Variable(self.name("k"), extent) for extent in tensor.space.extents[len(point) :]]
         dtype = _accumulator(tensor, operator)
         term = trace(operator.body, *(cast(x, dtype) for x in self.terms(tensor, (*point, *map(Index.of, axes)))))
         start = Number(identity(operator.combine, dtype) if isinstance(operator, Aggregate) else 0, dtype)
         loops = [axis for axis in axes if axis.extent > 1]
-        return Fold(self.name("total"), loops, start, partial(trace, operator.combiner), term) if loops else term
+        return Reduction(self.name("total"), loops, start, partial(trace, operator.combiner), term) if loops else term
 
     def _scan(self, tensor: Tensor, operator: nn.Scan, point: Point) -> Expression:
         """Each element starts from the beginning, since there is no memory for the states before it."""
@@ -116,7 +116,7 @@ class Elements:
             return Call("where", dtype, reached, trace(operator.step, state, *terms), state)
 
         reached = Call("less_equal", BOOL, Text.of(earlier[axis]), Text.of(point[axis]))
-        return Fold(self.name("state"), [turn], Number(0, dtype), step, reached, *elements)
+        return Reduction(self.name("state"), [turn], Number(0, dtype), step, reached, *elements)
 
     def terms(self, tensor: Tensor, point: Point) -> list[Expression]:
         """The elements that a reduction's body takes. Padding is read as the value that changes nothing."""

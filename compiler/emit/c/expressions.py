@@ -63,7 +63,7 @@ class Call(Expression):
         self.function = function
 
 
-class Fold(Expression):
+class Reduction(Expression):
     """A variable called `name`, which becomes `step(itself, *terms)` at each turn of the `loops`."""
 
     def __init__(

@@ -76,10 +76,10 @@ class _ProductElements(VectorElements):
         self.lanes = lanes
         self.products: list[tuple[_Terms, list[_Factor]]] = []
 
-    def fold(self, tensor: Tensor, operator: nn.Reduction, point: Point) -> Expression:
+    def reduce(self, tensor: Tensor, operator: nn.Reduction, point: Point) -> Expression:
         dtypes = [operand.spec.dtype for operand in tensor.operands[:2]]
         if not (isinstance(operator, nn.Contraction) and all(map(_is_byte, dtypes, operator.zero_points))):
-            return super().fold(tensor, operator, point)
+            return super().reduce(tensor, operator, point)
         extents = tensor.space.extents[len(point) :]
         terms = _Terms.of(tensor, prod(extents))
         elements, by_taps = (

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
-from npu.compiler.emit.c.expressions import Call, Expression, Fold, Guard, Load, Number, Text
+from npu.compiler.emit.c.expressions import Call, Expression, Guard, Load, Number, Reduction, Text
 from npu.compiler.emit.c.scalars import c_type, literal, spell
 from npu.dialects.index import Index, Variable
 
@@ -115,16 +115,16 @@ class Writer:
                 return self.declare(expression, f"{expression.pointer}[{expression.offset}]")
             case Call():
                 return self.declare(expression, spell(expression, list(map(self.value, expression.operands))))
-            case Fold():
-                return self._fold(expression)
+            case Reduction():
+                return self._reduction(expression)
         assert isinstance(expression, Guard)
         return self._guard(expression)
 
-    def _fold(self, fold: Fold) -> str:
-        self.line(f"{self.type_of(fold)} {fold.name} = {self.value_for(fold, fold.operands[0])};")
-        with self.loops(fold.loops):
-            self.line(f"{fold.name} = {self.value(fold.inner[0])};")
-        return fold.name
+    def _reduction(self, reduction: Reduction) -> str:
+        self.line(f"{self.type_of(reduction)} {reduction.name} = {self.value_for(reduction, reduction.operands[0])};")
+        with self.loops(reduction.loops):
+            self.line(f"{reduction.name} = {self.value(reduction.inner[0])};")
+        return reduction.name
 
     def _guard(self, guard: Guard) -> str:
         """The variables are unsigned, so one comparison also rejects an index that is before the start."""
@@ -138,9 +138,9 @@ class Writer:
 
 
 def loop_order(variables: Iterable[Variable], value: Expression) -> list[Variable]:
-    """Outermost are the loops that most folds depend on, so that a fold is not repeated by loops that it ignores.
+    """Outermost are the loops that most reductions depend on, so that none is repeated by loops that it ignores.
 
     A kernel that overwrites its operand relies on this: a row's statistics are complete before its first store.
     """
-    folds = [part for part in value.walk() if isinstance(part, Fold)]
-    return sorted(variables, key=lambda variable: -sum(variable in fold.variables for fold in folds))
+    reductions = [part for part in value.walk() if isinstance(part, Reduction)]
+    return sorted(variables, key=lambda variable: -sum(variable in reduction.variables for reduction in reductions))

@@ -7,7 +7,7 @@ from pathlib import Path
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.emit.onnx import activations, elementwise, folds, movement, quantization, verbatim  # noqa: F401 (rules)
+from npu.compiler.emit.onnx import activations, elementwise, movement, quantization, reductions, verbatim  # noqa: F401 (rules)
 from npu.compiler.emit.onnx.copying import data_path, refer
 from npu.compiler.emit.onnx.quantized_views import with_quantized_views
 from npu.compiler.emit.onnx.writer import EmittedNode, Writer

@@ -33,7 +33,15 @@ _PREDICATES = {
     "greater": "gt",
     "greater_equal": "ge",
 }
-_FOLDS = {"sum": "sum", "mean": "mean", "prod": "product", "max": "max", "amax": "max", "min": "min", "amin": "min"}
+_REDUCTIONS = {
+    "sum": "sum",
+    "mean": "mean",
+    "prod": "product",
+    "max": "max",
+    "amax": "max",
+    "min": "min",
+    "amin": "min",
+}
 
 
 def _elementwise(operator: nn.Operator, *operands: Any) -> Tracer:
@@ -82,7 +90,7 @@ def _terms(x: Tracer, dtype: Any) -> Tracer:
     return x.astype(dtype or (I64 if is_integer(x.dtype) else F32 if x.dtype == BOOL else x.dtype))
 
 
-def _fold(combine: str, x: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tracer:
+def _reduce(combine: str, x: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tracer:
     axes, scale = _axes(x, axis), 1.0
     if combine == "mean":
         (x,) = unify(x.astype(dtype or x.dtype), floats=True)
@@ -94,8 +102,8 @@ def _fold(combine: str, x: Tracer, axis: Any = None, dtype: Any = None, *, keepd
 
 
 def _variance(x: Tracer, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
-    centred, count = x - _fold("mean", x, axis, keepdims=True), prod(x.shape[i] for i in _axes(x, axis))
-    variance = _fold("mean", centred * centred, axis, keepdims=keepdims)
+    centred, count = x - _reduce("mean", x, axis, keepdims=True), prod(x.shape[i] for i in _axes(x, axis))
+    variance = _reduce("mean", centred * centred, axis, keepdims=keepdims)
     return variance * (count / (count - ddof)) if ddof else variance
 
 
@@ -104,8 +112,8 @@ def _norm(x: Tracer, ord: int | None = None, axis: Any = None, keepdims: bool = 
         raise NpuError("np.linalg.norm can be traced with `ord` only if that is 1 or 2, and over one axis")
     (x,) = unify(x, floats=True)
     if ord == 1:
-        return _fold("sum", abs(x), axis, keepdims=keepdims)
-    return np.sqrt(_fold("sum", x * x, axis, keepdims=keepdims))
+        return _reduce("sum", abs(x), axis, keepdims=keepdims)
+    return np.sqrt(_reduce("sum", x * x, axis, keepdims=keepdims))
 
 
 def _cumsum(x: Tracer, axis: int | None = None, dtype: Any = None) -> Tracer:
@@ -141,7 +149,7 @@ def _einsum(equation: str, *operands: Any, optimize: Any = False) -> Tracer:
         """With the axes that are in no group summed, and those of each group as one."""
         order = [label for group in groups for label in group]
         if summed := tuple(axis for axis, label in enumerate(text) if label not in order):
-            y = _fold("sum", y, summed)
+            y = _reduce("sum", y, summed)
         kept = [label for label in text if label in order]
         y = y if kept == order else _transpose(y, [kept.index(label) for label in order])
         return y.reshape([prod(sizes[label] for label in group) for group in groups])
@@ -208,7 +216,7 @@ def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 FUNCTIONS.update(
     {name: partial(_elementwise, nn.OPERATORS[_SPELLINGS.get(name, name)]()) for name in (*_SAME, *_SPELLINGS)},
     **{name: partial(_elementwise, nn.Compare(predicate)) for name, predicate in _PREDICATES.items()},
-    **{name: partial(_fold, combine) for name, combine in _FOLDS.items()},
+    **{name: partial(_reduce, combine) for name, combine in _REDUCTIONS.items()},
     **{function.__name__: partial(_permuted, function) for function in (np.swapaxes, np.moveaxis)},
     **{function.__name__: partial(_reshaped, function) for function in (np.expand_dims, np.squeeze)},
     **{function.__name__: partial(_triangle, function) for function in (np.tril, np.triu)},

@@ -108,7 +108,7 @@ class Core:
             x.read().astype(F32, copy=False) if isinstance(x, TrackedTensor) else np.float32(x) for x in operands
         ]
         if isinstance(instruction, nki.NcMatmul):
-            self._multiply(dst, instruction.fold(*values), given.get("accumulate"))
+            self._multiply(dst, instruction.reduce(*values), given.get("accumulate"))
         else:
             dst.write(np.asarray(self._compute(instruction, values, given), F32))
 
@@ -134,9 +134,9 @@ class Core:
             return data.T @ np.eye(len(data), dtype=F32) if self.chip.is_v2 and not np.isfinite(data).all() else data.T
         if isinstance(instruction, nn.Scan):
             return instruction.resume(np.ravel(values[-1]), *values[:-1])
-        if isinstance(instruction, nki.RowFold):
-            require(given.get("axis") in (1, (1,), [1]), "tensor_reduce folds the free axis of a 2-D tile: axis=(1,)")
-            return instruction.fold(*values) * (-1 if given.get("negate") else 1)
+        if isinstance(instruction, nki.RowReduction):
+            require(given.get("axis") in (1, (1,), [1]), "tensor_reduce reduces the free axis of a 2-D tile: axis=(1,)")
+            return instruction.reduce(*values) * (-1 if given.get("negate") else 1)
         assert isinstance(instruction, nn.Elementwise)
         result = instruction.body(*values)
         if isinstance(instruction, nki.Activation):

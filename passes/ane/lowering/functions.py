@@ -8,7 +8,7 @@ import numpy as np
 from npu.dialects.tensors import Array
 from npu.passes.ane.lowering.chain import Chain
 from npu.passes.ane.lowering.movement import Operand
-from npu.passes.ane.lowering.planar import affine, combine, fold
+from npu.passes.ane.lowering.planar import affine, combine, reduce_axes
 from npu.passes.ane.lowering.tables import LEAST_NORMAL, POINTS, RSQRT, SQRT, activation_for, exponential
 from npu.passes.ane.lowering.views import PitchedView, widest
 
@@ -79,10 +79,10 @@ def _along(chain: Chain, x: PitchedView, axes: Sequence[int]) -> PitchedView:
 
 def softmax(chain: Chain, x: PitchedView, axes: Sequence[int]) -> PitchedView:
     x = _along(chain, x, axes)
-    weights = chain.activate(combine(chain, "sub", x, fold(chain, "max", x, axes)), exponential())
+    weights = chain.activate(combine(chain, "sub", x, reduce_axes(chain, "max", x, axes)), exponential())
     # A sum of n weights can reach n, so a long one is scaled to keep its reciprocal a normal number.
     share = min(1.0, 1 / (LEAST_NORMAL * prod(x.shape[axis] for axis in axes)))
-    inverse = positive_reciprocal(chain, fold(chain, "add", weights, axes, share))
+    inverse = positive_reciprocal(chain, reduce_axes(chain, "add", weights, axes, share))
     return affine(chain, combine(chain, "mul", weights, inverse), share)
 
 
@@ -90,10 +90,10 @@ def normalize(chain: Chain, x: PitchedView, axes: Sequence[int], epsilon: float,
     """Squares overflow from 256 on. Each row is first divided by about its largest magnitude, which cancels."""
     x, share = _along(chain, x, axes), 1 / prod(x.shape[axis] for axis in axes)
     if centred:
-        x = combine(chain, "add", x, fold(chain, "add", x, axes, -share))
-    peak = affine(chain, fold(chain, "max", magnitude(chain, x), axes), bias=max(sqrt(epsilon), LEAST_NORMAL))
+        x = combine(chain, "add", x, reduce_axes(chain, "add", x, axes, -share))
+    peak = affine(chain, reduce_axes(chain, "max", magnitude(chain, x), axes), bias=max(sqrt(epsilon), LEAST_NORMAL))
     factor = _square(chain, chain.activate(peak, RSQRT))
     x = combine(chain, "mul", x, factor)
     floor = _square(chain, affine(chain, factor, sqrt(epsilon)))
-    variance = combine(chain, "add", fold(chain, "add", _square(chain, x), axes, share), floor)
+    variance = combine(chain, "add", reduce_axes(chain, "add", _square(chain, x), axes, share), floor)
     return combine(chain, "mul", x, chain.activate(variance, RSQRT))

@@ -63,13 +63,13 @@ def _leads(chain: Chain, second: PitchedView, first: PitchedView) -> bool:
     return chain.has_lane(first, second.lane) or (loses_lane and second.size * LINE > first.size)
 
 
-def fold(chain: Chain, how: Combiner, x: PitchedView, axes: Sequence[int], scale: float = 1.0) -> PitchedView:
-    """A sum, maximum or minimum over axes, which stay with size 1. A task folds the lane and one more run of axes."""
+def reduce_axes(chain: Chain, how: Combiner, x: PitchedView, axes: Sequence[int], scale: float = 1.0) -> PitchedView:
+    """A sum, maximum or minimum over axes, which stay with size 1. A task reduces the lane and one more run of axes."""
     axes = [axis for axis in axes if x.shape[axis] > 1]
     if not axes:
         return affine(chain, x, scale)
     if how == "min":
-        return affine(chain, fold(chain, "max", affine(chain, x, -1.0), axes), -1.0)
+        return affine(chain, reduce_axes(chain, "max", affine(chain, x, -1.0), axes), -1.0)
     if x.lane is not None and x.lane not in axes:
         x = chain.with_lane(x, widest(x.shape, axes))
     now = [axis for axis in axes if axis != x.lane]
@@ -78,10 +78,10 @@ def fold(chain: Chain, how: Combiner, x: PitchedView, axes: Sequence[int], scale
     now += [] if x.lane is None else [x.lane]
     # Each stage of a mean takes its own share of the scale, so that no stored sum is larger than its terms.
     share = scale if len(now) == len(axes) else max(abs(scale), 1 / prod(x.shape[axis] for axis in now))
-    return fold(chain, how, _fold_once(chain, how, x, now, share), axes, scale / share if share else 1.0)
+    return reduce_axes(chain, how, _reduce_once(chain, how, x, now, share), axes, scale / share if share else 1.0)
 
 
-def _fold_once(chain: Chain, how: Combiner, x: PitchedView, axes: Sequence[int], scale: float) -> PitchedView:
+def _reduce_once(chain: Chain, how: Combiner, x: PitchedView, axes: Sequence[int], scale: float) -> PitchedView:
     result = allocate(tuple(1 if axis in axes else size for axis, size in enumerate(x.shape)), None)
     views, none = [x, result], run_of([x, result], None)
     channels, *others = merged(views, [axis for axis in range(len(x.shape)) if axis not in axes]) or [none]
@@ -101,7 +101,9 @@ def _fold_once(chain: Chain, how: Combiner, x: PitchedView, axes: Sequence[int],
         return result
     middle = round_up(x.shape[axis], 2 * LINE) // 2
     first, second = (x.sliced(axis, half) for half in (range(middle), range(middle, x.shape[axis])))
-    return combine(chain, how, fold(chain, how, first, axes, scale), fold(chain, how, second, axes, scale))
+    return combine(
+        chain, how, reduce_axes(chain, how, first, axes, scale), reduce_axes(chain, how, second, axes, scale)
+    )
 
 
 def pool(chain: Chain, how: Combiner, x: PitchedView, window: Window, scale: float) -> PitchedView:

@@ -19,7 +19,7 @@ from npu.passes.ane.lowering.views import PitchedView
 Rule = Callable[..., PitchedView]
 """Takes the chain, the operator and the operands."""
 
-_FOLDS: dict[str, Combiner] = {"sum": "add", "max": "max", "min": "min"}
+_COMBINERS: dict[str, Combiner] = {"sum": "add", "max": "max", "min": "min"}
 
 
 def _tensor(chain: Chain, x: Operand) -> PitchedView:
@@ -106,19 +106,19 @@ def _matmul(chain: Chain, _: nn.Operator, a: Operand, b: Operand, *start: Operan
     return _started(chain, "add", contractions.multiply(chain, a, b), start)
 
 
-def _fold_kind(combine: str) -> Combiner:
-    if combine not in _FOLDS:
+def _combiner(combine: str) -> Combiner:
+    if combine not in _COMBINERS:
         raise NpuError(f"the Neural Engine has no way to take a {combine} along an axis")
-    return _FOLDS[combine]
+    return _COMBINERS[combine]
 
 
 def _reduce(chain: Chain, operator: nn.Reduce, x: Operand, *start: Operand) -> PitchedView:
-    how = _fold_kind(operator.combine)
-    return _started(chain, how, planar.fold(chain, how, _tensor(chain, x), operator.axes, operator.scale), start)
+    how = _combiner(operator.combine)
+    return _started(chain, how, planar.reduce_axes(chain, how, _tensor(chain, x), operator.axes, operator.scale), start)
 
 
 def _pool(chain: Chain, operator: nn.Pool, x: Operand, *start: Operand) -> PitchedView:
-    how = _fold_kind(operator.combine)
+    how = _combiner(operator.combine)
     return _started(chain, how, planar.pool(chain, how, _tensor(chain, x), operator.geometry, operator.scale), start)
 
 

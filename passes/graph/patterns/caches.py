@@ -27,7 +27,7 @@ def _sources(factor: SSAValue) -> list[SSAValue]:
     found = [factor]
     while isinstance(op := found[-1].owner, nn.ComputeOp) and not isinstance(op.operator, nn.Concat):
         variables = [x for x in op.operands if nn.constant_value(x) is None]
-        if not isinstance(op.operator, nn.Rope) and (op.operator.kind is nn.Kind.FOLD or len(variables) != 1):
+        if not isinstance(op.operator, nn.Rope) and (op.operator.kind is nn.Kind.REDUCTION or len(variables) != 1):
             break
         found.append(variables[0] if variables else op.operands[0])
     return found

@@ -143,7 +143,7 @@ class Loops:
         elif isinstance(operator, nki.NcMatmul):
             on_scalar = self.schedule.scalar_copies_products
             self._product(value, scope, lambda n, bank: self.transfers.copy(n, _within(n, dst), bank, on_scalar))
-        elif isinstance(operator, nki.RowFold):
+        elif isinstance(operator, nki.RowReduction):
             self._reduce_block(value, scope, dst)
         elif isinstance(operator, nki.TensorTensorScan):
             self._scan(value, operator, scope, dst)

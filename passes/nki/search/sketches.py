@@ -103,7 +103,7 @@ def _leaves(goal: Expr) -> list[Expr]:
 
 
 def _structured(goal: Expr, chip: TrainiumChip, forms: Sequence[nki.Instruction]) -> Iterator[Expr]:
-    """One fold, scan or change of layout. The operands of a product may each be transposed first."""
+    """One reduction, scan or change of layout. The operands of a product may each be transposed first."""
     inputs = [node for node in walk([goal]) if node.index is not None]
     leaves, tensors = _leaves(goal), [x for x in inputs if not x.is_scalar]
     layouts = [form for form in forms if form.kind is nn.Kind.VIEW and not isinstance(form, nki.Transfer)]

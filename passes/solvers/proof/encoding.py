@@ -1,6 +1,6 @@
 """Terms as z3 formulas, and everything that is taken on trust.
 
-Each index stands for one arbitrary position, so a read is a real constant. A fold is a constant too: z3 learns
+Each index stands for one arbitrary position, so a read is a real constant. A reduction is a constant too: z3 learns
 about it only from the lemmas that induction yields.
 """
 
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import z3
 
-from npu.passes.solvers.proof.terms import FOLDS, Term, exp_factors
+from npu.passes.solvers.proof.terms import REDUCTIONS, Term, exp_factors
 
 Formula: TypeAlias = Any
 
@@ -68,7 +68,7 @@ class Theory:
     def _encode(self, term: Term) -> Formula:
         if term.op == "number":
             return z3.RealVal(term.label)
-        if term.op in ("read", "positive", "scan", *FOLDS):
+        if term.op in ("read", "positive", "scan", *REDUCTIONS):
             return z3.Real(f"v{len(self._encoded)}")
         args = [self(arg) for arg in term.args]
         if term.op in _EXACT:

@@ -1,4 +1,4 @@
-"""Induction over folds, with invariants that are guessed from the folds' bodies. A bad guess can only fail."""
+"""Induction over reductions, with invariants that are guessed from their bodies. A bad guess can only fail."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -7,7 +7,7 @@ from threading import RLock
 import z3
 
 from npu.passes.solvers.proof.encoding import Formula, Theory
-from npu.passes.solvers.proof.terms import FOLDS, ZERO, Term, add, expand, fold, multiply, product, read
+from npu.passes.solvers.proof.terms import REDUCTIONS, ZERO, Term, add, expand, multiply, product, read, reduction
 
 _Z3 = RLock()
 """All threads share z3's context, which takes one at a time. Formulas must also be freed while this is held."""
@@ -48,7 +48,7 @@ def _differing_values(old: Term, new: Term) -> dict[str, float] | None:
 
 def _at_size_one(term: Term) -> Term:
     args = tuple(map(_at_size_one, term.args))
-    return args[0] if term.op in FOLDS else Term(term.op, args, term.label)
+    return args[0] if term.op in REDUCTIONS else Term(term.op, args, term.label)
 
 
 class _Induction:
@@ -57,9 +57,9 @@ class _Induction:
         self.studied: list[Term] = []
 
     def study(self, term: Term) -> None:
-        """Learn what can be proved about the folds in a term, innermost first."""
+        """Learn what can be proved about the reductions in a term, innermost first."""
         for part in term.walk():
-            if part.op in (*FOLDS, "scan") and part not in self.studied:
+            if part.op in (*REDUCTIONS, "scan") and part not in self.studied:
                 peers = [other for other in self.studied if (other.op, other.label) == (part.op, part.label)]
                 self.studied.append(part)
                 for other in peers:
@@ -71,17 +71,19 @@ class _Induction:
                 elif part.op != "scan":
                     self._peel(part)
 
-    def _induct(self, folds: list[Term], relation: Callable[..., Formula]) -> None:
-        """The one trusted rule: a relation holds of folds over one index if it holds of their first terms and
+    def _induct(self, reductions: list[Term], relation: Callable[..., Formula]) -> None:
+        """The one trusted rule: a relation holds of reductions over one index if it holds of their first terms and
         survives taking in one more term each."""
-        bodies = [each.args[0] for each in folds]
-        partial = [read(f"partial{i}") for i in range(len(folds))]
-        extended = [Term(FOLDS[each.op], (p, body)) for each, p, body in zip(folds, partial, bodies, strict=True)]
+        bodies = [each.args[0] for each in reductions]
+        partial = [read(f"partial{i}") for i in range(len(reductions))]
+        extended = [
+            Term(REDUCTIONS[each.op], (p, body)) for each, p, body in zip(reductions, partial, bodies, strict=True)
+        ]
         if self.theory.implies(relation(*bodies)) and self.theory.implies(relation(*extended), relation(*partial)):
-            self.theory.facts.append(relation(*folds))
+            self.theory.facts.append(relation(*reductions))
 
     def _match(self, first: Term, second: Term) -> None:
-        """Folds, or scans, that take the same step from the same state stay equal."""
+        """Reductions, or scans, that take the same step from the same state stay equal."""
         if self.theory.implies(self.theory(first.args[0]) == self.theory(second.args[0])):
             self.theory.facts.append(self.theory(first) == self.theory(second))
 
@@ -90,7 +92,7 @@ class _Induction:
         index, scales, sums = total.label, [], []
         for factors, coefficient in expand(total.args[0]).items():
             scales.append(product(tuple(x for x in factors if index not in x.free), coefficient))
-            sums.append(fold("sum", index, product(tuple(x for x in factors if index in x.free))))
+            sums.append(reduction("sum", index, product(tuple(x for x in factors if index in x.free))))
         if sums == [total]:
             return
         for part in sums:
@@ -102,13 +104,13 @@ class _Induction:
         self._induct([total, *sums], relation)
 
     def _peel(self, extreme: Term) -> None:
-        """Guess that the outermost steps of the body, which apply constants, can wait until after the fold."""
+        """Guess that the outermost steps of the body, which apply constants, can wait until after the reduction."""
         body = core = extreme.args[0]
         index = extreme.label
-        while core.op not in (*FOLDS, "scan") and len(inner := [x for x in core.args if index in x.free]) == 1:
+        while core.op not in (*REDUCTIONS, "scan") and len(inner := [x for x in core.args if index in x.free]) == 1:
             core = inner[0]
         if core != body:
-            self.study(plain := fold(extreme.op, index, core))
+            self.study(plain := reduction(extreme.op, index, core))
             self._induct([extreme, plain], lambda a, b: self.theory(a) == self.theory(body.replace(core, b)))
 
     def _exchange(self, total: Term) -> None:
@@ -125,8 +127,11 @@ class _Induction:
         rest.remove(inner)
         term = product((*rest, inner.args[0]), monomials[factors])
         so_far = read("so_far", inner.label)
-        base = prove(total.args[0], fold("sum", inner.label, term))
-        step = add(fold("sum", inner.label, so_far), total.args[0]), fold("sum", inner.label, add(so_far, term))
+        base = prove(total.args[0], reduction("sum", inner.label, term))
+        step = (
+            add(reduction("sum", inner.label, so_far), total.args[0]),
+            reduction("sum", inner.label, add(so_far, term)),
+        )
         if base and prove(*step):
-            self.study(exchanged := fold("sum", inner.label, fold("sum", total.label, term)))
+            self.study(exchanged := reduction("sum", inner.label, reduction("sum", total.label, term)))
             self.theory.facts.append(self.theory(total) == self.theory(exchanged))

@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-FOLDS = {"sum": "add", "product": "mul", "largest": "max", "smallest": "min"}
-"""Each kind of fold, and the operation that combines its terms."""
+REDUCTIONS = {"sum": "add", "product": "mul", "largest": "max", "smallest": "min"}
+"""Each kind of reduction, and the operation that combines its terms."""
 
 
 @dataclass(frozen=True, eq=False)
 class Term(NDArrayOperatorsMixin):
-    """`op` applied to `args`. `label` is a number's value, an input's name, or the index that a fold binds."""
+    """`op` applied to `args`. `label` is a number's value, an input's name, or the index that a reduction binds."""
 
     op: str
     args: tuple["Term", ...] = ()
@@ -32,7 +32,7 @@ class Term(NDArrayOperatorsMixin):
     def free(self) -> frozenset[str]:
         """The indices that its value depends on."""
         inner = frozenset(self.indices).union(*(arg.free for arg in self.args))
-        return inner - {self.label} if self.op in FOLDS else inner
+        return inner - {self.label} if self.op in REDUCTIONS else inner
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Term) and self.text == other.text
@@ -75,7 +75,7 @@ def positive(name: str) -> Term:
     return Term("positive", label=name)
 
 
-def fold(kind: str, index: str, body: Term) -> Term:
+def reduction(kind: str, index: str, body: Term) -> Term:
     """`body` combined over every value of `index`, of which there is at least one."""
     return Term(kind, (body,), index)
 

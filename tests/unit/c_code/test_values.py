@@ -181,11 +181,14 @@ def test_patches_longer_than_the_scratch_go_in_panels(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
-def test_integer_folds_run_on_vectors(tmp_path, dtype):
+def test_integer_reductions_run_on_vectors(tmp_path, dtype):
     def function(emit, x):
         pools = [nn.Pool(combine, (3, 2), (2, 1), (1, 1), (1, 1, 1, 0)) for combine in ("max", "min", "sum")]
         depthwise = emit(nn.Conv(groups=40, pads=(1, 1, 1, 1)), x, emit.constant(integers(rng, np.int8, 40, 1, 3, 3)))
-        return [depthwise, *(emit(fold, x) for fold in (*pools, nn.Reduce("sum", (2, 3)), nn.Reduce("max", (1,))))]
+        return [
+            depthwise,
+            *(emit(reduction, x) for reduction in (*pools, nn.Reduce("sum", (2, 3)), nn.Reduce("max", (1,)))),
+        ]
 
     rng = np.random.default_rng(0)
     inputs = {"x": integers(rng, dtype, 1, 40, 9, 11)}

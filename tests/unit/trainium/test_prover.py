@@ -14,7 +14,7 @@ from npu.dialects.nn.operator import OTHER_OPERATORS
 from npu.dialects.target import load_target
 from npu.passes.solvers.proof.encoding import AXIOMS
 from npu.passes.solvers.proof.prover import prove
-from npu.passes.solvers.proof.terms import fold, number, positive, read
+from npu.passes.solvers.proof.terms import number, positive, read, reduction
 from npu.passes.superopt.claims import VERDICTS, Outcome, check_rewrite
 from npu.passes.superopt.expressions import apply, source
 from npu.passes.superopt.expressions import number as constant
@@ -25,11 +25,11 @@ a, b, d = read("a", "j"), read("b", "j", "k"), read("d", "k")
 
 
 def total(body, index="k"):
-    return fold("sum", index, body)
+    return reduction("sum", index, body)
 
 
 def peak(body):
-    return fold("largest", "k", body)
+    return reduction("largest", "k", body)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 
 from npu.compiler.frontends.onnx import views, weights
 from npu.compiler.frontends.onnx.ops.constants import diagonals
-from npu.compiler.frontends.onnx.ops.reductions import fold, positions, total
+from npu.compiler.frontends.onnx.ops.reductions import positions, reduced, total
 from npu.compiler.frontends.onnx.table import converts
 from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, checked_axis, compare, constant, ints, select
 from npu.dialects import nn
@@ -107,5 +107,5 @@ def top_k(x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorte
     beats = select(compare(other, "eq", own), compare(other_place, "lt", place), better)
     wanted = views.along(constant(np.arange(count), I32), axis + 1, own.rank)
     chosen = compare(total(cast(beats, I32), (axis + 1,)), "eq", wanted)
-    indices = views.drop_axes(fold("max", select(chosen, place, 0), (axis,)), (axis,))
+    indices = views.drop_axes(reduced("max", select(chosen, place, 0), (axis,)), (axis,))
     return [gather_elements(x, indices, axis=axis), cast(indices, I64)]

@@ -42,7 +42,7 @@ def softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
 @converts("LogSoftmax")
 def log_softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
     axes = _softmax_axes(x, axis, opset)
-    shifted = widened(x) - widened(reductions.fold("max", x, axes))
+    shifted = widened(x) - widened(reductions.reduced("max", x, axes))
     # A peak's own term is 1, beside which the others would be rounded away.
     others = reductions.total(select(compare(shifted, "ne", 0), apply(nn.Exp(), shifted), 0), axes)
     peaks = reductions.total(cast(compare(shifted, "eq", 0), shifted.dtype), axes)

@@ -130,4 +130,4 @@ def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
 
 @converts("GlobalMaxPool")
 def global_max_pool(x: Tensor) -> Tensor:
-    return reductions.fold("max", x, tuple(range(2, x.rank)))
+    return reductions.reduced("max", x, tuple(range(2, x.rank)))

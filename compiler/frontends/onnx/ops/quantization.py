@@ -10,7 +10,7 @@ from npu.compiler.frontends.onnx.integers import quantize
 from npu.compiler.frontends.onnx.ops.convolution import conv
 from npu.compiler.frontends.onnx.ops.indexing import gather
 from npu.compiler.frontends.onnx.ops.products import matmul
-from npu.compiler.frontends.onnx.ops.reductions import fold, total
+from npu.compiler.frontends.onnx.ops.reductions import reduced, total
 from npu.compiler.frontends.onnx.ops.sliding import AutoPad
 from npu.compiler.frontends.onnx.table import converts
 from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, compare, constant, maximum, minimum, select
@@ -209,8 +209,8 @@ def integer_conv(
 def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The codes, scale and zero point that spread the range of `x`, with 0 in it, over a byte."""
     axes, levels = tuple(range(x.rank)), np.iinfo(_U8).max
-    lowest = minimum(views.reshape(fold("min", x, axes), ()), 0)
-    highest = maximum(views.reshape(fold("max", x, axes), ()), 0)
+    lowest = minimum(views.reshape(reduced("min", x, axes), ()), 0)
+    highest = maximum(views.reshape(reduced("max", x, axes), ()), 0)
     scale = select(compare(highest, "gt", lowest), (highest - lowest) / levels, 1)
     zero_point = apply(nn.Quantize(), -lowest, scale, constant(0, _U8))
     return apply(nn.Quantize(), x, scale, zero_point), scale, zero_point

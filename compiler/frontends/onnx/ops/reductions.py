@@ -14,18 +14,18 @@ from npu.dialects import nn
 from npu.dialects.nn.reductions import identity
 from npu.dialects.tensors import F64, I32, I64, Shape, is_float
 
-Fold: TypeAlias = Callable[[Tensor, Shape], Tensor]
+Reducer: TypeAlias = Callable[[Tensor, Shape], Tensor]
 """Reduces some axes to size 1."""
 
 
-def fold(combine: str, x: Tensor, axes: Shape) -> Tensor:
+def reduced(combine: str, x: Tensor, axes: Shape) -> Tensor:
     if x.empty:
         shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
         return views.broadcast(x.like(identity(combine, x.dtype)), shape)
     return apply(nn.Reduce(combine, axes), x) if axes else x
 
 
-total = partial(fold, "sum")
+total = partial(reduced, "sum")
 
 
 def mean(x: Tensor, axes: Shape) -> Tensor:
@@ -57,13 +57,13 @@ def _log_sum(x: Tensor, axes: Shape) -> Tensor:
 
 def _log_sum_exp(x: Tensor, axes: Shape) -> Tensor:
     x = _floats(x)
-    peak = fold("max", x, axes)
+    peak = reduced("max", x, axes)
     shift = select(compare(apply(nn.Abs(), peak), "lt", np.inf), peak, 0)
     return _log_sum(apply(nn.Exp(), x - shift), axes) + shift
 
 
 def _reduce(
-    how: Fold, x: Tensor, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+    how: Reducer, x: Tensor, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Tensor:
     chosen = tuple(sorted({x.axis(axis) for axis in ints(axes or (), "the axes")}))
     if not chosen and not noop_with_empty_axes:
@@ -72,19 +72,19 @@ def _reduce(
     return result if keepdims else views.drop_axes(result, chosen)
 
 
-_FOLDS: dict[str, Fold] = {
+_REDUCERS: dict[str, Reducer] = {
     "ReduceSum": total,
     "ReduceMean": mean,
-    "ReduceMax": partial(fold, "max"),
-    "ReduceMin": partial(fold, "min"),
-    "ReduceProd": partial(fold, "product"),
+    "ReduceMax": partial(reduced, "max"),
+    "ReduceMin": partial(reduced, "min"),
+    "ReduceProd": partial(reduced, "product"),
     "ReduceSumSquare": sum_of_squares,
     "ReduceL1": l1_norm,
     "ReduceL2": l2_norm,
     "ReduceLogSum": _log_sum,
     "ReduceLogSumExp": _log_sum_exp,
 }
-for _op_type, _how in _FOLDS.items():
+for _op_type, _how in _REDUCERS.items():
     converts(_op_type)(partial(_reduce, _how))
 
 
@@ -96,11 +96,11 @@ def positions(x: Tensor, axis: int) -> Tensor:
 def arg_extreme(combine: str, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
     """The least, or the greatest, of the positions that hold the extreme value. A NaN counts as extreme."""
     axis = x.axis(axis)
-    hit = compare(x, "eq", fold(combine, x, (axis,)))
+    hit = compare(x, "eq", reduced(combine, x, (axis,)))
     if is_float(x.dtype):
         hit = apply(nn.Or(), hit, compare(x, "ne", x))
     pick, loser = ("max", 0) if select_last_index else ("min", x.shape[axis] - 1)
-    index = cast(fold(pick, select(hit, positions(x, axis), loser), (axis,)), I64)
+    index = cast(reduced(pick, select(hit, positions(x, axis), loser), (axis,)), I64)
     return index if keepdims else views.drop_axes(index, (axis,))
 
 

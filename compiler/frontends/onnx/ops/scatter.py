@@ -8,7 +8,7 @@ import numpy as np
 from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.ops.arithmetic import modulo
 from npu.compiler.frontends.onnx.ops.indexing import flat_rows, from_start, gather_elements
-from npu.compiler.frontends.onnx.ops.reductions import fold, positions
+from npu.compiler.frontends.onnx.ops.reductions import positions, reduced
 from npu.compiler.frontends.onnx.ops.sliding import explicit_window
 from npu.compiler.frontends.onnx.table import converts
 from npu.compiler.frontends.onnx.tensor import (
@@ -30,7 +30,7 @@ from npu.dialects.tensors import I64, Array, Shape, extents, slices
 
 Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min"]
 _COMBINERS = {"add": nn.Add(), "mul": nn.Mul(), "max": nn.Maximum(), "min": nn.Minimum()}
-_FOLDS = {"add": "sum", "mul": "product", "max": "max", "min": "min"}
+_REDUCTIONS = {"add": "sum", "mul": "product", "max": "max", "min": "min"}
 _MAX_ROUNDS = 64
 """Up to this many updates of one element are applied in turn, which needs no reduction."""
 _MAX_COMPARISONS = 1 << 30
@@ -127,7 +127,7 @@ def _by_search(x: Tensor, targets: Tensor, updates: Tensor, axis: int, reduction
         return views.reshape(y, views.replaced(y.shape, axis, 1, y.shape[axis]))
 
     def among_hits(combine: str, values: Tensor, loser: float) -> Tensor:
-        return views.drop_axes(fold(combine, select(hit, values, loser), (axis + 1,)), (axis + 1,))
+        return views.drop_axes(reduced(combine, select(hit, values, loser), (axis + 1,)), (axis + 1,))
 
     places = views.along(constant(np.arange(x.shape[axis]), targets.dtype), axis, x.rank + 1)
     hit = compare(per_update(targets), "eq", places)
@@ -135,7 +135,7 @@ def _by_search(x: Tensor, targets: Tensor, updates: Tensor, axis: int, reduction
         last = among_hits("max", positions(hit, axis + 1), -1)
         picked = gather_elements(updates, views.broadcast(maximum(last, 0), x.shape), axis=axis)
         return select(compare(last, "ge", 0), picked, x)
-    combine = _FOLDS[reduction]
+    combine = _REDUCTIONS[reduction]
     combined = among_hits(combine, per_update(updates), identity(combine, x.dtype))
     return apply(_COMBINERS[reduction], x, cast(combined, x.dtype))
 

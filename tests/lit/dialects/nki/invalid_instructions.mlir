@@ -49,7 +49,7 @@ func.func @main(%s: tensor<i1>) {
 // -----
 
 func.func @main(%s: tensor<f32>) {
-  // expected-error @+1 {{cannot fold a scalar}}
+  // expected-error @+1 {{cannot reduce a scalar}}
   %y = nki.tensor_reduce %s <op = add> : tensor<f32>
   return
 }

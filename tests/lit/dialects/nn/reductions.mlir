@@ -1,7 +1,7 @@
 // RUN: %roundtrip
 // RUN: %generic-roundtrip
 
-// Every op that folds, with and without a starting value.
+// Every op that reduces, with and without a starting value.
 
 func.func @main(%a: tensor<2x4x8xf16>, %b: tensor<8x3xf16>, %bias: tensor<3xf32>, %q: tensor<4x4xui8>, %image: tensor<1x4x5x5xf32>, %filters: tensor<6x2x3x3xf32>) {
 // CHECK: func.func @main(%a: tensor<2x4x8xf16>, %b: tensor<8x3xf16>, %bias: tensor<3xf32>, %q: tensor<4x4xui8>, %image: tensor<1x4x5x5xf32>, %filters: tensor<6x2x3x3xf32>) {

@@ -1,4 +1,4 @@
-"""The instructions that fold or scan the free axis."""
+"""The instructions that reduce or scan the free axis."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -27,24 +27,24 @@ from npu.dialects.tensors import Array, Shape, Spec
 
 
 @dataclass(frozen=True)
-class RowFold(Instruction, nn.Reduction):
-    """Folds the free axis of its first operand."""
+class RowReduction(Instruction, nn.Reduction):
+    """Reduces the free axis of its first operand."""
 
     def terms(self, *inputs: Spec) -> tuple[Shape, Space]:
         each = nn.Add().space(*inputs)
-        require(each.extents, "cannot fold a scalar")
+        require(each.extents, "cannot reduce a scalar")
         last = len(each.extents) - 1
         shape = (*each.extents[:-1], 1)
         maps = [[a._replace(axis=last + 1) if a.axis == last else a for a in accesses] for accesses in each.maps]
         return shape, Space.parallel((*shape, each.extents[-1]), maps)
 
-    def fold(self, *inputs: Array) -> Array:
+    def reduce(self, *inputs: Array) -> Array:
         return np.asarray(self.combiner.reduce(self.body(*inputs), -1, keepdims=True))
 
 
 @register
 @dataclass(frozen=True)
-class ActivationReduce(Activating, RowFold):
+class ActivationReduce(Activating, RowReduction):
     """The row sums that an `activation` gathers on the side. Both are issued as one instruction."""
 
     name = "activation_reduce"
@@ -56,8 +56,8 @@ class ActivationReduce(Activating, RowFold):
 
 @register
 @dataclass(frozen=True)
-class TensorReduce(RowFold):
-    """Folds the free axis with `op`, which leaves one column."""
+class TensorReduce(RowReduction):
+    """Reduces the free axis with `op`, which leaves one column."""
 
     name = "tensor_reduce"
     fixed_arguments = "axis=(1,), keepdims=True"

@@ -42,7 +42,7 @@ def _has_bias(spell: Speller, operator: nn.Reduction, y: Tensor) -> bool:
 
 @spells(nn.MatMul, nn.Conv, nn.Reduce, nn.Pool)
 def _in_one_type(spell: Speller, operator: nn.Reduction, y: Tensor) -> Tensor | None:
-    """An ONNX fold has one element type, and at most a bias to start from."""
+    """An ONNX reduction has one element type, and at most a bias to start from."""
     inputs, starts = y.operands[: operator.inputs], y.operands[operator.inputs :]
     given, result = inputs[0].spec.dtype, y.spec.dtype
     if _is_bytes(operator, y):
