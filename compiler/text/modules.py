@@ -150,6 +150,7 @@ def print_module(module: ModuleOp, generic: bool = False, debuginfo: bool = Fals
     printer = CanonicalPrinter(generic, debuginfo)
     with paused_gc():
         printer.print_op(module)
+    printer.print_resources()
     return printer.text() + "\n"
 
 

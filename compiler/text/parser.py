@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.context import Context
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects.builtin import (
     AnyFloat,
     BytesAttr,
@@ -27,6 +28,7 @@ from npu.compiler.text.lexer import QuickLexer
 from npu.dialects.context import is_upstream
 from npu.dialects.errors import suggest
 from npu.dialects.limits import MAX_NESTING, MAX_SPLAT_ELEMENTS, MAX_TEXT_OPS
+from npu.dialects.resources import ResourceHandle
 
 T = TypeVar("T")
 AttributeT = TypeVar("AttributeT", bound=Attribute)
@@ -37,6 +39,7 @@ _GENERIC_OP = re.compile(r'(?:[^="]*=\s*)?"')
 _OP_NAME = re.compile(r"(?:%[^=\n]*=\s*)?([\w.]+)")
 _USE_GENERIC = "print the file with mlir-opt --mlir-print-op-generic"
 _PACKED_BITS = re.compile(r'<"0x((?:[0-9A-Fa-f]{2})++)">\s*:\s*(?=tensor<[\dx]+i1>)')
+_BLOB = re.compile(r"0x(?:[0-9A-Fa-f]{2}){4,}+")
 _opaque_op = cache(UnregisteredOp.with_name)
 
 
@@ -56,6 +59,7 @@ class SourceParser(Parser):
         self.positions: dict[Operation, int] = {}
         self._op_start = self._literal_start = self._depth = 0
         self._first_uses: dict[str, Span[str]] = {}
+        self._resources: dict[str, ResourceHandle] = {}
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         if self._current_token.kind is MLIRTokenKind.EOF:
@@ -156,6 +160,20 @@ class SourceParser(Parser):
     def _parse_tensor_literal_element(self) -> Parser._TensorLiteralElement:
         element = super()._parse_tensor_literal_element()
         return _Element(element.is_negative, element.value, element.span)
+
+    def _parse_dialect_resource_handle(self, dialect_name: str, interface: OpAsmDialectInterface) -> ResourceHandle:
+        name = self.parse_identifier_or_str_literal()
+        return self._resources.setdefault(name, ResourceHandle(name))
+
+    def _parse_resource(self, dialect_name: str, interface: OpAsmDialectInterface) -> None:
+        handle = self._parse_dialect_resource_handle(dialect_name, interface)
+        self.parse_punctuation(":")
+        start, blob = self.pos, self.parse_str_literal()
+        if handle.blob is not None:
+            self.raise_error(f"the resource '{handle}' is given twice", start)
+        if not _BLOB.fullmatch(blob):
+            self.raise_error("a resource is 0x and pairs of hex digits, of which four give its alignment", start)
+        handle.blob = blob
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         # MLIR's generic form can be newer than xDSL's definition of an op, or name one that xDSL lacks.

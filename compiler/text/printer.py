@@ -13,6 +13,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.printer import Printer
 
 from npu.dialects.ir import PlainOp
+from npu.dialects.resources import blob_of
 
 _NEEDS_ESCAPE = re.compile(rb"[^ !#-\[\]-~]")
 _NAME_SUFFIXES = re.compile(r"(_\d+)+$")
@@ -36,6 +37,7 @@ class CanonicalPrinter(Printer):
         self.pieces = stream.pieces
         # Keyed by identity, which is cheaper than an attribute's hash. The entry keeps the attribute alive.
         self._texts: dict[int, tuple[Attribute, str]] = {}
+        self._blobs: dict[str, str] = {}
 
     def text(self) -> str:
         return "".join(self.pieces)
@@ -80,6 +82,22 @@ class CanonicalPrinter(Printer):
 
     def print_attr_dict(self, attr_dict: Mapping[str, Attribute]) -> None:
         super().print_attr_dict({key: attr_dict[key] for key in sorted(attr_dict)})
+
+    def print_resource_handle(self, dialect: str, handle: str) -> None:
+        self.print_identifier_or_string_literal(handle)
+        if blob := blob_of(handle):
+            self._blobs[handle] = blob
+
+    def print_resources(self) -> None:
+        """The section that ends a file, with the data of the resources that were printed."""
+        if not self._blobs:
+            return
+        self.pieces.append("\n\n{-#\n  dialect_resources: {\n    builtin: {")
+        for index, name in enumerate(sorted(self._blobs)):
+            self.pieces.append(f"{',' if index else ''}\n      ")
+            self.print_identifier_or_string_literal(name)
+            self.pieces += [': "', self._blobs[name], '"']
+        self.pieces.append("\n    }\n  }\n#-}")
 
     def print_bytes_literal(self, bytestring: bytes) -> None:
         escaped = _NEEDS_ESCAPE.sub(lambda m: rb"\\" if m[0] == b"\\" else b"\\%02X" % m[0][0], bytestring)

@@ -1,11 +1,11 @@
 """Reads upstream ops by name and property, so that xDSL's own classes and opaque generic ops serve alike."""
 
 import numpy as np
-from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import VerifyException
 
+from npu.dialects.resources import blob_of
 from npu.dialects.syntax import require
 from npu.dialects.tensors import BOOL, I64, Array, Shape, Spec, dtype_of, spec_of
 
@@ -48,8 +48,7 @@ def elements(value: Attribute | None, spec: Spec) -> Array:
     if isinstance(value, builtin.DenseIntOrFPElementsAttr):
         data = value.data.data
     elif isinstance(value, builtin.DenseResourceAttr):
-        blobs = builtin.Builtin.get_interface(OpAsmDialectInterface)
-        blob = blobs and blobs.lookup(value.resource_handle.data)
+        blob = blob_of(value.resource_handle.data)
         require(blob, f"has no data for the resource '{value.resource_handle.data}'; print the IR without eliding it")
         data = bytes.fromhex(str(blob)[_BLOB_PREFIX:])
     else:
