@@ -109,7 +109,9 @@ def _require_unedited(module: ModuleOp, folder: Path) -> None:
     for name, expected in resolve_name(emitter)(module).items():
         if (path := folder / name).is_file() and path.read_bytes() != expected:
             cause = f"{name} is not what the {PROGRAM_FILE} beside it emits, so one of them was changed"
-            raise NpuError(f"{cause}; compile again, or run a file by its own path", str(folder))
+            raise NpuError(
+                f"{cause}; delete the changed one and compile again, or run a file by its own path", str(folder)
+            )
 
 
 def files_of(path: Path) -> list[Path]:

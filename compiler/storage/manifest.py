@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from npu.compiler.storage.files import Contents, pieces
@@ -30,12 +31,18 @@ def with_manifest(files: Mapping[str, Contents]) -> dict[str, Contents]:
 
 
 def require_ours(folder: Path, files: Mapping[str, Contents]) -> None:
-    """Refuse to replace a file that no run of ours wrote, such as the user's own kernel.py."""
+    """Refuse to replace a file that no run of ours wrote, or that has been edited since, such as npu_dma.h."""
     digests = _recorded(folder)
-    for name in files:
-        if os.path.isfile(folder / name) and name not in digests:
-            message = "the output would replace this file, which npu did not write; move it, or choose another folder"
-            raise NpuError(message, str(folder / name))
+    for name, contents in files.items():
+        if not os.path.isfile(path := folder / name):
+            continue
+        if name not in digests:
+            cause = "which npu did not write"
+        elif _digest_of(path) not in (digests[name], _digest_in_advance(contents)):
+            cause = "which has been changed since npu wrote it"
+        else:
+            continue
+        raise NpuError(f"the output would replace this file, {cause}; move it, or choose another folder", str(path))
 
 
 def leftovers(folder: Path, files: Mapping[str, Contents]) -> list[str]:
@@ -43,7 +50,7 @@ def leftovers(folder: Path, files: Mapping[str, Contents]) -> list[str]:
     digests = _recorded(folder)
     # Only the folder's own entries count, whatever paths the manifest may name.
     paths = [path for path in folder.glob("*") if path.name in digests and path.name not in files]
-    return sorted(path.name for path in paths if _has_digest(path, digests[path.name]))
+    return sorted(path.name for path in paths if not path.is_symlink() and _digest_of(path) == digests[path.name])
 
 
 def _recorded(folder: Path) -> dict[str, object]:
@@ -53,11 +60,15 @@ def _recorded(folder: Path) -> dict[str, object]:
         return {}
 
 
-def _has_digest(path: Path, digest: object) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == digest
-    except OSError:
-        return False
+def _digest_in_advance(contents: Contents) -> str | None:
+    """None for pieces, which can be read only once."""
+    return hashlib.sha256(*pieces(contents)).hexdigest() if isinstance(contents, str | bytes) else None
+
+
+def _digest_of(path: Path) -> str:
+    """Empty for what is not a readable file."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""

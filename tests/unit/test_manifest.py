@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import nullcontext
 
 import pytest
 
@@ -45,6 +44,26 @@ def test_a_damaged_manifest_removes_nothing(damage, tmp_path):
     save(tmp_path, "m1")
     names = json.loads((tmp_path / MANIFEST_FILE).read_text())
     (tmp_path / MANIFEST_FILE).write_text(damage or json.dumps(dict.fromkeys(names)))
-    with pytest.raises(NpuError, match="did not write") if damage else nullcontext():
+    with pytest.raises(NpuError, match="did not write" if damage else "has been changed"):
         save(tmp_path, "sm8650")
     assert (tmp_path / "model.ane").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "build"), [("npu_dma.h", ("sm8650", "c")), ("program.mlir", ("m1",)), ("kernel.py", ("trn1",))]
+)
+def test_an_edited_file_is_not_replaced(name, build, tmp_path):
+    names = save(tmp_path, *build)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(NpuError, match=f"{name}: error: .* has been changed since"):
+        save(tmp_path, *build)
+    assert (tmp_path / name).read_text() == "mine" and set(os.listdir(tmp_path)) == names
+    (tmp_path / name).rename(tmp_path / "mine")
+    assert save(tmp_path, *build) == {*names, "mine"}
+
+
+def test_a_changed_file_that_already_holds_the_new_contents_is_no_obstacle(tmp_path):
+    save(tmp_path / "old", "sm8650")
+    names = save(tmp_path / "new", "sm8550")
+    (tmp_path / "new" / "program.mlir").replace(tmp_path / "old" / "program.mlir")
+    assert save(tmp_path / "old", "sm8550") == names
