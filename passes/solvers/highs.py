@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 BOUND_TOLERANCE = 1e-9
 # These heuristics solve sub-models that the node limit does not count, and every caller has a first answer of its own.
 COSTLY_HEURISTICS = ("feasibility_jump", "rins", "rens", "root_reduced_cost")
+_FEASIBLE = 2  # HiGHS's kSolutionStatusFeasible
 
 
 class Kind(IntEnum):
@@ -71,10 +72,11 @@ class Model:
         self.add_entries(self.add_rows(lower, upper), list(terms), list(terms.values()))
 
     def solve_relaxation(self) -> Solution:
-        """The optimum with every variable continuous. The model must have one."""
+        """The optimum with every variable continuous, if HiGHS finds one."""
         solver = self._load(relaxed=True)
         solver.setOptionValue("presolve", "off")  # callers reduce their models; doing it again costs more than it saves
-        solver.run()
+        if _run(solver) not in ("kOptimal", "kModelEmpty"):
+            return Solution(None, 0)
         return Solution(np.array(solver.getSolution().col_value), _whole(solver.getInfo().objective_function_value))
 
     def solve(self, nodes: int, gap: float = 0.0, start: ArrayLike | None = None) -> Solution:
@@ -87,9 +89,10 @@ class Model:
             solver.setOptionValue(f"mip_heuristic_run_{heuristic}", False)
         if start is not None:
             solver.setSolution(self.variables, np.arange(self.variables, dtype=np.int32), np.asarray(start, np.float64))
-        solver.run()
-        solution = solver.getSolution()
-        values = np.array(solution.col_value) if solution.value_valid else None
+        if _run(solver) not in ("kOptimal", "kSolutionLimit"):  # the latter is also how the node limit is reported
+            return Solution(None, 0)
+        feasible = solver.getInfo().primal_solution_status == _FEASIBLE
+        values = np.array(solver.getSolution().col_value) if feasible else None
         return Solution(values, _whole(solver.getInfo().mip_dual_bound))
 
     def mps(self) -> str:
@@ -109,7 +112,7 @@ class Model:
         solver = highspy.Highs()  # type: ignore[no-untyped-call]
         solver.setOptionValue("output_flag", False)
         solver.setOptionValue("threads", 1)
-        solver.passModel(
+        status = solver.passModel(
             self.variables,
             self.rows,
             len(coefficients),
@@ -126,7 +129,26 @@ class Model:
             np.ascontiguousarray(coefficients),
             (np.zeros_like(kinds) if relaxed else kinds).astype(np.int32),
         )
+        if status == highspy.HighsStatus.kError:
+            raise RuntimeError("HiGHS rejected the model")
         return solver
+
+
+def _run(solver: "highspy.Highs") -> str:
+    """Solve, and give the name of the model's status.
+
+    HiGHS keeps the thread pool of its first run, and fails any later run that asks for another size. So the pool is
+    dropped before ours, and again after it for the sake of other users of HiGHS in this process.
+    """
+    solver.resetGlobalScheduler(True)
+    try:
+        solver.run()
+    finally:
+        solver.resetGlobalScheduler(True)
+    status: str = solver.getModelStatus().name
+    if status in ("kNotset", "kLoadError", "kModelError"):
+        raise RuntimeError(f"HiGHS did not start to solve: {status}")
+    return status
 
 
 def _stack(*fields: ArrayLike) -> NDArray[np.float64]:
