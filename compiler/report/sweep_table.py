@@ -1,10 +1,9 @@
 """A sweep as a table for the terminal, and as CSV."""
 
-import csv
-import io
 from collections import defaultdict
 from collections.abc import Sequence
 
+from npu.compiler.storage.tables import format_rows
 from npu.compiler.workflows.sweep import Point
 from npu.dialects.sizes import format_seconds, format_size
 
@@ -58,6 +57,4 @@ def _cells(point: Point) -> tuple[str, ...]:
 
 
 def format_csv(points: Sequence[Point]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([Point._fields, *points])
-    return text.getvalue()
+    return format_rows([Point._fields, *points])

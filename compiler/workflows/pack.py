@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import product
 from pathlib import Path
 
+from npu.compiler.storage.tables import format_rows
 from npu.dialects.encoding import decode_text
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import parse_size
@@ -33,9 +35,10 @@ class BufferTable:
 
 
 def read_buffers(path: Path) -> BufferTable:
-    text = _read_text(path)
-    separator = _find_separator(text)
-    records = _records(text, separator, path)
+    lines = _read_text(path).split("\n")
+    start, separator = _find_header(lines)
+    _require_no_buffers(lines[:start], separator, path)
+    records = _records("\n" * start + "\n".join(lines[start:]), separator, path)
     place, header = next(records, (str(path), []))
     names = _column_names(header, place)
     rows, blocks = [], []
@@ -106,13 +109,11 @@ def format_buffers(table: BufferTable, offsets: Sequence[int]) -> bytes:
     names = [_normalise(name) for name in table.header]
     columns = [at for at, name in enumerate(names) if name not in (*COLUMNS, "offset")]
     others = [at for at in columns if names[at] or any(row[at].strip() for row in table.rows)]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*COLUMNS, "offset", *(table.header[at] for at in others)])
+    rows: list[list[object]] = [[*COLUMNS, "offset", *(table.header[at] for at in others)]]
     for row, block, offset in zip(table.rows, table.blocks, offsets, strict=True):
         placed = row[names.index("id")].strip(), block.lower, block.upper, block.size, offset
-        writer.writerow([*placed, *(row[at] for at in others)])
-    return text.getvalue().encode()
+        rows.append([*placed, *(row[at] for at in others)])
+    return format_rows(rows).encode()
 
 
 def _read_text(path: Path) -> str:
@@ -125,10 +126,25 @@ def _read_text(path: Path) -> str:
         raise NpuError("this is not UTF-8 text; save the table as CSV in UTF-8", f"{path}:{line}") from None
 
 
-def _find_separator(text: str) -> str:
-    """The one that brings out the most column names in the first line that has any words."""
-    header = next((line for line in text.splitlines() if any(map(str.isalnum, line))), "").replace('"', "")
-    return max(SEPARATORS, key=lambda each: sum(_normalise(name) in COLUMNS for name in header.split(each)))
+def _find_header(lines: Sequence[str]) -> tuple[int, str]:
+    """The first line, and the separator, that bring out the most column names. A title or `sep=;` may stand above."""
+    best, most = (0, SEPARATORS[0]), 0
+    for (index, line), separator in product(enumerate(lines), SEPARATORS):
+        count = len({_normalise(name) for name in line.replace('"', "").split(separator)}.intersection(COLUMNS))
+        if count > most:
+            best, most = (index, separator), count
+        if most == len(COLUMNS):
+            break
+    return best
+
+
+def _require_no_buffers(preamble: Sequence[str], separator: str, path: Path) -> None:
+    """Sorting a file can move its header down, and the rows above it must not be lost as a title is."""
+    for number, line in enumerate(preamble, 1):
+        if sum(bool(re.match(r'[\s"]*[+-]?\d', field)) for field in line.split(separator)) >= len(COLUMNS) - 1:
+            raise NpuError(
+                "this looks like a buffer, but is above the header; put the header first", f"{path}:{number}"
+            )
 
 
 def _records(text: str, separator: str, path: Path) -> Iterator[tuple[str, list[str]]]:

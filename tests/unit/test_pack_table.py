@@ -28,6 +28,8 @@ def as_csv(blocks):
     "content",
     [
         HEADER + "a,0,2,8\nb,1,3,4",
+        "sep=;\r\nid;lower;upper;size\r\na;0;2;8\r\nb;1;3;4\r\n",
+        'Buffers by id and size, 7" model,,,\n# exported 2026-01-02\n\n' + HEADER + "a,0,2,8\nb,1,3,4",
         "\ufeffid,lower,upper,size\r\na,0,2,8\r\nb,1,3,4\r\n",
         "id,lower,upper,size\ra,0,2,8\rb,1,3,4\r",
         "\n;;;\nSize;ID;Upper;Lower\n\n8;a;2;0\n4;b;3;1\n;;;\n",
@@ -133,3 +135,20 @@ def test_numbers_that_could_be_misread(read, text):
 def test_a_row_of_totals_is_no_buffer(read):
     with pytest.raises(NpuError, match=r":4: .*total of those above"):
         read(b"id,lower,upper,size\na,0,2,4\nb,1,3,8\nTotal,1,5,12\n")
+
+
+def test_lines_are_counted_from_the_title(read):
+    with pytest.raises(NpuError, match=r"in\.csv:4: error: size is 'x'"):
+        read("Buffers\n\n" + HEADER + "a,0,2,x\n")
+
+
+def test_a_buffer_above_the_header_is_not_taken_for_a_title(read):
+    with pytest.raises(NpuError, match=r"in\.csv:1: error: .* above the header"):
+        read("a,0,2,8\n" + HEADER + "z,1,3,4\n")
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+2", "@SUM(A1)"])
+def test_text_is_not_written_as_a_formula(text, read):
+    written = format_buffers(read(f"id,lower,upper,size,{text},bias\n{text},-1,2,8,{text},-0.5\n"), [0])
+    assert written.decode() == f"{PLACED},'{text},bias\n'{text},-1,2,8,0,'{text},-0.5\n"
+    assert format_buffers(read(written), [0]) == written

@@ -12,7 +12,9 @@ import onnx
 import pytest
 
 from npu.compiler import NpuError, compile, sweep
+from npu.compiler.report.sweep_table import format_csv
 from npu.compiler.workflows.advice import budgets
+from npu.compiler.workflows.sweep import Point
 from npu.dialects.sizes import KIB, MIB, format_size
 from npu.dialects.target import load_chip
 from npu.tools.cli import run
@@ -130,3 +132,8 @@ def test_bad_arguments_are_rejected(model, executor, arguments, message):
 def test_a_bad_list_is_a_wrong_call(flag, capsys):
     assert run(["sweep", "model.onnx", "--target=sm8650", flag]) == 2
     assert flag.partition("=")[0] in capsys.readouterr().err
+
+
+def test_the_name_of_a_chip_is_not_written_as_a_formula():
+    point = Point(*[None] * len(Point._fields))._replace(target="=1+1")
+    assert format_csv([point]).splitlines()[1].startswith("'=1+1,")
