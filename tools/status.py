@@ -8,12 +8,14 @@ from collections.abc import Callable
 REJECTED, WRONG_CALL = 1, 2
 INTERRUPTED, BROKEN_PIPE = 130, 141
 """What a shell reports for a program killed by SIGINT and by SIGPIPE."""
+_POLITE_KILLS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 def guarded(program: str, action: Callable[[], int]) -> int:
     """The exit status of `action`, or of whatever stopped it."""
-    # A polite kill unwinds as Ctrl-C does, so that drafts of the output are removed.
-    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # A polite kill unwinds as Ctrl-C does, so that drafts are removed. Under nohup, SIGHUP stays ignored.
+    heeded = [number for number in _POLITE_KILLS if signal.getsignal(number) is not signal.SIG_IGN]
+    previous = {each: signal.signal(each, lambda number, frame: sys.exit(128 + number)) for each in heeded}
     try:
         status = action()
         sys.stdout.flush()
@@ -39,5 +41,6 @@ def guarded(program: str, action: Callable[[], int]) -> int:
         )
         return REJECTED
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for each, handler in previous.items():
+            signal.signal(each, handler)
     return status

@@ -108,12 +108,13 @@ def test_full_disk_leaves_the_earlier_folder(compiled):
     assert contents(folder) == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_signal_while_saving_leaves_the_earlier_folder(compiled, number):
     folder, before, again = compiled
     script = (
         "import os, signal; from npu.compiler.storage import weights; from npu.tools.cli import main\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it\n"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)  # and nohup this\n"
         f"weights.raw_bytes = lambda array: os.kill(os.getpid(), {int(number)}); raise SystemExit(main())"
     )
     done = subprocess.run([sys.executable, "-c", script, *again], capture_output=True, text=True)
@@ -121,6 +122,14 @@ def test_signal_while_saving_leaves_the_earlier_folder(compiled, number):
     after = contents(folder)
     # Nothing can tidy up after SIGKILL, so its hidden drafts stay.
     assert {name: after[name] for name in (before if number == signal.SIGKILL else after)} == before
+
+
+def test_a_hangup_is_ignored_under_nohup():
+    script = (
+        "import os, signal; from npu.tools.status import guarded; signal.signal(signal.SIGHUP, signal.SIG_IGN)\n"
+        "raise SystemExit(guarded('npu', lambda: os.kill(os.getpid(), signal.SIGHUP) or 0))"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_altered_weights_are_detected(compiled):
