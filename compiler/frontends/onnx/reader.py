@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from npu.compiler.frontends.formats import foreign_format
 from npu.compiler.frontends.onnx.elements import FOUR_BIT_DTYPES, dtype_of
 from npu.compiler.frontends.onnx.external import ExternalData
 from npu.compiler.frontends.onnx.model import Function, Graph, Input, Model, OnnxNode, Opsets, Reference
@@ -65,11 +66,15 @@ _UNNAMED = ("", "?", "-1", "None", "*")
 _GIT_LFS_POINTER = b"version https://git-lfs"
 
 
+def _unreadable(path: Path | None, cause: str) -> NpuError:
+    return NpuError((path and foreign_format(path)) or cause)
+
+
 def read_file(path: Path) -> bytes:
     try:
         data = path.read_bytes()
     except OSError as error:
-        raise NpuError(f"cannot read the model: {error.strerror}") from None
+        raise _unreadable(path, f"cannot read the model: {error.strerror}") from None
     if data.startswith(_GIT_LFS_POINTER):
         raise NpuError("this is a Git LFS pointer, not the model; fetch the model with `git lfs pull`")
     return data
@@ -83,9 +88,11 @@ def read_model(data: bytes, path: Path | None) -> Model:
         graph, opsets = reader.graph(model.message(_Model.GRAPH)), _opsets(model.messages(_Model.OPSETS))
         functions = {_function_key(f): reader.function(f) for f in model.messages(_Model.FUNCTIONS)}
     except (WireError, RecursionError):
-        raise NpuError(f"these {len(data)} bytes are not an ONNX model, or one cut short; export it again") from None
+        cause = f"these {len(data)} bytes are not an ONNX model, or one cut short; export it again"
+        raise _unreadable(path, cause) from None
     if not graph.outputs or not opsets:
-        raise NpuError("this is not a whole ONNX model: it has no graph with outputs, or no opset; export it again")
+        cause = "this is not a whole ONNX model: it has no graph with outputs, or no opset; export it again"
+        raise _unreadable(path, cause)
     return Model(graph, opsets, functions)
 
 
