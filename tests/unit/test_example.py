@@ -28,9 +28,20 @@ def test_the_example_runs_in_tiles_without_spilling(tmp_path):
     assert {"edges.onnx", "inputs.npz", "program.mlir"} <= {path.name for path in (tmp_path / "kept").iterdir()}
 
 
+def test_an_editable_install_needs_no_symlinks(tmp_path):
+    (package := tmp_path / ".src" / "npu").mkdir(parents=True)
+    shutil.copy(ROOT / ".src" / "npu" / "__init__.py", package)
+    for name in ("compiler", "dialects", "passes", "tools"):
+        (package / name).write_text(f"../../{name}")  # what git writes in place of a link
+        shutil.copytree(ROOT / name, tmp_path / name)
+    script = "import npu.compiler.program as found; print(found.__file__)"
+    assert run(sys.executable, "-c", script, cwd=package.parent).strip() == str(tmp_path / "compiler" / "program.py")
+
+
 @pytest.mark.slow
-def test_uv_alone_runs_the_example_in_a_fresh_clone(tmp_path):
-    run(tool("git"), "clone", ROOT, "clone", cwd=tmp_path)
+@pytest.mark.parametrize("symlinks", ["true", "false"])
+def test_uv_alone_runs_the_example_in_a_fresh_clone(symlinks, tmp_path):
+    run(tool("git"), "clone", "-c", f"core.symlinks={symlinks}", ROOT, "clone", cwd=tmp_path)
     assert SUCCESS in run(tool("uv"), "run", "examples/edges.py", cwd=tmp_path / "clone")
     assert run("git", "status", "--short", cwd=tmp_path / "clone") == ""
 
