@@ -21,7 +21,7 @@ def test_every_float_parameter(cls, name):
     assert len(set(attributes)) == 3
 
 
-@pytest.mark.parametrize("op", ["nn.pad %x <low = [1], high = [1], fill = {}>", "nn.constant {}"])
+@pytest.mark.parametrize("op", ["nn.pad %x <pads = [1, 1], fill = {}>", "nn.constant {}"])
 @pytest.mark.parametrize(("first", "second", "left"), [("0.0", "-0.0", 2), ("nan", "nan", 1), ("1.0", "1.0", 1)])
 def test_upstream_cse(op, first, second, left):
     module = parse_module(f"""func.func @main(%x: tensor<2xf32>) -> (tensor<4xf32>, tensor<4xf32>) {{

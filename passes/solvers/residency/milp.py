@@ -92,7 +92,8 @@ class _Solver:
 
         formulation = _Formulation(cover)
         relaxed = formulation.model.solve_relaxation()
-        assert relaxed.values is not None
+        if relaxed.values is None:
+            return Answer(evicted, bound)
         fractions = relaxed.values[formulation.evict]
         evicted = exchange(cover, min(evicted, greedy(cover, fractions), key=cover.cost))
         cost, bound = cover.cost(evicted), max(bound, relaxed.bound)
