@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -46,7 +47,9 @@ class KernelCache:
             self.folder.mkdir(parents=True, exist_ok=True)
             self.load_proofs()
             write_whole(self._proofs, json.dumps(VERDICTS, sort_keys=True))
-            program.save(self.folder / _digest(key))
+            entry = self.folder / _digest(key)
+            shutil.rmtree(entry, ignore_errors=True)  # `save` would take a damaged file for an edited one
+            program.save(entry)
 
 
 def _digest(*texts: str) -> str:
