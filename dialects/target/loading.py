@@ -1,5 +1,6 @@
 """Chips from TOML files: ours, by name, and a user's, by path."""
 
+import re
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from npu.dialects.target.chip import Chip
 from npu.dialects.target.families import absent_keys, family_of, target_from
 
 _FOLDER = Path(__file__).with_name("chips")
+_PART_NUMBER = re.compile(r"[a-z]{2,3}\d{4}p?")
 
 
 @cache
@@ -51,8 +53,20 @@ def load_chip(target: str | Path) -> Chip:
 def _builtin_path(name: str, place: str | None = None) -> Path:
     names, key = _builtin_names(), name.lower()
     if key not in names:
-        raise NpuError(f"unknown target {name!r}; {suggest(name, names)}", place)
+        raise NpuError(f"unknown target {name!r}; {_hint(key, names)}", place)
     return _FOLDER / f"{key}.toml"
+
+
+def _hint(name: str, names: tuple[str, ...]) -> str:
+    """Part numbers that differ in a digit are different chips, so only swapped characters count as a slip in one."""
+    if not _PART_NUMBER.fullmatch(name):
+        return suggest(name, names)
+    if slips := [known for known in names if sorted(known.rstrip("p")) == sorted(name.rstrip("p"))]:
+        return suggest(name, slips)
+    return (
+        "`npu targets` lists the chips that have a name. For another, write a TOML file that sets `base` to one of "
+        "the same Hexagon version, and `vtcm_bytes` to its own VTCM"
+    )
 
 
 def _read_figures(path: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
 from npu.dialects.nn.sample import attach_sample
-from npu.dialects.target.loading import builtin_targets
+from npu.dialects.target.loading import load_target
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from support.onnx_graphs import reference
 from support.random_graphs import random_graph
@@ -124,7 +124,9 @@ class Outcome(NamedTuple):
 
 @cache
 def _chips(family):
-    return [target for target in builtin_targets() if target.family == family]
+    """Listed, so that a seed keeps its chip when others are added."""
+    names = "m1 m3 qcm6490 sm8350 sm8450 sm8550 sm8650 sm8750 sm8850 trn1 trn2"
+    return [target for target in map(load_target, names.split()) if target.family == family]
 
 
 def trial_of(family, seed):

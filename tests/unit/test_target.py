@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from npu.compiler.text.modules import parse_module, print_module
+from npu.compiler.vendor.qnn import SOC_IDS
 from npu.dialects import target
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import MIB, format_size, parse_size
@@ -35,13 +36,27 @@ def test_builtin_chips():
     chips = builtin_chips()
     assert [(chip.name, chip.arch, chip.capacity_bytes // MIB) for chip in chips] == [
         ("qcm6490", 68, 2),
+        ("qcs9100", 73, 8),
+        ("sa8255", 73, 8),
+        ("sa8295", 68, 8),
+        ("sa8797", 81, 16),
+        ("sar2230p", 81, 4),
         ("sm8350", 68, 4),
         ("sm8450", 69, 8),
+        ("sm8475", 69, 8),
         ("sm8550", 73, 8),
         ("sm8650", 75, 8),
         ("sm8750", 79, 8),
+        ("sm8845", 81, 8),
         ("sm8850", 81, 8),
+        ("ssg2115p", 73, 2),
+        ("ssg2125p", 73, 2),
+        ("sw6100", 81, 4),
+        ("sxr1230p", 73, 2),
+        ("sxr2230p", 69, 8),
+        ("sxr2330p", 79, 8),
     ]
+    assert set(SOC_IDS) == {chip.name for chip in chips}
     for chip in chips:
         assert (F16 in chip.matrix_types) == (F16 in chip.vector_types) == (chip.arch > 68)
         assert not {F32, BF16} & chip.matrix_types
@@ -118,3 +133,10 @@ def test_budget():
 def test_module_without_a_target():
     with pytest.raises(NpuError, match="run set-target"):
         chip_of(parse_module(""))
+
+
+@pytest.mark.parametrize("name", ["sm7675", "SM8635", "qcs6490"])
+def test_another_part_number_is_not_taken_for_a_misspelling(name):
+    with pytest.raises(NpuError, match=r"npu targets.*vtcm_bytes") as caught:
+        load_chip(name)
+    assert "did you mean" not in caught.value.message
