@@ -8,12 +8,14 @@ from xdsl.ir import BlockArgument, SSAValue
 from npu.dialects import hexagon, nn, vtcm
 from npu.dialects.syntax import format_box
 from npu.dialects.target import Chip
-from npu.dialects.tensors import BF16, DTYPE_NAMES, F16, DType
+from npu.dialects.tensors import BF16, DTYPE_NAMES, DTYPES_BY_NAME, F16, F32, DType
 from npu.dialects.tile import CROUTON_BYTES, FLAT, MATRIX, KernelOp, View, tile_of
 from npu.passes.hexagon.checks.program import OpEffects, Program, fault
 
 _OUTPUT_STAGE = nn.Relu, nn.Maximum, nn.Minimum, nn.Requantize
 """What the matrix unit can do to its accumulators on the way out."""
+_LANE_TYPES = {DTYPES_BY_NAME[name] for name in ("i8", "ui8", "i16", "ui16", "i32", "ui32", "f32")}
+"""Arithmetic in these needs vector lanes of that type. Masks and 64-bit types never have any, and need none."""
 
 
 class _Role(Enum):
@@ -33,22 +35,26 @@ def check_kernels(program: Program, kernels: Mapping[str, KernelOp]) -> None:
         if isinstance(step.op, vtcm.KernelStep):
             kernel = kernels[symbol := step.op.kernel]
             if symbol not in roles:
-                _check_floats(kernel, program.chip)
+                _check_types(kernel, program.chip)
                 roles[symbol] = _matrix_roles(kernel, program.chip) if kernel.engine == MATRIX else []
             if roles[symbol]:
                 _check_layouts(step, roles[symbol])
 
 
-def _check_floats(kernel: KernelOp, chip: Chip) -> None:
-    """Moving or converting a narrow float is only work on bits, which any chip can do."""
-    absent = [dtype for dtype in (F16, BF16) if dtype not in chip.vector_types | chip.matrix_types]
+def _check_types(kernel: KernelOp, chip: Chip) -> None:
+    """Moving or converting a value is only work on bits, which any chip can do."""
+    absent = {F16, BF16} - chip.vector_types - chip.matrix_types
+    if kernel.engine != MATRIX:
+        absent |= _LANE_TYPES - chip.vector_types
     for op in kernel.compute_ops:
         if op.operator.kind is nn.Kind.VIEW or isinstance(op.operator, nn.Cast | nn.Select | nn.Gather | nn.Im2col):
             continue
         for spec in (*op.operand_specs, op.spec):
             if spec.dtype in absent:
                 name = DTYPE_NAMES[spec.dtype]
-                raise fault(op, f"in @{kernel.symbol} computes in {name}, which {chip.name} lacks; keep it in f32")
+                widens = spec.dtype in (F16, BF16) and F32 in chip.vector_types
+                way_out = "keep it in f32" if widens else f"if the chip has {name}, add it to vector_types in its file"
+                raise fault(op, f"in @{kernel.symbol} computes in {name}, which {chip.name} lacks; {way_out}")
 
 
 def _matrix_roles(kernel: KernelOp, chip: Chip) -> list[_Role]:
