@@ -113,7 +113,7 @@ def run_options(read: Callable[[], Imported], options: Pipeline, progress: Progr
         imported = read()
         with imported.locating_errors():
             run_pipeline(imported.module, passes, before=lambda step: progress(step.name, next(done), stages))
-    return Program(imported.module, pipeline)
+    return Program(imported.module, pipeline, imported.name)
 
 
 def _options(chip: Target, given: Mapping[str, object]) -> Pipeline:

@@ -35,9 +35,10 @@ Runner = Literal["simulator", "qemu"]
 class Program:
     """What `compile` and `load` return."""
 
-    def __init__(self, module: ModuleOp, pipeline: str | None = None) -> None:
+    def __init__(self, module: ModuleOp, pipeline: str | None = None, model: str | None = None) -> None:
         self.module = module
         self.pipeline = pipeline
+        self._model = model
 
     def run(self, inputs: Arrays, on: Runner = "simulator") -> dict[str, Array]:
         """The outputs, by the model's own names."""
@@ -55,7 +56,7 @@ class Program:
     @cached_property
     def report(self) -> Report:
         """What `report.json` holds. Only a program that has been compiled all the way has one."""
-        return build_report(self.module, self.pipeline, self._timeline)
+        return {"model": self._model, **build_report(self.module, self.pipeline, self._timeline)}
 
     @cached_property
     def _timeline(self) -> Timeline | None:
@@ -99,7 +100,7 @@ def load(path: str | os.PathLike[str]) -> Program:
         )
     module = read_ir(path / PROGRAM_FILE).module
     _require_unedited(module, path)
-    return Program(module, _saved_pipeline(path / REPORT_FILE))
+    return Program(module, _saved(path / REPORT_FILE, "pipeline"), _saved(path / REPORT_FILE, "model"))
 
 
 def _require_unedited(module: ModuleOp, folder: Path) -> None:
@@ -124,10 +125,10 @@ def files_of(path: Path) -> list[Path]:
     ]
 
 
-def _saved_pipeline(report: Path) -> str | None:
-    """The one entry of a report that the IR does not hold. A program runs without it."""
+def _saved(report: Path, key: str) -> str | None:
+    """An entry of a report that the IR does not hold. A program runs without it."""
     try:
-        pipeline = json.loads(report.read_bytes())["pipeline"]
+        entry = json.loads(report.read_bytes())[key]
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return None
-    return pipeline if isinstance(pipeline, str) else None
+    return entry if isinstance(entry, str) else None

@@ -30,6 +30,8 @@ Model: TypeAlias = "str | os.PathLike[str] | ModelProto | NumpyKernel"
 class Imported(NamedTuple):
     module: ModuleOp
     source: Source | None = None
+    name: str | None = None
+    """What the report calls the model."""
 
     def locating_errors(self) -> AbstractContextManager[None]:
         """Within this, errors point into the model's text, if it has any."""
@@ -59,7 +61,16 @@ def import_model(
         arguments, notes = bind_inputs(function, sample)
         attach_sample(function, dict(zip(input_names(function), arguments, strict=True)))
         facts.extend(imported.module, "notes", notes)
-    return imported
+    return imported._replace(name=name_of(model))
+
+
+def name_of(model: Model) -> str:
+    """A file's name without its folder, so that the report is the same wherever it was made; or a graph's own name."""
+    if isinstance(model, NumpyKernel):
+        model = f"{model.path}:{model.name}"
+    if isinstance(model, str | os.PathLike):
+        return os.fsencode(Path(model).name).decode(errors="replace")
+    return str(model.graph.name)
 
 
 def read_ir(path: Path) -> Imported:

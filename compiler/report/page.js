@@ -5,6 +5,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const tip = document.getElementById("tip");
 const MARGIN = { left: 88, right: 12, top: 10, bottom: 24 };
 const LANE = 14; // the height of one engine under the map, in pixels
+const AXIS_TITLE = 18; // the height of the line under the roofline's numbers
 const REACH = 6; // how near the pointer must be to a mark
 
 const short = (number) => String(Number(number.toPrecision(3)));
@@ -179,10 +180,17 @@ function roofline(canvas) {
   function draw() {
     let pen;
     [pen, box] = begin(canvas);
-    for (let power = x0; power <= x1; power++) {
+    box.bottom -= AXIS_TITLE;
+    label(pen, "MACs a byte of DRAM", (box.left + box.right) / 2, box.bottom + 14 + AXIS_TITLE, "center");
+    let free = Infinity; // labels go from the right, and one that would touch its neighbour is left out
+    for (let power = x1; power >= x0; power--) {
       rule(pen, x(10 ** power), box.top, 1, box.bottom - box.top);
-      const last = power === x1;
-      label(pen, short(10 ** power) + (last ? " MACs a byte" : ""), x(10 ** power), box.bottom + 14, last ? "right" : "center");
+      const text = short(10 ** power);
+      const { width } = pen.measureText(text);
+      const right = Math.min(x(10 ** power) + width / 2, canvas.clientWidth);
+      if (right > free) continue;
+      label(pen, text, right, box.bottom + 14, "right");
+      free = right - width - 8;
     }
     for (let power = y0; power <= y1; power++) {
       rule(pen, box.left, y(10 ** power), box.right - box.left, 1);

@@ -29,10 +29,12 @@ def format_html(report: Report, timeline: Timeline | None) -> str:
     planning = [(f"{part}: {key}", value) for part in stages for key, value in report[part].items()]
     planning += [(f"busy: {part}", format_seconds(seconds)) for part, seconds in report.get("busy_s", {}).items()]
     script = _asset("page.js")
+    title = escape(f"{report['model'] or 'A program'} on {report['target']}")
     parts = [
         _HEAD.format(hash=f"sha256-{b64encode(sha256(script.encode()).digest()).decode()}", style=_asset("page.css")),
-        f"<title>npu-opt report for {escape(report['target'])}</title>",
-        f"<h1>{escape(verdict(report))}</h1>",
+        f"<title>{title}: npu-opt report</title>",
+        f"<h1>{title}</h1>",
+        f"<p><strong>{escape(verdict(report))}</strong></p>",
         table((), headline_rows(report) + remarks),
         *(sections(report, timeline) if timeline else ()),
         "<h2>For each inference</h2>",

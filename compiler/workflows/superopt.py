@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from npu.compiler.compilation import Progress, run_options
-from npu.compiler.frontends.models import import_model
+from npu.compiler.frontends.models import import_model, name_of
 from npu.compiler.frontends.numpy import NumpyKernel
 from npu.compiler.pipelines import NkiPipeline
 from npu.compiler.program import Program
@@ -45,7 +45,9 @@ def superoptimize(
     measured = "/".join(f"{name}:{seconds!r}" for name, seconds in sorted((times or {}).items()))
     options = NkiPipeline(os.fspath(target), chip.capacity_bytes, effort=effort, times=measured)
     read = partial(import_model, kernel, shapes)
-    key = "\0".join((print_module(read().module, debuginfo=True), repr(options), repr(chip), repr(check)))
+    key = "\0".join(
+        (print_module(read().module, debuginfo=True), repr(options), repr(chip), repr(check), name_of(kernel))
+    )
     store = None if cache is None else KernelCache(cache)
     if store is not None:
         if program := store.recall(key):

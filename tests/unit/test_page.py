@@ -1,8 +1,11 @@
 """The page, in a real browser."""
 
+from itertools import combinations
+
+import onnx
 import pytest
 
-from npu.compiler import compile
+from npu.compiler import compile, load
 from support.browser import chromium
 from support.onnx_graphs import Net
 from support.reference_models import reference_model
@@ -57,6 +60,34 @@ def test_a_name_that_looks_like_markup_is_text(browser, show, program):
     assert MARKUP in browser.evaluate("document.getElementById('spills').innerText")
     assert any(tip.startswith(f"{MARKUP}\n") and "TMAC/s" in tip for tip in tips(browser, "#roofline", 100, 40))
     assert browser.evaluate("document.querySelectorAll('b').length") == 0
+
+
+def test_the_page_names_the_model_even_after_loading(browser, show, tmp_path):
+    net, path = Net(), tmp_path / "<b>my & model.onnx"
+    onnx.save(net.model(net.op("Relu", net.input("x", (4, 4)))), path)
+    compile(path, "sm8650").save(tmp_path / "first")
+    show(load(tmp_path / "first"))
+    assert browser.evaluate("document.querySelector('h1').innerText") == f"{path.name} on sm8650"
+    assert browser.evaluate("document.title").startswith(path.name)
+
+
+@pytest.mark.parametrize("width", [1000, 400])
+def test_the_numbers_under_the_roofline_do_not_touch(browser, show, program, width):
+    show(program)
+    browser.resize(width, 900)
+    boxes = browser.evaluate("""(() => {
+        const canvas = document.getElementById('roofline'), pen = canvas.getContext('2d'), boxes = [];
+        pen.fillText = (text, x, y) => {
+            const ink = pen.measureText(text);
+            if (/^[0-9.]+($| MACs)|^MACs/.test(text))
+                boxes.push([x - ink.actualBoundingBoxLeft, x + ink.actualBoundingBoxRight, y]);
+        };
+        roofline(canvas)();
+        return boxes;
+    })()""")
+    browser.resize(1100, 900)
+    assert len(boxes) >= 3
+    assert all(a[1] < b[0] or b[1] < a[0] or abs(a[2] - b[2]) >= 12 for a, b in combinations(boxes, 2))
 
 
 def test_hovering_over_the_map_explains_spills(browser, show, program):
