@@ -26,8 +26,9 @@ def format_summary(report: Report) -> str:
 def verdict(report: Report) -> str:
     room = f"{format_size(report['capacity_bytes'])} of {FAMILIES[report['family']].MEMORY} on {report['target']}"
     if report["fits"]:
-        return f"Fits in {room}: no intermediate value goes to DRAM."
-    return f"Does not fit in {room}: {format_size(report['spill_bytes'])} of intermediate values go to DRAM."
+        return f"Fits in {room} with npu-opt's schedule: no intermediate value goes to DRAM."
+    spilled = format_size(report["spill_bytes"])
+    return f"Does not fit in {room} with npu-opt's schedule: {spilled} of intermediate values go to DRAM."
 
 
 def headline_rows(report: Report) -> list[tuple[str, str]]:

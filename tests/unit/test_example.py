@@ -24,7 +24,7 @@ def tool(name):
 
 def test_the_example_runs_in_tiles_without_spilling(tmp_path):
     output = run(sys.executable, EXAMPLE, "kept", cwd=tmp_path)
-    assert "Fits in 2 MiB" in output and SUCCESS in output
+    assert "Fits in 2 MiB of VTCM on sm8650 with npu-opt's schedule" in output and SUCCESS in output
     assert {"edges.onnx", "inputs.npz", "program.mlir"} <= {path.name for path in (tmp_path / "kept").iterdir()}
 
 

@@ -54,7 +54,7 @@ enum model_status {{ MODEL_OK, MODEL_BAD_INDEX /* an index in the data lay outsi
 _SOURCE = """\
 /* A model compiled by npu-opt: its memory, its kernels, and then its steps in order.
  *
- * HMX has no public instruction set, so the steps marked hmx run on HVX here, or for floats on the scalar core.
+ * No HMX instructions are emitted: the steps marked hmx run on HVX here, or for floats on the scalar core.
  */
 #include "model.h"
 

@@ -1,4 +1,4 @@
-"""Matrix kernels of bytes on `vrmpy`, in place of the matrix unit, whose instructions are not public.
+"""Matrix kernels of bytes on `vrmpy`, in place of the matrix unit, whose integer instructions are not public.
 
 One factor, the *columns*, varies along the lanes and is read from its croutons. The other gives the *rows*: the
 positions of the result that share those columns. `hvx_product` multiplies a few rows by one vector of columns.
