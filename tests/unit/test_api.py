@@ -87,7 +87,7 @@ def test_every_stage_can_be_saved_run_and_continued(net, model, program, tmp_pat
         stage = load(tmp_path / f"{index}.mlir")
         assert snr_db(stage.run(net.sample)[MARKUP], expected) > 55, step.name
         module = stage.module
-    assert stage.report == program.report | {"pipeline": None}
+    assert stage.report == program.report | {"model": None, "pipeline": None}
 
 
 def test_keep_changes_no_type(net, model):
