@@ -65,11 +65,14 @@ def import_model(
 
 
 def name_of(model: Model) -> str:
-    """A file's name without its folder, so that the report is the same wherever it was made; or a graph's own name."""
+    """Without folder or suffix, so that the report is the same wherever it was made, and from imported IR too."""
     if isinstance(model, NumpyKernel):
         model = f"{model.path}:{model.name}"
     if isinstance(model, str | os.PathLike):
-        return os.fsencode(Path(model).name).decode(errors="replace")
+        path = Path(model)
+        return os.fsencode(path.stem if path.suffix.lower() in (".onnx", ".mlir") else path.name).decode(
+            errors="replace"
+        )
     return str(model.graph.name)
 
 

@@ -67,8 +67,8 @@ def test_the_page_names_the_model_even_after_loading(browser, show, tmp_path):
     onnx.save(net.model(net.op("Relu", net.input("x", (4, 4)))), path)
     compile(path, "sm8650").save(tmp_path / "first")
     show(load(tmp_path / "first"))
-    assert browser.evaluate("document.querySelector('h1').innerText") == f"{path.name} on sm8650"
-    assert browser.evaluate("document.title").startswith(path.name)
+    assert browser.evaluate("document.querySelector('h1').innerText") == f"{path.stem} on sm8650"
+    assert browser.evaluate("document.title").startswith(path.stem)
 
 
 @pytest.mark.parametrize("width", [1000, 400])
