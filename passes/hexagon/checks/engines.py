@@ -6,6 +6,7 @@ from enum import Enum, auto
 from xdsl.ir import BlockArgument, SSAValue
 
 from npu.dialects import hexagon, nn, vtcm
+from npu.dialects.ir import node_name
 from npu.dialects.syntax import format_box
 from npu.dialects.target import Chip
 from npu.dialects.tensors import BF16, DTYPE_NAMES, DTYPES_BY_NAME, F16, F32, DType
@@ -35,13 +36,13 @@ def check_kernels(program: Program, kernels: Mapping[str, KernelOp]) -> None:
         if isinstance(step.op, vtcm.KernelStep):
             kernel = kernels[symbol := step.op.kernel]
             if symbol not in roles:
-                _check_types(kernel, program.chip)
+                _check_types(step, kernel, program.chip)
                 roles[symbol] = _matrix_roles(kernel, program.chip) if kernel.engine == MATRIX else []
             if roles[symbol]:
                 _check_layouts(step, roles[symbol])
 
 
-def _check_types(kernel: KernelOp, chip: Chip) -> None:
+def _check_types(step: OpEffects, kernel: KernelOp, chip: Chip) -> None:
     """Moving or converting a value is only work on bits, which any chip can do."""
     absent = {F16, BF16} - chip.vector_types - chip.matrix_types
     if kernel.engine != MATRIX:
@@ -54,7 +55,8 @@ def _check_types(kernel: KernelOp, chip: Chip) -> None:
                 name = DTYPE_NAMES[spec.dtype]
                 widens = spec.dtype in (F16, BF16) and F32 in chip.vector_types
                 way_out = "keep it in f32" if widens else f"if the chip has {name}, add it to vector_types in its file"
-                raise fault(op, f"in @{kernel.symbol} computes in {name}, which {chip.name} lacks; {way_out}")
+                place = step.op if node_name(step.op.location) else op  # only a step knows the model's node
+                raise fault(place, f"in @{kernel.symbol} computes in {name}, which {chip.name} lacks; {way_out}")
 
 
 def _matrix_roles(kernel: KernelOp, chip: Chip) -> list[_Role]:
