@@ -13,10 +13,10 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, place_at
+from npu.dialects.ir import OpError, place_at, terminator
 from npu.dialects.nn.data import Constant, constant_of
 from npu.dialects.nn.operator import Operator, infer, space_of
-from npu.dialects.nn.ops import ComputeOp, ConstantOp
+from npu.dialects.nn.ops import ComputeOp, ConstantOp, constant_value
 from npu.dialects.nn.space import Space
 from npu.dialects.tensors import Array, Spec, spec_of
 
@@ -152,6 +152,12 @@ class Graph(Generic[T]):
         return Graph(self.inputs, self.outputs, [tensor for tensor in order if tensor.operator is not None])
 
 
+def read_op(op: ComputeOp) -> Tensor:
+    """One op apart from its block: each operand is a constant or an input."""
+    leaves = {x: Tensor(spec_of(x.type), constant=constant_value(x)) for x in op.operands}
+    return Tensor.read(op, [leaves[x] for x in op.operands])
+
+
 def read_block(
     block: Block, inputs: Iterable[T], read: Callable[[ComputeOp | ConstantOp, list[T]], T]
 ) -> dict[SSAValue, T]:
@@ -163,15 +169,19 @@ def read_block(
     return tensors
 
 
-def read_graph(function: FuncOp, tensor_class: type[T]) -> Graph[T]:
+def read_function(function: FuncOp, tensor_class: type[T]) -> dict[SSAValue, T]:
+    """The tensor for each value of a function of `nn` ops."""
     block = function.body.block
-    *ops, terminator = block.ops
-    for op in ops:
+    for op in list(block.ops)[:-1]:
         if not isinstance(op, ComputeOp | ConstantOp):
             raise OpError(op, f"only nn ops can be tiled, not '{op.name}'; is this function tiled already?")
-    inputs = [tensor_class(spec_of(argument.type)) for argument in block.args]
-    tensors = read_block(block, inputs, tensor_class.read)
-    return Graph(inputs, [tensors[value].use() for value in terminator.operands], []).sorted(tensors.values())
+    return read_block(block, [tensor_class(spec_of(argument.type)) for argument in block.args], tensor_class.read)
+
+
+def read_graph(function: FuncOp, tensor_class: type[T]) -> Graph[T]:
+    tensors = read_function(function, tensor_class)
+    outputs = [tensors[value].use() for value in terminator(function.body.block).operands]
+    return Graph([tensors[argument] for argument in function.args], outputs, []).sorted(tensors.values())
 
 
 class BlockWriter:

@@ -16,12 +16,13 @@ from npu.dialects.ane import ProgramOp, TaskOp
 from npu.dialects.ane.image import BARS, FIRST_SURFACE_BAR, KERNEL_BAR, Surface
 from npu.dialects.ir import OpError, functions, terminator
 from npu.dialects.nn.data import raw_bytes
+from npu.dialects.nn.graph import Tensor, read_function
 from npu.dialects.nn.sample import drop_sample
 from npu.dialects.target import NeuralEngine, target_of
 from npu.dialects.tensors import F16, Spec, is_float, spec_of
 from npu.passes.ane.lowering.chain import Chain
+from npu.passes.ane.lowering.driver import Lowering
 from npu.passes.ane.lowering.fields import Address, Encoder
-from npu.passes.ane.lowering.graph import Lowering
 from npu.passes.ane.lowering.host import HostSplit, divide
 from npu.passes.ane.lowering.memory import place_buffers, root
 from npu.passes.ane.lowering.nan_tests import ask_the_scores
@@ -57,11 +58,15 @@ class ConvertNnToAne(ModulePass):
         rewrite(function.body.block, ask_the_scores)
         drop_sample(function)
         division, chain = divide(function), Chain(chip)
-        lowering = Lowering(chain)
-        lowering.lower(division.engine)
-        outputs = {value: lowering.output(value) for value in _results(function, division)}
+        tensors = read_function(function, Tensor)
+        returned = {tensors[value] for value in terminator(function.body.block).operands}
+        lowering = Lowering(chain, list(tensors.values()), returned)
+        lowering.lower([tensors[op.result] for op in division.engine])
+        outputs = {value: lowering.output(tensors[value]) for value in _results(function, division)}
         facts.extend(module, "warnings", list(lowering.warnings))
-        inputs = dict(sorted(lowering.inputs.items(), key=lambda entry: _position(function, entry[0])))
+        values = {tensor: value for value, tensor in tensors.items()}
+        given = [(values[tensor], view) for tensor, view in lowering.inputs.items()]
+        inputs = dict(sorted(given, key=lambda entry: _position(function, entry[0])))
         has_product = any(isinstance(op.operator, nn.MatMul) for op in division.engine)
         bars = _number_bars(function, chain.steps, [*inputs.values()], [*outputs.values()], has_product)
         addresses, constants = {buffer: Address(bar, 0) for buffer, bar in bars.items()}, bytearray()

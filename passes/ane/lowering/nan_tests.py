@@ -4,10 +4,11 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from npu.dialects import nn
+from npu.dialects.nn.graph import Tensor
 from npu.dialects.nn.simplify.matching import broadcast, match, producer, scalar
 
 
-def is_nan_test(op: nn.ComputeOp) -> bool:
+def is_nan_test(op: nn.ComputeOp | Tensor) -> bool:
     return isinstance(op.operator, nn.Compare) and op.operands[0] is op.operands[1]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
+from npu.dialects.nn.graph import read_op
 from npu.dialects.nn.movement import checked_indices
 from npu.dialects.tensors import F32, Array
 from npu.passes.ane.lowering import contractions, functions, movement, planar, scalar
@@ -182,7 +183,7 @@ def has_task(op: nn.ComputeOp) -> bool:
     """Whether the op has a rule, or its values show it to be a straight line or to fit a table."""
     if type(op.operator) in RULES:
         return True
-    if (function := scalar.alone(op)) is None:
+    if (function := scalar.alone(read_op(op))) is None:
         return False
     values, size = function.values()
     return bool(as_line(values) or activation_for(values, function.is_curved, size))

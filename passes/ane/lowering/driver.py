@@ -1,14 +1,13 @@
 """Lowers the engine's part of a function, op by op."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-
-from xdsl.ir import Operation, SSAValue
 
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, place_of
-from npu.dialects.tensors import Shape, spec_of
+from npu.dialects.ir import place_of
+from npu.dialects.nn.graph import Tensor, users_among
+from npu.dialects.tensors import Shape
 from npu.passes.ane.lowering import planar, scalar, tables
 from npu.passes.ane.lowering.chain import Chain
 from npu.passes.ane.lowering.movement import Operand
@@ -21,64 +20,66 @@ from npu.passes.ane.lowering.views import PitchedView, Role, allocate
 class Lowering:
     """A function of one tensor is lowered only when something else needs its value, so that it is whole by then."""
 
-    def __init__(self, chain: Chain) -> None:
-        self.chain = chain
-        self.inputs: dict[SSAValue, PitchedView] = {}
+    def __init__(self, chain: Chain, tensors: Sequence[Tensor], returned: Collection[Tensor]) -> None:
+        """`tensors` are all of the function's, the host's too."""
+        self.chain, self._users, self._returned = chain, users_among(tensors), returned
+        self.inputs: dict[Tensor, PitchedView] = {}
         self.warnings: dict[str, None] = {}
-        self._views: dict[SSAValue, PitchedView] = {}
-        self._functions: dict[SSAValue, scalar.Function] = {}
-        self._fresh: set[SSAValue] = set()
+        self._views: dict[Tensor, PitchedView] = {}
+        self._functions: dict[Tensor, scalar.Function] = {}
+        self._fresh: set[Tensor] = set()
         """Values whose buffer no other value that is still needed shares."""
-        self._overwritten: set[SSAValue] = set()
+        self._overwritten: set[Tensor] = set()
         """Values that never reach memory, because an activation was fused into their tasks."""
 
-    def lower(self, ops: Sequence[nn.ComputeOp]) -> None:
+    def lower(self, ops: Sequence[Tensor]) -> None:
         for op in ops:
             if function := scalar.extend(op, self._functions):
-                self._functions[op.result] = function
+                self._functions[op] = function
         for op in ops:
-            if op.result not in self._functions:
-                self._views[op.result] = self._by_rule(op)
-            elif not all(self._goes_on_in(op, use.operation) for use in op.result.uses):
-                self.view(op.result)
+            if op not in self._functions:
+                self._views[op] = self._by_rule(op)
+            elif op in self._returned or not all(self._goes_on_in(op, user) for user in self._users[op]):
+                self.view(op)
 
-    def _goes_on_in(self, op: nn.ComputeOp, user: Operation) -> bool:
-        function = self._functions.get(user.results[0]) if user.results else None
+    def _goes_on_in(self, op: Tensor, user: Tensor) -> bool:
+        function = self._functions.get(user)
         return function is not None and op in function.ops
 
-    def output(self, value: SSAValue) -> PitchedView:
+    def output(self, value: Tensor) -> PitchedView:
         view = self.view(value)
         result = allocate(view.shape, _surface_lane(view.shape, prefers_column=view.lane is None), Role.OUTPUT)
         self.chain.deliver(view, result)
         return result
 
-    def view(self, value: SSAValue) -> PitchedView:
+    def view(self, value: Tensor) -> PitchedView:
         if value not in self._views:
             if value in self._functions:
                 self._views[value] = self._by_function(self._functions[value])
             else:
-                shape = spec_of(value.type).shape
-                lane = _surface_lane(shape, prefers_column=_is_only_projected(value))
+                shape = value.spec.shape
+                lane = _surface_lane(shape, prefers_column=self._is_only_projected(value))
                 self._views[value] = self.inputs[value] = allocate(shape, lane, Role.INPUT)
         return self._views[value]
 
-    def _operand(self, value: SSAValue) -> Operand:
-        constant = nn.constant_value(value)
-        return self.view(value) if constant is None else constant.array()
+    def _operand(self, value: Tensor) -> Operand:
+        return value.constant.array() if value.constant else self.view(value)
 
-    def _by_rule(self, op: nn.ComputeOp) -> PitchedView:
+    def _by_rule(self, op: Tensor) -> PitchedView:
+        assert op.operator is not None
         operands = [self._operand(value) for value in op.operands]
         first_step = len(self.chain.steps)
         self._warn_of_nan_tests([op], op.operands[0])
         with self._at(op):
             if type(op.operator) not in RULES:
-                raise NpuError(f"no table gives '{op.name}' of these operands; run canonicalize first")
+                raise NpuError(f"no table gives 'nn.{op.operator.name}' of these operands; run canonicalize first")
             view = RULES[type(op.operator)](self.chain, op.operator, *operands)
         is_new = any(step.result.buffer is view.buffer for step in self.chain.steps[first_step:])
         if op.operator.kind is nn.Kind.VIEW:
-            is_new = op.operands[0] in self._fresh and op.operands[0].has_one_use() and len(op.operands) == 1
+            source, *others = op.operands
+            is_new = source in self._fresh and not others and self._is_read_only_by([source], [op])
         if is_new:
-            self._fresh.add(op.result)
+            self._fresh.add(op)
         return view
 
     def _by_function(self, function: scalar.Function) -> PitchedView:
@@ -108,37 +109,36 @@ class Lowering:
             assert activation is not None
             return self.chain.activate(x, activation)
 
-    def _warn_of_nan_tests(self, ops: Sequence[nn.ComputeOp], stored: SSAValue) -> None:
+    def _warn_of_nan_tests(self, ops: Sequence[Tensor], stored: Tensor) -> None:
         """A test of a value inside a table is answered as the table is made, but one of a stored value cannot be."""
         for op in ops:
-            if is_nan_test(op) and op.operands[0] is stored:
-                self.warnings[f"{place_of(op)} tests for NaN, and will never find one: the engine has no NaN"] = None
+            if op.origin and is_nan_test(op) and op.operands[0] is stored:
+                self.warnings[
+                    f"{place_of(op.origin)} tests for NaN, and will never find one: the engine has no NaN"
+                ] = None
 
     def _is_private(self, function: scalar.Function) -> bool:
         """Whether nothing needs the function's argument, or any value on the way, but the function."""
-        inner = [function.argument, *(op.result for op in function.ops[:-1])]
-        users: set[Operation] = {use.operation for value in inner for use in value.uses}
-        return function.argument in self._fresh and users <= set(function.ops)
+        inner = [function.argument, *function.ops[:-1]]
+        return function.argument in self._fresh and self._is_read_only_by(inner, function.ops)
+
+    def _is_read_only_by(self, values: Sequence[Tensor], ops: Sequence[Tensor]) -> bool:
+        return all(x not in self._returned and all(user in ops for user in self._users[x]) for x in values)
+
+    def _is_only_projected(self, value: Tensor) -> bool:
+        products = [x for x in self._users[value] if isinstance(x.operator, nn.MatMul) and x.operands[1].constant]
+        return self._is_read_only_by([value], [x for x in products if value not in x.operands[1:]])
 
     @contextmanager
-    def _at(self, op: nn.ComputeOp) -> Iterator[None]:
+    def _at(self, op: Tensor) -> Iterator[None]:
         self.chain.location = op.location
         try:
             yield
         except NpuError as error:
-            raise OpError(op, error.message) from None
+            raise op.error(error.message) from None
 
 
 def _surface_lane(shape: Shape, prefers_column: bool) -> int | None:
     """The last axis, as the host has it. A vector can as well be a column, which is how the cores take and give one."""
     is_vector = sum(size > 1 for size in shape) <= 1
     return None if not shape or (is_vector and prefers_column) else len(shape) - 1
-
-
-def _is_only_projected(value: SSAValue) -> bool:
-    return all(
-        isinstance(nn.operator_of(use.operation), nn.MatMul)
-        and use.index == 0
-        and nn.constant_value(use.operation.operands[1]) is not None
-        for use in value.uses
-    )
