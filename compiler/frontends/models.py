@@ -100,7 +100,7 @@ def _bind_arguments(module: ModuleOp, bound: Mapping[str, Array]) -> None:
         value = fitted(name, given, spec_of(argument.type))
         argument.replace_all_uses_with(nn.Builder(block, anchor=block.first_op).constant(value))
         block.erase_arg(argument)
-        function.update_function_type()
+        function.update_function_type()  # type: ignore[no-untyped-call]
         # Arguments without a name go by their position, so the rest get the names that they had.
         old = function.arg_attrs or [DictionaryAttr({})] * len(names)
         named = [DictionaryAttr({**x.data, "nn.name": StringAttr(n)}) for x, n in zip(old, names, strict=True)]

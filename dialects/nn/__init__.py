@@ -47,6 +47,7 @@ from npu.dialects.nn.ops import ComputeOp, ConstantAttr, ConstantOp, OperatorAtt
 from npu.dialects.nn.reductions import AxisReduction, Contraction, Conv, MatMul, Pool, Reduce, Reduction, Resumable
 from npu.dialects.nn.rope import Rope
 from npu.dialects.nn.scans import Cumsum, Scan
+from npu.dialects.nn.sorting import TopK
 
 
 def dialect() -> Dialect:

@@ -341,8 +341,9 @@ class Pool(Aggregate):
 
     def reduce(self, *inputs: Array) -> Array:
         x = self.accumulable(inputs[0])
-        view = self.geometry.slide(x, identity(self.combine, x.dtype))
-        return np.asarray(self.body(reduce(self.combiner, (view[(..., *tap)] for tap in np.ndindex(self.window)))))
+        window = self.geometry.trimmed(x.shape[x.ndim - len(self.window) :])
+        view = window.slide(x, identity(self.combine, x.dtype))
+        return np.asarray(self.body(reduce(self.combiner, (view[(..., *tap)] for tap in np.ndindex(window.size)))))
 
     def restrict(self, shape: Shape, cuts: Sequence[Cut]) -> Operator:
         return replace(self, pads=flat_pads(cuts[0].margins[len(shape) - len(self.window) :]))

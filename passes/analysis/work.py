@@ -68,6 +68,8 @@ def _operations(operator: nn.Operator, *operands: Spec) -> int:
                 return counter.operations
     if operator.kind is nn.Kind.VIEW:
         return 0
+    if isinstance(operator, nn.TopK):
+        return operands[0].size * operator.k.bit_length()
     points = prod(nn.space_of(operator, *operands).extents)
     return points * (_POLYNOMIAL_INSTRUCTIONS if operator.name in _APPROXIMATED else 1)
 

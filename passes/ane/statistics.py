@@ -13,6 +13,7 @@ from npu.dialects.ane import ProgramOp
 from npu.dialects.ane.image import ELEMENT_BYTES, KERNEL_BAR
 from npu.dialects.ir import input_names, label, output_names, terminator
 from npu.dialects.tensors import DTYPE_NAMES, F16, is_float, spec_of
+from npu.passes.analysis.compulsory import settle_compulsory
 from npu.passes.ane.cost import cost_of
 from npu.passes.ane.lowering.host import HostSplit
 from npu.passes.ane.lowering.memory import Placement, l2_size, root
@@ -32,7 +33,7 @@ def record_statistics(
     constants = dict.fromkeys(nn.constant_value(x) for op in division.engine for x in op.operands)
     elements = sum(constant.spec.size for constant in constants if constant and constant.splat() is None)
     elements += sum(spec_of(value.type).size for value in (*inputs, *outputs))
-    facts.record(module, "compulsory_bytes", elements * ELEMENT_BYTES)
+    facts.record(module, "compulsory_bytes", settle_compulsory(module, elements * ELEMENT_BYTES))
     facts.record(module, "macs", sum(op.operator.macs(*op.operand_specs) for op in division.engine))
     counts = {"in_l2": len(placement.l2), "in_dram": len(placement.scratch), "rounds": placement.rounds}
     facts.record(module, "placement", counts)

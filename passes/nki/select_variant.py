@@ -21,6 +21,7 @@ from npu.dialects.nugraph import GraphOp
 from npu.dialects.sizes import round_up
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
+from npu.passes.analysis.compulsory import settle_compulsory
 from npu.passes.nki.codegen.assembly import HbmLayout
 from npu.passes.nki.search.ranking import KernelPlan, Ranker, least_work
 from npu.passes.options import check_effort
@@ -65,7 +66,8 @@ class SelectVariant(ModulePass):
         measured = self._measured(function, [kernel_id(kernel) for kernel in kernels])
         order = sorted(kernels, key=lambda kernel: measured.get(kernel_id(kernel), inf))
         facts.record(op, "candidates", [_describe(kernel, kernels[kernel], measured) for kernel in order])
-        facts.record(op, "search", _search_facts(graphs, ranker, order[0]))
+        search = _search_facts(graphs, ranker, order[0])
+        facts.record(op, "search", search | {"compulsory_bytes": settle_compulsory(op, search["compulsory_bytes"])})
         chosen = zip(graphs, kernels[order[0]], strict=True)
         facts.record(op, "nests", [node_or_line(graph.location) or "" for graph, plan in chosen for _ in plan.jobs])
         _replace_body(function, memory, order[0])

@@ -32,6 +32,8 @@ class _Draft:
         assert tensor.operator is not None
         if self.unit is not Unit.VECTOR or len(self.members) == _MOST_MEMBERS:
             return False
+        if any(isinstance(x.operator, nn.TopK) for x in (tensor, *self.members[:1])):
+            return False  # It sorts within its result, and reads its operand over and over.
         if tensor.operator.kind is nn.Kind.REDUCTION:
             return self.reduction is None and self._leads_plainly(tensor, users)
         if tensor.operator.kind is nn.Kind.VIEW:

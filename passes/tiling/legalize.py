@@ -8,15 +8,19 @@ from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.index import reshape_groups
 from npu.dialects.nn.graph import TensorBuilder
+from npu.dialects.target import Chip
 from npu.dialects.tensors import Shape
 from npu.dialects.tile import FLAT, Tile
 from npu.dialects.tile.layout import CROUTON_DEPTH
+from npu.passes.tiling import long_axes
 from npu.passes.tiling.nodes import FusedNode
 from npu.passes.tiling.partition import MOST_TILES
 from npu.passes.tiling.pricing import largest_tile
 from npu.passes.tiling.regions import Boxes, trace
 from npu.passes.tiling.tensors import TiledGraph, TiledTensor, copy_of
 
+_PARTS_PER_CAPACITY = 4
+"""A part of a long axis leaves room for its copy, the indices and the result."""
 _KEYS_SHARE = 0.75
 """Attention goes online when one head's keys and values, and one block of scores, would take more than this."""
 
@@ -101,9 +105,11 @@ def _reshape_by_steps(tensor: TiledTensor, operand: TiledTensor) -> TiledTensor 
     return emit(nn.Reshape(tensor.spec.shape), last)
 
 
-def break_up(graph: TiledGraph, stuck: list[FusedNode], capacity: int) -> TiledGraph:
+def break_up(graph: TiledGraph, stuck: list[FusedNode], chip: Chip) -> TiledGraph:
     """Replace nodes that no tiling fits by simpler ones, or explain why there are none."""
     composites, separate, reshapes, twice = set(), set(), set(), set()
+    parts: dict[TiledTensor, int] = {}
+    hopeless = []
     for node in stuck:
         if node.reduction and isinstance(node.reduction.operator, nn.Composite):
             composites.add(node.reduction)
@@ -114,15 +120,21 @@ def break_up(graph: TiledGraph, stuck: list[FusedNode], capacity: int) -> TiledG
             separate.add(node.output)
         elif isinstance(node.output.operator, nn.Reshape) and _reshape_by_steps(node.output, node.output.operands[0]):
             reshapes.add(node.output)
+        elif count := _part_count(node, chip.capacity_bytes):
+            parts[node.output] = count
         elif node.reduction and len(set(node.reduction.operands)) < len(node.reduction.operands):
             # One tile would have to span both of the places where the operand is read.
             twice.add(node.reduction)
         else:
-            raise _too_large(node, capacity)
+            hopeless.append(node)
+    if hopeless:
+        raise _too_large(max(hopeless, key=_least_bytes), chip)
 
     def rewrite(tensor: TiledTensor, operands: list[TiledTensor]) -> TiledTensor | None:
         if tensor in composites and isinstance(tensor.operator, nn.Composite):
             return tensor.operator.decompose(TensorBuilder.at(tensor), *operands)
+        if tensor in parts and isinstance(tensor.operator, nn.Gather | nn.TopK):
+            return long_axes.split(TensorBuilder.at(tensor), tensor.operator, parts[tensor], *operands)
         if tensor in twice:
             return tensor.with_operands(
                 copy_of(x, tensor.location) if x in operands[:at] else x for at, x in enumerate(operands)
@@ -134,18 +146,40 @@ def break_up(graph: TiledGraph, stuck: list[FusedNode], capacity: int) -> TiledG
     return graph.rewritten(rewrite)
 
 
-def _too_large(node: FusedNode, capacity: int) -> NpuError:
-    smallest = Boxes.whole(node.granules)
-    boxes = trace(node, smallest).boxes
-    sizes = [
-        Tile(x.spec._replace(shape=tuple((boxes[x].hi - boxes[x].lo)[0].tolist())), x.layout).footprint
+def _smallest_tiles(node: FusedNode) -> dict[TiledTensor, Tile]:
+    boxes = trace(node, Boxes.whole(node.granules)).boxes
+    return {
+        x: Tile(x.spec._replace(shape=tuple((boxes[x].hi - boxes[x].lo)[0].tolist())), x.layout)
         for x in (*node.resident, node.output)
-    ]
-    needed = max(sum(sizes) + node.scratch, 2 * max(sizes))
+    }
+
+
+def _part_count(node: FusedNode, capacity: int) -> int | None:
+    """Into how many parts to split the axis that a gather or a top-k needs whole, if that helps."""
+    operator, operand = node.output.operator, node.output.operands[0]
+    if not isinstance(operator, nn.Gather | nn.TopK) or operand not in node.resident:
+        return None
+    count = -(-_smallest_tiles(node)[operand].footprint * _PARTS_PER_CAPACITY // capacity)
+    return count if long_axes.can_split(operator, operand.spec.shape[operator.axis], count) else None
+
+
+def _least_bytes(node: FusedNode) -> int:
+    sizes = [tile.footprint for tile in _smallest_tiles(node).values()]
+    return max(sum(sizes) + node.scratch, 2 * max(sizes))
+
+
+def _too_large(node: FusedNode, chip: Chip) -> NpuError:
+    needed, capacity, tiles = _least_bytes(node), chip.capacity_bytes, _smallest_tiles(node)
+    largest = max(tiles, key=lambda x: tiles[x].footprint)
     assert node.output.operator is not None
-    subject = f"'nn.{node.output.operator.name}' of {node.output.spec}"
+    subject = f"'nn.{node.output.operator.name}' of {largest.spec}"
     if needed > capacity:
-        cause = f"its smallest tile needs {needed} bytes of the {capacity} available"
+        cause = f"its smallest tile, {tiles[largest].spec}, needs {needed} bytes of the {capacity} available"
+        raised = f"raise --vtcm to {-(-needed // 1024)}KiB" if needed <= chip.usable_bytes else None
     else:
         cause = f"it would take more than {MOST_TILES} tiles of the {capacity} bytes available"
-    return node.output.error(f"{subject} does not fit: {cause}; raise --vtcm or use smaller shapes")
+        raised = "raise --vtcm" if capacity < chip.usable_bytes else None
+    advice = (
+        f"{raised} or use smaller shapes" if raised else f"no budget on {chip.name} is enough, so use smaller shapes"
+    )
+    return node.output.error(f"{subject} does not fit: {cause}; {advice}")

@@ -43,7 +43,7 @@ def _plan(graph: TiledGraph, chip: Chip, partitioner: Partitioner, allowance: fl
         try:
             return _in_best_order(graph, line, partitioner, allowance)
         except NoFitError as error:
-            graph = break_up(graph, error.nodes, chip.capacity_bytes)
+            graph = break_up(graph, error.nodes, chip)
 
 
 def _with_remats(graph: TiledGraph, line: Liveness, chip: Chip, allowance: float) -> list[tuple[TiledGraph, float]]:

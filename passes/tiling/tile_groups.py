@@ -12,6 +12,7 @@ from npu.dialects.limits import MAX_STEPS
 from npu.dialects.nn.caches import caches_of
 from npu.dialects.nn.graph import clear_body, read_graph
 from npu.dialects.target import chip_of
+from npu.passes.analysis.compulsory import settle_compulsory
 from npu.passes.tiling.annotations import is_annotated, read_groups
 from npu.passes.tiling.bounds import GroupBounds
 from npu.passes.tiling.kernels import Kernels
@@ -46,7 +47,7 @@ class TileGroups(ModulePass):
             unroller = Unroller(graph, clear_body(function), kernels, chip.capacity_bytes)
             unroller.run(groups, group_bounds, caches)
             for key, value in statistics(graph, group_bounds, caches, unroller.loaded_elements()).items():
-                facts.record(op, key, value)
+                facts.record(op, key, settle_compulsory(op, value) if key == "compulsory_bytes" else value)
 
 
 def _require_few_steps(groups: list[Group]) -> None:

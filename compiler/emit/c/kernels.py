@@ -8,8 +8,10 @@ from npu.compiler.emit.c.elements import Elements
 from npu.compiler.emit.c.expressions import Expression, Load
 from npu.compiler.emit.c.products import product_lines
 from npu.compiler.emit.c.scalars import c_type
+from npu.compiler.emit.c.top_k import top_k_lines
 from npu.compiler.emit.c.vectors import Lanes, VectorElements, VectorWriter
 from npu.compiler.emit.c.writer import INDENT, Writer, loop_order
+from npu.dialects import nn
 from npu.dialects.index import Index, Variable
 from npu.dialects.nn.graph import Tensor
 from npu.dialects.tensors import is_integer
@@ -38,7 +40,8 @@ def _function(name: str, kernel: KernelOp | None, operands: Sequence[Addressing]
     tensor = read_body(kernel, sources) if kernel else sources[0]
     scratch = (kernel.scratch or 0) if kernel else 0
     lines = (
-        (kernel and kernel.engine == MATRIX and _on_vrmpy(tensor, result, scratch))
+        _on_heap(tensor, result)
+        or (kernel and kernel.engine == MATRIX and _on_vrmpy(tensor, result, scratch))
         or _on_lanes(tensor, result)
         or _on_scalars(tensor, result)
     )
@@ -48,6 +51,12 @@ def _function(name: str, kernel: KernelOp | None, operands: Sequence[Addressing]
     comment = f"/* {work}: {', '.join(str(x.spec) for x in sources)} -> {result.spec} */"
     header = f"NPU_KERNEL {name}({', '.join(parameters)}) {{"
     return "\n".join([comment, header, *(INDENT + line for line in lines), "}"])
+
+
+def _on_heap(tensor: Tensor, result: Parameter) -> list[str] | None:
+    if isinstance(tensor.operator, nn.TopK) and isinstance(source := tensor.operands[0], Parameter):
+        return top_k_lines(tensor.operator, source, result)
+    return None
 
 
 def _choices(result: Parameter) -> Iterator[Lanes]:

@@ -84,14 +84,14 @@ def spell(call: Call, operands: Sequence[str]) -> str:
     """`operands` are names or literals. The text is to be assigned to a variable of the call's own type."""
     dtype = call.operands[0].dtype
     if call.function == "cast":
-        return _converted(operands[0], dtype, call.dtype)
+        return converted(operands[0], dtype, call.dtype)
     forms = _FLOATS if is_float(dtype) else _SIGNED if dtype.kind == "i" else _UNSIGNED
     if call.function not in forms:
         raise NpuError(f"the emitted C has no routine for numpy.{call.function} of {DTYPE_NAMES[dtype]}")
     return forms[call.function].format(*operands)
 
 
-def _converted(text: str, source: DType, target: DType) -> str:
+def converted(text: str, source: DType, target: DType) -> str:
     if source in _NARROW_FLOATS:
         text = f"npu_from_{_NARROW_FLOATS[source]}({text})"
     if target in _NARROW_FLOATS:

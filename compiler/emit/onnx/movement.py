@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from npu.compiler.emit.onnx.writer import Speller, spells
+from npu.compiler.emit.onnx.writer import Call, Called, Speller, spells
 from npu.dialects import nn
 from npu.dialects.nn.graph import Tensor
 from npu.dialects.nn.windows import Window
-from npu.dialects.tensors import F16, F32, I32, I64, Shape, Spec
+from npu.dialects.tensors import F16, F32, I32, I64, Shape, Spec, is_float, wide
 
 _PIXEL_SHUFFLES = {"CRD": "ncijhw", "DCR": "nijchw"}
 """The modes of DepthToSpace, by where the row `i` and the column `j` within a block lie among the channels."""
@@ -135,3 +135,13 @@ def _im2col(spell: Speller, operator: nn.Im2col, y: Tensor) -> Tensor:
     row = (*x.spec.shape[:2], 1, y.spec.shape[-1])
     rows = [spell.reshape(tap, row) for tap in taps(spell, x, operator.geometry, operator.fill)]
     return spell.reshape(spell(nn.Concat(2), *rows), y.spec.shape)
+
+
+@spells(nn.TopK)
+def _top_k(spell: Speller, operator: nn.TopK, y: Tensor) -> Tensor:
+    (x,) = y.operands
+    x = spell.cast(x, wide(x.spec.dtype) if is_float(x.spec.dtype) else I64)
+    call = Call(
+        "TopK", (x, spell.ints([operator.k])), {"axis": operator.axis, "largest": int(operator.largest)}, (1, 2)
+    )
+    return spell.cast(Called(Spec(y.spec.shape, I64), y.location, call=call), I32)

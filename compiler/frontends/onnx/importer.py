@@ -14,9 +14,11 @@ from npu.compiler.frontends.onnx.emit import emit_module
 from npu.compiler.frontends.onnx.inputs import input_specs, known_shapes
 from npu.compiler.frontends.onnx.reader import read_file, read_model
 from npu.compiler.frontends.onnx.tensor import Tensor, constant
-from npu.dialects import facts
+from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError
-from npu.dialects.tensors import Array, Shape
+from npu.dialects.ir import entry
+from npu.dialects.nn.data import INLINE_BYTES
+from npu.dialects.tensors import Array, Shape, spec_of
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -49,5 +51,15 @@ def import_onnx(
         error.place = str(path) if path else None
         raise
     record_bound(module, values)
+    _record_own_bytes(module, model.weight_bytes() + sum(value.nbytes for value in values.values()))
     facts.extend(module, "notes", opset_notes(model))
     return module
+
+
+def _record_own_bytes(module: ModuleOp, weight_bytes: int) -> None:
+    """Masks and tables that the import made are not compulsory. Where they add to the model's weights, say so."""
+    function = entry(module)
+    constants = [op for op in function.body.ops if isinstance(op, nn.ConstantOp) and op.spec.nbytes > INLINE_BYTES]
+    if sum(op.spec.nbytes for op in constants) > weight_bytes:
+        ports = (*function.function_type.inputs, *function.function_type.outputs)
+        facts.record(module, "model_bytes", weight_bytes + sum(spec_of(port).nbytes for port in ports))

@@ -106,3 +106,5 @@ class Model(NamedTuple):
     graph: Graph
     opsets: Opsets
     functions: Mapping[tuple[str, str, str], Function]
+    weight_bytes: Callable[[], int]
+    """Of the tensors that have been decoded so far."""

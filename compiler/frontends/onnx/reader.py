@@ -93,7 +93,7 @@ def read_model(data: bytes, path: Path | None) -> Model:
     if not graph.outputs or not opsets:
         cause = "this is not a whole ONNX model: it has no graph with outputs, or no opset; export it again"
         raise _unreadable(path, cause)
-    return Model(graph, opsets, functions)
+    return Model(graph, opsets, functions, lambda: sum(reader.decoded.values()))
 
 
 def _domain(name: str) -> str:
@@ -126,6 +126,8 @@ def _input(port: Message) -> Input:
 class Reader:
     def __init__(self, external: ExternalData) -> None:
         self.external = external
+        self.decoded: dict[Message, int] = {}
+        """The bytes of each tensor that has been asked for."""
 
     def graph(self, graph: Message) -> Graph:
         if graph.messages(_Graph.SPARSE_INITIALIZERS):
@@ -188,8 +190,11 @@ class Reader:
             if min(shape, default=0) < 0:
                 raise WireError
             if element in FOUR_BIT_DTYPES:
-                return self._nibbles(tensor, prod(shape)).view(FOUR_BIT_DTYPES[element]).reshape(shape)
-            return self._elements(tensor, dtype_of(element), prod(shape)).reshape(shape)
+                array = self._nibbles(tensor, prod(shape)).view(FOUR_BIT_DTYPES[element]).reshape(shape)
+            else:
+                array = self._elements(tensor, dtype_of(element), prod(shape)).reshape(shape)
+            self.decoded[tensor] = array.nbytes
+            return array
         except (WireError, ValueError):
             raise NpuError(f"the data of tensor {tensor.text(_Tensor.NAME)!r} does not match its shape") from None
 

@@ -25,7 +25,9 @@ class Choice(NamedTuple):
 
 
 def as_choice(op: nn.ComputeOp) -> Choice | None:
-    """A top-k or an arg-max, which the importer spells as the extreme of the positions that pass a test."""
+    """A top-k, or an arg-max, which the importer spells as the extreme of the positions that pass a test."""
+    if isinstance(op.operator, nn.TopK):
+        return Choice(op.result, op.operand_specs[0].shape[op.operator.axis])
     if not isinstance(op.operator, nn.Reduce) or op.operator.combine not in ("max", "min") or len(op.operands) > 1:
         return None
     if not is_integer(op.spec.dtype) or not (select := producer(op.operands[0], nn.Select)):

@@ -109,7 +109,13 @@ def test_rotary_embedding(interleaved):
 
 @pytest.mark.parametrize(
     "attributes",
-    [{}, {"do_rotary": 1}, {"do_rotary": 1, "rotary_interleaved": 1}, {"local_window_size": 2, "softcap": 2.0}],
+    [
+        {},
+        {"do_rotary": 1},
+        {"do_rotary": 1, "rotary_interleaved": 1},
+        {"local_window_size": 2, "softcap": 2.0},
+        {"causal": 1, "qk_output": 0, "k_quant_type": "NONE", "qk_norm_epsilon": 1e-6},
+    ],
 )
 @pytest.mark.parametrize(("batch", "tokens", "past"), [(2, 4, 0), (2, 1, 5), (1, 3, 4)])
 def test_group_query_attention(batch, tokens, past, attributes):

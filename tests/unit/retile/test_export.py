@@ -42,6 +42,10 @@ class EveryCase(Case):
         *geometry, image = self.window(2)
         return nn.Im2col(*geometry, self.choice([1, 2]), 1.0), self.array((2, 4, *image), self.choice([F32, U8]))
 
+    def top_k(self):
+        operator = nn.TopK(self.choice([0, 1]), self.choice([1, 3]), self.choice([False, True]))
+        return operator, self.array((3, 4), self.choice([F32, F16, U8, I32]))
+
     def cumsum(self):
         return nn.OPERATORS["cumsum"](self.choice([0, 1])), self.array((3, 4), self.choice([F32, F16, U8, I32]))
 

@@ -6,14 +6,11 @@ import numpy as np
 
 from npu.compiler.frontends.onnx import views, weights
 from npu.compiler.frontends.onnx.ops.constants import diagonals
-from npu.compiler.frontends.onnx.ops.reductions import positions, reduced, total
+from npu.compiler.frontends.onnx.ops.reductions import positions
 from npu.compiler.frontends.onnx.table import converts
 from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, checked_axis, compare, constant, ints, select
 from npu.dialects import nn
-from npu.dialects.errors import NpuError
-from npu.dialects.tensors import I32, I64, Shape
-
-_MAX_SORTED = 4096
+from npu.dialects.tensors import I64, Shape, Spec
 
 
 @converts("Gather")
@@ -96,16 +93,8 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor
 
 @converts("TopK")
 def top_k(x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Tensor]:
-    """An element's rank is the number that beat it, so this takes the square of the axis's length in comparisons."""
     axis, (count,) = x.axis(axis), ints(k, "k") if isinstance(k, Tensor) else (k,)
-    length = x.shape[axis]
-    if not 0 <= count <= length <= _MAX_SORTED:
-        raise NpuError(f"cannot pick {count} of {length} elements; the axis may have at most {_MAX_SORTED}")
-    own, other = (views.reshape(x, views.replaced(x.shape, axis, *sizes)) for sizes in ((length, 1), (1, length)))
-    place, other_place = positions(own, axis), positions(other, axis + 1)
-    better = compare(other, "gt" if largest else "lt", own)
-    beats = select(compare(other, "eq", own), compare(other_place, "lt", place), better)
-    wanted = views.along(constant(np.arange(count), I32), axis + 1, own.rank)
-    chosen = compare(total(cast(beats, I32), (axis + 1,)), "eq", wanted)
-    indices = views.drop_axes(reduced("max", select(chosen, place, 0), (axis,)), (axis,))
+    if count == 0:
+        return [Tensor(Spec(views.replaced(x.shape, axis, 0), dtype)) for dtype in (x.dtype, I64)]
+    indices = apply(nn.TopK(axis, count, bool(largest)), x)
     return [gather_elements(x, indices, axis=axis), cast(indices, I64)]

@@ -28,6 +28,10 @@ def _rounded_up(window: Window, image: Shape) -> Window:
     return window._replace(pads=(*window.pads[:rank], *ends))
 
 
+def _applied(window: Window, image: Shape, ceil_mode: int) -> Window:
+    return (_rounded_up(window, image) if ceil_mode else window).trimmed(image)
+
+
 def _term_counts(window: Window, image: Shape, counted_pads: Shape) -> Array:
     """How many elements each position of the window averages."""
     rank, counts = len(image), []
@@ -52,7 +56,7 @@ def max_pool(
     outputs: int,
 ) -> list[Tensor]:
     window = auto_padded(explicit_window(kernel_shape, strides, dilations, pads), x.shape[2:], auto_pad)
-    window = _rounded_up(window, x.shape[2:]) if ceil_mode else window
+    window = _applied(window, x.shape[2:], ceil_mode)
     peaks = apply(nn.Pool("max", *window), x)
     return [peaks, _places_of(peaks, x, window, column_major=bool(storage_order))] if outputs > 1 else [peaks]
 
@@ -86,10 +90,13 @@ def average_pool(
 ) -> Tensor:
     image = x.shape[2:]
     given = auto_padded(explicit_window(kernel_shape, strides, dilations, pads), image, auto_pad)
-    window = _rounded_up(given, image) if ceil_mode else given
-    counts = _term_counts(window, image, given.pads if count_include_pad else (0,) * len(given.pads))
+    window = _applied(given, image, ceil_mode)
+    counted = _rounded_up(given, image) if ceil_mode else given
+    counts = _term_counts(counted, image, given.pads if count_include_pad else (0,) * len(given.pads))
     most = max(1, int(counts.max()))
-    if count_include_pad and not pads and auto_pad in ("NOTSET", "") and counts.min() < prod(window.size):
+    # A window that covers the whole image is a global pool, which is how PyTorch and onnxruntime take it.
+    overhangs = counts.min() < prod(given.size) and any(span < n for span, n in zip(given.spans, image, strict=True))
+    if count_include_pad and not pads and auto_pad in ("NOTSET", "") and overhangs:
         raise NpuError(
             "without `pads`, the standard's reference counts what the last window overhangs and onnxruntime does not; "
             "give pads of 0 to leave it out"
@@ -114,7 +121,7 @@ def lp_pool(
 ) -> Tensor:
     window = auto_padded(explicit_window(kernel_shape, strides, dilations, pads), x.shape[2:], auto_pad)
     powers = apply(nn.Pow(), apply(nn.Abs(), x), x.like(p))
-    sums = apply(nn.Pool("sum", *(_rounded_up(window, x.shape[2:]) if ceil_mode else window)), powers)
+    sums = apply(nn.Pool("sum", *_applied(window, x.shape[2:], ceil_mode)), powers)
     return apply(nn.Pow(), sums, x.like(1 / p))
 
 

@@ -183,3 +183,11 @@ func.func @main(%a: tensor<2xi1>) {
   %y = nn.cumsum %a <axis = 0> : tensor<2xi1>
   return
 }
+
+// -----
+
+func.func @main(%a: tensor<2xi1>) {
+  // expected-error @+1 {{takes numbers, not 2xi1}}
+  %y = nn.top_k %a <axis = 0, k = 1> : tensor<1xi32>
+  return
+}

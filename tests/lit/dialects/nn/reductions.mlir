@@ -21,6 +21,8 @@ func.func @main(%a: tensor<2x4x8xf16>, %b: tensor<8x3xf16>, %bias: tensor<3xf32>
   // CHECK: %state = nn.online_softmax %a, %b : tensor<2x4x5xf32>
   %later = nn.online_softmax %a, %b, %state : tensor<2x4x5xf32>
   // CHECK: %later = nn.online_softmax %a, %b, %state : tensor<2x4x5xf32>
+  %best = nn.top_k %a <axis = 2, k = 3, largest = false> : tensor<2x4x3xi32>
+  // CHECK: %best = nn.top_k %a <axis = 2, k = 3, largest = false> : tensor<2x4x3xi32>
   %running = nn.cumsum %a <axis = 2> : tensor<2x4x8xf16>
   // CHECK: %running = nn.cumsum %a <axis = 2> : tensor<2x4x8xf16>
   return

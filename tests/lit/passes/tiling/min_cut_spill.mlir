@@ -66,7 +66,7 @@ func.func @long_row(%x: tensor<1x131072xf32>) -> tensor<1x131072xf32> {
 // -----
 
 func.func @window(%x: tensor<1x1x400x400xf32>) -> tensor<1x1x1x1xf32> {
-  // expected-error @below {{its smallest tile needs}}
+  // expected-error @below {{of 1x1x400x400xf32 does not fit: its smallest tile, 1x1x400x400xf32, needs}}
   %0 = nn.pool %x <combine = max, window = [400, 400], strides = [1, 1], dilations = [1, 1], pads = [0, 0, 0, 0]> : tensor<1x1x1x1xf32>
   func.return %0 : tensor<1x1x1x1xf32>
 }
