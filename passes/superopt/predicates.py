@@ -47,7 +47,7 @@ class ArithmeticBuilder(FoldingBuilder):
         return self.constant(np.array(value, F32))
 
     def _compare(self, predicate: str, a: SSAValue, b: SSAValue) -> SSAValue:
-        if a is b or not all(np.isfinite(_splat(x) or 0) for x in (a, b)):
+        if (a is b and predicate in ("eq", "ne")) or not all(np.isfinite(_splat(x) or 0) for x in (a, b)):
             raise NpuError("a test for NaN or infinity is not supported on Trainium, whose proofs are over the reals")
         if opposite := {"eq": "ne", "le": "gt", "ge": "lt"}.get(predicate):
             return self(nn.Not(), self._compare(opposite, a, b))

@@ -148,6 +148,12 @@ def test_an_operand_may_be_a_weight(case, on, tmp_path):
     assert_right(case, on, tmp_path, constants=1)
 
 
+def test_a_sum_of_unknown_terms_is_not_rounded_to_fp16(tmp_path):
+    a, b = normal(4, 40, scale=100), normal(40)
+    actual = run(*model_of(SquaredError((1,)), [a, b]), "sm8650", tmp_path)
+    assert snr_db(actual, ((a - b) ** 2).sum(1, keepdims=True)) >= 50
+
+
 def test_trainium_decomposes_a_composite_of_several_operands(tmp_path):
     x, cos, sin = normal(24, 8), normal(1, 8), normal(8)
     expected = x * cos + np.concatenate([-x[:, 4:], x[:, :4]], 1) * sin

@@ -34,6 +34,8 @@ def statistics(ops: Ops) -> set[SSAValue]:
     sinks = [x for op in ops for x in _statistic_operands(op)]
     found = grown & upstream(ops, sinks, lambda op: is_local(op) and not _grows(op) and not _is_ratio(op))
     found |= {op.result for op in ops if _gain(op) >= _LONG_SUM_TERMS}
+    # The terms of any but a primitive may be squares or exponentials themselves.
+    found |= {op.result for op in ops if isinstance(op.operator, nn.Reduction) and not op.operator.primitive}
     return downstream(ops, found, lambda op: is_view(op) or _is_reciprocal(op))
 
 
