@@ -106,7 +106,7 @@ def register(cls: OperatorT) -> OperatorT:
             raise TypeError(f"{cls.__name__} cannot derive from {base.__name__}, whose rules would be applied to it")
     (OPERATORS if cls.dialect == "nn" else OTHER_OPERATORS)[full_name(cls)] = cls
     if any(field.type in (float, DType | None) for field in fields(cls)):
-        cls.__eq__, cls.__hash__ = _same_parameters, lambda self: hash(_parameters(self))  # type: ignore[method-assign,assignment]
+        cls.__eq__, cls.__hash__ = _same_parameters, lambda self: hash(_parameters(self))  # type: ignore[method-assign,assignment,arg-type]
     return cls
 
 
