@@ -168,10 +168,17 @@ def _candidates(
 
 
 def _least_squares(y: Array, positions: Array) -> Array:
-    """Samples of a convex function are all on one side of it, which biases every sum of them."""
+    """Samples of a convex function are all on one side of it, which biases every sum of them.
+
+    A function that is 0 at 0 keeps that knot, or zeros such as padding would not stay zeros. The other knots
+    share its error, so that the mean error stays 0.
+    """
     x = np.linspace(positions[0], positions[-1], _INTERVALS * _SAMPLES_PER_INTERVAL + 1)
     hats = np.stack([np.interp(x, positions, unit) for unit in np.eye(len(positions))], 1)
-    return np.asarray(np.linalg.solve(hats.T @ hats, hats.T @ _at(y, x)))
+    knots, free = np.zeros(len(positions)), (positions != 0) | (_at(y, 0.0) != 0)
+    weights = hats[:, free] + hats[:, ~free].sum(1, keepdims=True) / free.sum()
+    knots[free] = np.linalg.solve(weights.T @ hats[:, free], weights.T @ _at(y, x))
+    return knots
 
 
 def _best_tail(x: Array, y: Array, end: int, edge: float, knot: float) -> Tail:
