@@ -102,6 +102,7 @@ class AnePipeline(Pipeline):
             _step("set-target", name_=self.target, vtcm=self.vtcm),
             _step("dequantize"),
             *map(_step, _GRAPH_PASSES),
+            _step("rescale-norms"),
             _step("calibrate"),
             _step("rescale-sums"),
             *([_step("split-kernel-dma")] if self.split_kernels else []),

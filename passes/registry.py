@@ -30,6 +30,7 @@ PASSES = {
     "verify-program": "npu.passes.hexagon.verify_program:VerifyProgram",
     "estimate-latency": "npu.passes.estimate_latency:EstimateLatency",
     "dequantize": "npu.passes.ane.dequantize:Dequantize",
+    "rescale-norms": "npu.passes.ane.rescale_norms:RescaleNorms",
     "rescale-sums": "npu.passes.ane.rescale_sums:RescaleSums",
     "split-kernel-dma": "npu.passes.ane.split_kernel_dma:SplitKernelDma",
     "convert-nn-to-ane": "npu.passes.ane.convert_nn_to_ane:ConvertNnToAne",
