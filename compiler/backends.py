@@ -18,6 +18,8 @@ class Backend(NamedTuple):
     """`(module) -> dict` of bytes by file name: those of `files` that a run of the compile folder stands for."""
     emitted_run: tuple[str, str] | None = None
     """An op that the simulator takes only as emitted text or bytes, and `(module, inputs) -> Result` to run that."""
+    arithmetic: str | None = None
+    """`(model's function, module) -> Arithmetic`. With it, `compile` runs the finished program on the sample."""
 
 
 BACKENDS = {
@@ -34,6 +36,7 @@ BACKENDS = {
         files="npu.compiler.emit.ane:files",
         checked_files="npu.compiler.emit.ane:files",
         emitted_run=("ane.program", "npu.compiler.simulate.runners.ane:run"),
+        arithmetic="npu.passes.ane.arithmetic:arithmetic",
     ),
     "trainium": Backend(
         "nki-pipeline",
@@ -43,5 +46,6 @@ BACKENDS = {
         files="npu.compiler.emit.nki:nki_files",
         checked_files="npu.compiler.emit.nki:kernel_file",
         emitted_run=("nki.kernel", "npu.compiler.simulate.runners.nki:run"),
+        arithmetic="npu.passes.nki.arithmetic:arithmetic",
     ),
 }

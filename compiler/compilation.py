@@ -78,7 +78,7 @@ def compile(
     read = partial(import_model, model, shapes, dims, inputs, bind)
     options = _options(chip, given)
     program = _fastest(read, options, progress)
-    if inputs is not None and program.report["precision_changes"] and program.report["precision_error"] is None:
+    if inputs is not None and BACKENDS[chip.family].arithmetic:
         progress("checking", 1, 1)
         measure_error(program, read())
 

@@ -106,7 +106,7 @@ def register(cls: OperatorT) -> OperatorT:
             raise TypeError(f"{cls.__name__} cannot derive from {base.__name__}, whose rules would be applied to it")
     (OPERATORS if cls.dialect == "nn" else OTHER_OPERATORS)[full_name(cls)] = cls
     if any(field.type in (float, DType | None) for field in fields(cls)):
-        cls.__eq__, cls.__hash__ = _same_parameters, lambda self: hash(_parameters(self))  # type: ignore[method-assign,assignment,arg-type]
+        cls.__eq__, cls.__hash__ = _same_parameters, _hash_parameters  # type: ignore[method-assign,assignment]
     return cls
 
 
@@ -114,6 +114,10 @@ def _parameters(operator: Operator) -> tuple[object, ...]:
     """In a form that compares exactly. To `==`, 0.0 is -0.0, NaN is not itself, and the type float64 is None."""
     pairs = ((field.type, getattr(operator, field.name)) for field in fields(operator))
     return tuple(float(x).hex() if kind is float else () if x is None else (x,) for kind, x in pairs)
+
+
+def _hash_parameters(operator: Operator) -> int:
+    return hash(_parameters(operator))
 
 
 def _same_parameters(operator: Operator, other: object) -> bool:

@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import functions, label
-from npu.dialects.nn.sample import drop_sample, sample_of
+from npu.dialects.nn.sample import drop_sample, outputs_of, sample_of
 from npu.dialects.sizes import format_size
 from npu.dialects.target import Chip, chip_of
 from npu.dialects.tensors import BF16, DTYPE_NAMES, F16, DType, is_float
@@ -55,6 +55,7 @@ class RelaxedPrecisionCast(ModulePass):
         chip = chip_of(op)
         for function in functions(op):
             facts.extend(op, "warnings", warnings.dynamic_quantization(function))
+            facts.extend(op, "warnings", warnings.unmeasured(function, outputs_of(function)))
             if self.mode == "native" and F16 in chip.matrix_types:
                 self._lower(op, function)
             elif self.mode == "relaxed" and (types := _narrow_types(chip)):

@@ -10,7 +10,7 @@ from npu.dialects.tensors import F32, Array, Shape, Spec
 from npu.passes.superopt.expressions import Expr, apply, number
 from npu.passes.superopt.semantics import has_formula
 
-_SMALLEST_ROOT = 2.0**-87
+SMALLEST_ROOT = 2.0**-87
 """Hardware square roots give garbage near 0, so an argument that may be smaller is raised to this."""
 _MOST_POWER = 8
 
@@ -72,8 +72,8 @@ def _elementwise(operator: nn.Operator, *operands: Expr) -> Expr:
         return _power(x, constant)
     if operator == nn.Div() and constant:
         return apply(nn.Mul(), x, number(1 / constant))
-    if operator == nn.Sqrt() and _least(x) < _SMALLEST_ROOT:
-        return apply(operator, apply(nn.Maximum(), x, number(_SMALLEST_ROOT)))
+    if operator == nn.Sqrt() and _least(x) < SMALLEST_ROOT:
+        return apply(operator, apply(nn.Maximum(), x, number(SMALLEST_ROOT)))
     node = apply(operator, *operands)
     if not (isinstance(operator, nn.Elementwise) and operator.primitive and has_formula(node)):
         raise VerifyException("is not supported")

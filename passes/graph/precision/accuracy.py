@@ -1,5 +1,6 @@
 """What a change of types did to the outputs, measured on the sample."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from xdsl.ir import SSAValue
 from npu.dialects import nn
 from npu.dialects.ir import output_names
 from npu.dialects.nn.sample import outputs_of, sample_of
-from npu.dialects.tensors import F64, Array
+from npu.dialects.tensors import F64, Array, is_float
 from npu.passes.graph.precision.ranges import F16_MAX
 
 MAX_ERROR = 0.01
@@ -28,12 +29,22 @@ class Loss(NamedTuple):
 
 
 def worst_error(function: FuncOp) -> tuple[str, float] | None:
-    """The output furthest from what `calibrate` recorded, and its error; None without such a record."""
+    """The output furthest from what `calibrate` recorded, and its error; None without a record that can be measured."""
     sample, expected = sample_of(function), outputs_of(function)
-    if sample is None or expected is None:
+    if sample is None or expected is None or not is_measurable(sample, expected):
         return None
     errors = map(relative_error, nn.run_block(function.body.block, sample), expected)
     return max(zip(output_names(function), errors, strict=True), key=lambda pair: pair[1])
+
+
+def is_measurable(sample: Sequence[Array], expected: Sequence[Array] | None) -> bool:
+    """Whether the floats of the sample, and those of the outputs if they are known, have any finite element."""
+    return not (has_nothing_finite(sample) or has_nothing_finite(expected or ()))
+
+
+def has_nothing_finite(arrays: Sequence[Array]) -> bool:
+    floats = [array for array in arrays if is_float(array.dtype) and array.size]
+    return bool(floats) and not any(np.isfinite(array).any() for array in floats)
 
 
 def relative_error(actual: Array, expected: Array) -> float:

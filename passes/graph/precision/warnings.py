@@ -1,12 +1,14 @@
 """Why a model's results may be further from another runtime's than rounding alone would suggest."""
 
+from collections.abc import Sequence
+
 from xdsl.dialects.func import FuncOp
 
 from npu.dialects import nn
 from npu.dialects.ir import output_names, place_of
-from npu.dialects.nn.sample import range_of
-from npu.dialects.tensors import F16, spec_of
-from npu.passes.graph.precision.accuracy import steepest_loss
+from npu.dialects.nn.sample import range_of, sample_of
+from npu.dialects.tensors import F16, Array, spec_of
+from npu.passes.graph.precision.accuracy import has_nothing_finite, steepest_loss
 from npu.passes.graph.precision.flow import is_constant, is_view
 from npu.passes.graph.precision.ranges import F16_MAX
 
@@ -19,6 +21,16 @@ def lost_accuracy(before: FuncOp, after: FuncOp, output: str, error: float, limi
         if isinstance(loss.op.operator, nn.Softmax) and _is_masked(loss.op):
             parts.append("a row that is all masked, as left padding makes, gets other weights in fp16")
     return "; ".join([*parts, "--precision relaxed stays within the limit, and keep changes no type"])
+
+
+def unmeasured(function: FuncOp, expected: Sequence[Array] | None) -> list[str]:
+    """An error is measured only where the model's own result is finite."""
+    advice = "give a sample of real inputs"
+    if has_nothing_finite(sample_of(function) or ()):
+        return [f"the sample has no finite number, so neither overflow nor error was measured; {advice}"]
+    outputs = zip(output_names(function), expected or (), strict=False)
+    names = ", ".join(repr(name) for name, array in outputs if has_nothing_finite([array]))
+    return [f"the model gives no finite number for {names}, so no error was measured there; {advice}"] if names else []
 
 
 def _is_masked(softmax: nn.ComputeOp) -> bool:
