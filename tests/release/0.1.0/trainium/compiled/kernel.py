@@ -32,11 +32,7 @@ def stage0(weight, x, y):
     nisa.activation(dst=copy_out2, data=maximum_out, scale=-1.0, op=nl.copy)
     nisa.tensor_scalar(dst=add_out, data=relu_out, operand0=copy_out2, op0=nl.add)
     nisa.activation(
-        dst=exp_out,
-        data=add_out,
-        op=nl.exp,
-        reduce_op=nl.add,
-        reduce_res=sums,
+        dst=exp_out, data=add_out, op=nl.exp, reduce_op=nl.add, reduce_res=sums,
         reduce_cmd=nisa.reduce_cmd.reset_reduce,
     )
     nisa.reciprocal(dst=reciprocal_out, data=sums)

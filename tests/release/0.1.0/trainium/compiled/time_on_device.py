@@ -9,14 +9,9 @@ import runpy
 import time
 from pathlib import Path
 
-TARGET = "trn1"
-CANDIDATES = {
-    "57b8b0040b58": "kernel.py",
-    "b4dc34d3be26": "rival1.py",
-    "7dca7a4b5478": "rival2.py",
-    "992d5d36185b": "rival3.py",
-}
-ARGUMENTS = [((16, 24), "float32"), ((24, 16), "float32")]
+TARGET = 'trn1'
+CANDIDATES = {'57b8b0040b58': 'kernel.py', 'b4dc34d3be26': 'rival1.py', '7dca7a4b5478': 'rival2.py', '992d5d36185b': 'rival3.py'}
+ARGUMENTS = [((16, 24), 'float32'), ((24, 16), 'float32')]
 WARM_UPS, RUNS = 20, 100
 
 
