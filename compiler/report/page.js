@@ -205,7 +205,7 @@ function roofline(canvas) {
       pen.stroke();
       label(pen, `${name}, ${short(peak / 1e12)} TMAC/s`, box.right - 4, y(peak) - 9, "right");
     }
-    label(pen, `DRAM, ${short(dram / 1e9)} GB/s`, x(top / dram / 20) - 14, y(top / 20), "right");
+    label(pen, `DRAM, ${short(dram / 1e9)} GB/s`, x(top / dram / 20) - 14, y(top / 20) - 9, "right");
     pen.globalAlpha = 0.55;
     for (const node of nodes) {
       pen.fillStyle = colour(node.spill_bytes ? "spilled" : "activation");
