@@ -21,9 +21,10 @@ def port_bytes(model, sample):
     return sum(x.nbytes for x in (*sample.values(), *reference(model, sample).values()))
 
 
-def test_a_detectors_head():
+@pytest.mark.parametrize("precision", ["native", "keep"])
+def test_a_detectors_head(precision):
     model, sample = case_graphs.topk_head()
-    program = checked(model, sample, precision="keep")
+    program = checked(model, sample, precision=precision, least_db=60)
     assert kernel_ops(program).count("top_k") == 2
     assert 0 <= program.report["compulsory_bytes"] - port_bytes(model, sample) < 1024
 

@@ -170,3 +170,12 @@ def _only_bounds(op: nn.ComputeOp, index: int) -> bool:
 def _is_long_integer(value: SSAValue) -> bool:
     dtype = spec_of(value.type).dtype
     return is_integer(dtype) and dtype.itemsize > 1
+
+
+def ranked(ops: Ops) -> set[SSAValue]:
+    """The scores of a top-k, back to where they were last mixed. Rounding makes ties of them, and so other indices."""
+
+    def passes(op: nn.ComputeOp) -> bool:
+        return is_view(op) or (len(variables(op)) == 1 and not isinstance(op.operator, nn.Contraction))
+
+    return upstream(ops, (x for op in ops if isinstance(op.operator, nn.TopK) for x in variables(op)), passes)

@@ -20,6 +20,7 @@ MISFIT = "needs a constant that {} cannot hold"
 STATISTIC = "a statistic of squares, exponentials or many terms"
 WHOLE = "integer-valued data"
 QUANTIZED = "quantization arithmetic"
+RANKED = "scores whose order a top-k decides"
 COPIED = "copied from an input to an output"
 SELECTED = "only selects from or compares wide values"
 
@@ -62,6 +63,7 @@ class _Planner:
     def _fragile_values(self) -> dict[SSAValue, str]:
         """The values that must never be rounded. Where several reasons hold, the last one is given."""
         found = {
+            RANKED: hazards.ranked(self.ops),
             STATISTIC: hazards.statistics(self.ops),
             # A mask made from integers holds only 0 and the mask level.
             WHOLE: hazards.whole_numbers(self.ops) - self.masks.values,
