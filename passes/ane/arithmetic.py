@@ -3,9 +3,10 @@
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from npu.dialects import nn
+from npu.dialects.nn.graph import Tensor, read_graph
 from npu.dialects.tensors import F16
 from npu.passes.ane.lowering import scalar, tables
 from npu.passes.graph.precision.noise import Arithmetic, TableError
@@ -15,13 +16,13 @@ _ABSOLUTE: dict[type, float] = {nn.Contraction: 2.0**-16, nn.Log: 2.0**-10, nn.Q
 
 
 def arithmetic(model: FuncOp, compiled: ModuleOp) -> Arithmetic:
-    functions: dict[SSAValue, scalar.Function] = {}
+    functions: dict[Tensor, scalar.Function] = {}
     errors: dict[Operation, TableError] = {}
-    for op in model.body.ops:
-        if isinstance(op, nn.ComputeOp) and (function := scalar.extend(op, functions)):
-            functions[op.result] = function
-            if function.is_curved and (error := _table_error(function) or _table_error(scalar.alone(op))):
-                errors[op] = error
+    for tensor in read_graph(model, Tensor).computed:
+        if tensor.origin and (function := scalar.extend(tensor, functions)):
+            functions[tensor] = function
+            if function.is_curved and (error := _table_error(function) or _table_error(scalar.alone(tensor))):
+                errors[tensor.origin] = error
     return Arithmetic(stored=F16, absolute=_ABSOLUTE, tables=errors)
 
 
