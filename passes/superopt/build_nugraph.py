@@ -16,9 +16,11 @@ from npu.dialects.nn.graph import walk
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.tensors import BF16, F16, F32, DType, Spec, padded, spec_of, tensor_type
 from npu.passes.graph.decompose import decompose_ops
+from npu.passes.graph.rewrite import rewrite
 from npu.passes.superopt.expressions import Expr, Variant, number, source
 from npu.passes.superopt.predicates import ArithmeticBuilder
 from npu.passes.superopt.primitives import Primitives, rearranged
+from npu.passes.superopt.running_sums import raise_running_sum
 from npu.passes.superopt.scalars import absorb_scalar_casts
 from npu.passes.superopt.storage import is_addressing, is_relabelling, prepare
 from npu.passes.superopt.variants import build_block
@@ -48,6 +50,7 @@ class BuildNugraph(ModulePass):
                 nodes = [label(x) for x in products]
                 change = {"tensor": "operands", "from": "f32", "to": "bf16", "reason": "the matrix type"}
                 facts.extend(op, "precision_changes", [{"nodes": nodes, **change}])
+            rewrite(block, raise_running_sum)
             prepare(block)
             _Cutter(block, products if self.precision == "native" else []).cut()
 

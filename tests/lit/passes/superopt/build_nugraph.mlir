@@ -56,3 +56,30 @@ func.func @main(%x: tensor<8x6xf32>, %i: tensor<2xi32>) -> tensor<8x2xf32> {
   %y = nn.gather %x, %i <axis = 1> : tensor<8x2xf32>
   func.return %y : tensor<8x2xf32>
 }
+
+// -----
+
+// The doubling steps that ONNX's CumSum is imported as are one scan.
+// CHECK-LABEL: @running_sum
+// CHECK-NOT: nn.add
+// CHECK: nn.cumsum {{.*}}<axis = 1>
+// CHECK-NOT: nn.add
+func.func @running_sum(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
+  %p = nn.pad %x <pads = [0, 1, 0, -1]> : tensor<4x4xf32>
+  %a = nn.add %x, %p : tensor<4x4xf32>
+  %q = nn.pad %a <pads = [0, 2, 0, -2]> : tensor<4x4xf32>
+  %y = nn.add %a, %q : tensor<4x4xf32>
+  func.return %y : tensor<4x4xf32>
+}
+
+// -----
+
+// With five columns they are one step short, and sum a window of four.
+func.func @main(%x: tensor<4x5xf32>) -> tensor<4x5xf32> {
+  // expected-error @+1 {{'nn.pad' is not supported on Trainium}}
+  %p = nn.pad %x <pads = [0, 1, 0, -1]> : tensor<4x5xf32>
+  %a = nn.add %x, %p : tensor<4x5xf32>
+  %q = nn.pad %a <pads = [0, 2, 0, -2]> : tensor<4x5xf32>
+  %y = nn.add %a, %q : tensor<4x5xf32>
+  func.return %y : tensor<4x5xf32>
+}
