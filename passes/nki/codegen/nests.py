@@ -222,10 +222,10 @@ def is_computed(node: Expr) -> bool:
     return not _is_stored(_through(node, [None] * len(node.shape)).node)
 
 
-def nests_of(results: Sequence[Expr]) -> list[tuple[Expr, ...]] | None:
+def nests_of(results: Sequence[Expr], apart: bool = False) -> list[tuple[Expr, ...]] | None:
     """The nodes that go to HBM, grouped by nest, in an order that can run.
 
-    Independent nodes share a nest when they read something in common, and can be arranged together.
+    Unless kept `apart`, independent nodes share a nest when they read something in common and can be arranged together.
     """
     roots = list(dict.fromkeys(x for x in walk(results) if x in results or isinstance(x.operator, Spill)))
     groups: list[tuple[Expr, ...]] = []
@@ -234,7 +234,7 @@ def nests_of(results: Sequence[Expr]) -> list[tuple[Expr, ...]] | None:
             return None
         reads = {value.tensor for value in alone.values if value.tensor}
         for index in reversed(range(len(groups))):
-            if reads.intersection(groups[index]):
+            if apart or reads.intersection(groups[index]):
                 groups.append((root,))
                 break
             theirs = bind(groups[index])

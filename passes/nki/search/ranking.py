@@ -58,9 +58,9 @@ class Ranker:
         self.tilers: dict[Hashable, Tiler] = {}
         self._spills: dict[tuple[GraphOp, Expr], HbmView] = {}
 
-    def plans(self, graph: GraphOp, count: int) -> list[KernelPlan]:
-        """The fastest few that fit the chip, in order."""
-        options = [(variant, self._jobs(graph, variant)) for variant in read_variants(graph)]
+    def plans(self, graph: GraphOp, count: int, apart: bool = False) -> list[KernelPlan]:
+        """The fastest few that fit the chip, in order. If none does, each result gets a nest apart from the others."""
+        options = [(variant, self._jobs(graph, variant, apart)) for variant in read_variants(graph)]
         options.sort(key=lambda option: sum(job.tiler.rough for job in option[1]))
         fitting: list[tuple[Variant, tuple[Job, ...]]] = []
         for variant, jobs in options:
@@ -75,6 +75,8 @@ class Ranker:
                 slowest = max(range(len(jobs)), key=lambda index: best[index].time_ns)
                 others = jobs[slowest].tiler.timed()
                 plans += [KernelPlan(variant, jobs, (*best[:slowest], x, *best[slowest + 1 :])) for x in others]
+        if not plans and not apart:
+            return self.plans(graph, count, apart=True)
         if not plans:
             self._explain(graph, [max((job.tiler.best for job in jobs), key=_overflow) for _, jobs in options])
         return sorted(sorted(plans, key=lambda plan: plan.time_ns)[:count], key=lambda plan: plan.careful_ns)
@@ -86,9 +88,9 @@ class Ranker:
         except VerifyException as error:
             raise OpError(graph, f"no candidate fits: in the smallest, {error}") from None
 
-    def _jobs(self, graph: GraphOp, variant: Variant) -> tuple[Job, ...]:
+    def _jobs(self, graph: GraphOp, variant: Variant, apart: bool) -> tuple[Job, ...]:
         lowered = any(isinstance(node.operator, nki.Instruction) for node in walk(variant.results))
-        if not lowered or (groups := nests_of(variant.results)) is None:
+        if not lowered or (groups := nests_of(variant.results, apart)) is None:
             raise OpError(graph, "a variant is not made of loop nests; run synthesize-isa and fuse-nodes first")
         writes: dict[Expr, list[HbmView]] = {}
         for node, result in zip(variant.results, graph.results, strict=True):

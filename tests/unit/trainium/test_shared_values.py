@@ -6,7 +6,7 @@ from npu.compiler import compile
 from npu.compiler.workflows.superopt import superoptimize
 from support import case_graphs
 from support.kernels import agreement, written
-from support.onnx_graphs import reference, snr_db
+from support.onnx_graphs import Net, reference, snr_db
 
 
 def test_softmax_along_rows_and_along_columns():
@@ -31,3 +31,12 @@ def test_softmax_along_rows_and_along_columns():
 def test_kernels(tmp_path, expression):
     kernel = written(tmp_path, ["x"], expression)
     assert agreement(superoptimize(kernel, "trn1", {"x": (64, 64)}, effort=0, check=False), kernel) >= 80
+
+
+def test_results_that_overflow_one_nest_get_one_each():
+    net = Net()
+    x = net.input("x", (200, 200))
+    model = net.model(*(net.op("CumSum", net.op(kind, x), 1) for kind in ("Relu", "Abs", "Tanh", "Neg", "Sigmoid")))
+    outputs = compile(model, "trn1", vtcm="256KiB", effort=0).run(net.sample)
+    for name, expected in reference(model, net.sample).items():
+        assert snr_db(outputs[name], expected) >= 80, name
