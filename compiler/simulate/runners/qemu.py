@@ -25,7 +25,10 @@ _FREESTANDING_FLAGS = "-ffreestanding", "-fno-pic", "-G0"
 _MEANING_FLAGS = "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"
 # lld 19 corrupts a duplex (two instructions in one word) when it writes an address into an `add` there.
 _NO_DUPLEXES = "-mllvm", "-mno-pairing"
-C_FLAGS = (*_TARGET_FLAGS, *_FREESTANDING_FLAGS, *_MEANING_FLAGS, *_NO_DUPLEXES, "-O2", "-fno-unroll-loops")
+# Clang 19's software pipeliner can give a load the wrong offset when it moves it past its pointer's increment.
+_NO_PIPELINING = "-mllvm", "-enable-pipeliner=false"
+_OPTIMIZATION_FLAGS = *_NO_DUPLEXES, *_NO_PIPELINING, "-O2", "-fno-unroll-loops"
+C_FLAGS = (*_TARGET_FLAGS, *_FREESTANDING_FLAGS, *_MEANING_FLAGS, *_OPTIMIZATION_FLAGS)
 _BAD_INDEX = 1
 """`MODEL_BAD_INDEX`, as the harness's exit status."""
 _MOST_QUOTED = 2000
