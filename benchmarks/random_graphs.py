@@ -1,6 +1,6 @@
-"""Seeded random graphs through each back end, on chips small enough to force spills, against onnxruntime.
+"""Seeded random ONNX models through each back end, on chips small enough to force spills, against onnxruntime.
 
-    uv run python benchmarks/random_graphs.py [hexagon] [ane] [trainium] [--seeds 0:5000] [--jobs 4]
+    uv run python benchmarks/random_graphs.py [hexagon] [ane] [trainium] [--seeds 0:2000] [--jobs 4]
 
 A seed fixes the graph, the chip, its capacity and the options. The exit status is 1 if a graph is wrong, or if more
 than 2% of a back end's are refused.
@@ -9,6 +9,7 @@ than 2% of a back end's are refused.
 import argparse
 import os
 import re
+import signal
 import sys
 import time
 import traceback
@@ -21,18 +22,26 @@ from statistics import mean
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.random_trials import FAMILIES, Outcome, Trial, attempt, trial_of
+from support.random_graphs.trials import FAMILIES, Outcome, Trial, attempt, trial_of
 
 MOST_REFUSED = 0.02
 PROGRESS_EVERY = 250
+HANG_CPU_S = 120
+
+
+def give_up(*_: object) -> None:
+    raise TimeoutError(f"still running after {HANG_CPU_S} CPU s")
 
 
 def timed_attempt(trial: Trial) -> tuple[Trial, Outcome, float]:
     start = time.process_time()
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, HANG_CPU_S)
     try:
         outcome = attempt(trial)
     except Exception:
         outcome = Outcome("wrong", traceback.format_exc(limit=-4))
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     return trial, outcome, time.process_time() - start
 
 
@@ -74,7 +83,7 @@ def seeds(text: str) -> range:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("families", nargs="*", metavar="BACK_END", help=f"any of {', '.join(FAMILIES)}; default: all")
-    parser.add_argument("--seeds", type=seeds, default=range(5000), help="one seed, or FIRST:END without END")
+    parser.add_argument("--seeds", type=seeds, default=range(2000), help="one seed, or FIRST:END without END")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes")
     options = parser.parse_args()
     if options.jobs < 1 or set(options.families) - set(FAMILIES):

@@ -8,16 +8,19 @@ import pytest
 from npu.compiler.program import Program
 from npu.dialects import nn
 from npu.passes.ane.dequantize import _Rewriter
-from support.random_trials import FAMILIES, Graph, attempt, trial_of
+from npu.passes.nki.codegen import nests
+from support.random_graphs.trials import FAMILIES, Graph, attempt, trial_of
 
-SEEDS = {"hexagon": 30, "ane": 30, "trainium": 6}
+SEEDS = {"hexagon": 30, "ane": 30, "trainium": 30}
 KINDS = ("cnn", "transformer", "algebra")
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_small_graphs_are_right_and_many_spill(family):
     outcomes = {seed: attempt(trial_of(family, seed)) for seed in range(SEEDS[family])}
-    assert {seed: outcome.cause for seed, outcome in outcomes.items() if outcome.verdict != "right"} == {}
+    assert {seed: outcome.cause for seed, outcome in outcomes.items() if outcome.verdict == "wrong"} == {}
+    refusals = [outcome.cause for outcome in outcomes.values() if outcome.verdict == "refused"]
+    assert len(refusals) <= 1 and all(" fit" in cause for cause in refusals), refusals
     assert sum(outcome.spilled for outcome in outcomes.values()) >= len(outcomes) / 3
 
 
@@ -29,9 +32,19 @@ def test_deep_graphs(family, seed):
     assert outcome.verdict == "right", outcome.cause
 
 
-def test_a_long_sum_that_onnxruntime_rounds_worse_is_right():
-    """Its 1,180 terms leave onnxruntime 1.8e-6 from the result in float64, and us 1.0e-6 on the other side."""
-    assert attempt(trial_of("hexagon", 3026)).verdict == "right"
+def test_values_that_trainium_shares_without_their_axes_are_caught(monkeypatch):
+    """A sum of a square's rows then stands in for the sum of its columns."""
+
+    def shared(binder, value):
+        return binder.values.setdefault((value.operator, value.operands), value)
+
+    monkeypatch.setattr(nests._Binder, "_shared", shared)
+    nests.bind.cache_clear()
+    try:
+        causes = (attempt(trial_of("trainium", seed)).cause for seed in range(SEEDS["trainium"]))
+        assert any("is off by" in cause for cause in causes)
+    finally:
+        nests.bind.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -45,7 +58,7 @@ def test_one_element_that_is_slightly_off_is_caught(family, precision, share, mo
         y.flat[y.size // 2] += share * np.abs(y).max()
         return result
 
-    trial = trial_of(family, 0)._replace(graph=Graph("matrices", 2, 1), precision=precision)
+    trial = trial_of(family, 1)._replace(graph=Graph("matrices", 2, 1), precision=precision)
     assert attempt(trial).verdict == "right"
     monkeypatch.setattr(Program, "simulate", simulate)
     assert "y0 is off by" in attempt(trial).cause

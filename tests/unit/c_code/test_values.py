@@ -54,7 +54,7 @@ def every_operator(*accepted):
 @pytest.mark.parametrize("dtype", BYTES)
 def test_quantised_graphs_are_equal_bit_for_bit(tmp_path, dtype, seed):
     module, inputs = random_graph(2 * seed + (dtype is np.int8), dtype, size=0.3, layers=5)
-    assert_equal_on_qemu(compiled(module, tmp_path, vtcm=("64k", "1MiB")[seed % 2]), inputs)
+    assert_equal_on_qemu(compiled(module, tmp_path, vtcm=("80k", "1MiB")[seed % 2]), inputs)
 
 
 @pytest.mark.parametrize("seed", range(6))

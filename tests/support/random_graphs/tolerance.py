@@ -89,10 +89,11 @@ def _with_noise(model, noise):
         disturb(port.name)
     for node in graph.node:
         node.input[:] = [noisy.get(name, name) for name in node.input]
-        if node.op_type == "MatMul" and noise.factors:
-            node.input[:] = [emit("Mul", x, uniform(x, 1.0, noise.factors)) for x in node.input]
+        if node.op_type in ("MatMul", "Gemm") and noise.factors:
+            node.input[:2] = [emit("Mul", x, uniform(x, 1.0, noise.factors)) for x in node.input[:2]]
         nodes.append(node)
-        disturb(node.output[0], ripple(node.input[0]) if noise.table and node.op_type in _FUNCTIONS else None)
+        for result in node.output:
+            disturb(result, ripple(node.input[0]) if noise.table and node.op_type in _FUNCTIONS else None)
     outputs = [helper.make_tensor_value_info(noisy[port.name], types[port.name], None) for port in graph.output]
     body = helper.make_graph(nodes, graph.name, graph.input, outputs, graph.initializer)
     return helper.make_model(body, opset_imports=model.opset_import, ir_version=model.ir_version)

@@ -1,4 +1,4 @@
-"""A seeded random graph, saved as ONNX, compiled for a small chip, simulated and held to onnxruntime."""
+"""A seeded random ONNX model, compiled for a small chip, simulated and held to onnxruntime."""
 
 from functools import cache
 from typing import NamedTuple
@@ -6,19 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from npu.compiler.backends import BACKENDS
-from npu.compiler.emit.onnx.model import export_onnx
+from npu.compiler.frontends.models import import_model
 from npu.compiler.pipelines import PIPELINES
 from npu.compiler.program import Program
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import entry
-from npu.dialects.nn.sample import attach_sample
 from npu.dialects.target.loading import load_target
-from npu.passes.pipeline import parse_pipeline, run_pipeline
+from npu.passes.pipeline import parse_pipeline, paused_gc, run_pipeline
 from support.onnx_graphs import reference
-from support.random_graphs import random_graph
-from support.tolerance import Noise, is_nearer_to_float64, tolerances, worst_error
-from support.unrounded import unrounded
+from support.random_graphs import random_model
+from support.random_graphs.tolerance import Noise, is_nearer_to_float64, tolerances, worst_error
+from support.random_graphs.unrounded import unrounded
 
 _FP32 = 2.0**-20
 """Its unit roundoff is 2^-24, and a sum of 256 terms in another order differs by about 16 of those."""
@@ -28,12 +26,14 @@ _ANE = Noise(2 * _FP16, table=0.016)
 
 
 class Graph(NamedTuple):
-    """Arguments of `random_graph`."""
+    """Arguments of `random_model`, and how hard to compile it."""
 
     kind: str
     layers: int
     size: float
     dtype: str = "float32"
+    searched: bool = True
+    """Whether Trainium's pipeline searches for rewrites, which for a large graph takes most of the time."""
 
 
 class Family(NamedTuple):
@@ -53,6 +53,7 @@ FAMILIES = {
             *[Graph("cnn", 3, 0.3), Graph("algebra", 6, 1.5), Graph("matrices", 4, 0.6), Graph("transformer", 2, 0.7)]
             * 2,
             *[Graph("cnn", 3, 0.5, "uint8"), Graph("cnn", 3, 0.5, "int8"), Graph("algebra", 6, 2, "float16")],
+            Graph("squares", 2, 0.6),
         ),
         ("32KiB", "40KiB", "48KiB", "64KiB"),
         ("native", "native", "native", "keep", "keep", "relaxed"),
@@ -63,20 +64,23 @@ FAMILIES = {
             *[Graph("cnn", 4, 0.25), Graph("algebra", 8, 1), Graph("matrices", 5, 0.4), Graph("transformer", 2, 0.7)]
             * 2,
             *[Graph("cnn", 3, 0.25, "uint8"), Graph("cnn", 3, 0.25, "int8"), Graph("algebra", 8, 1, "float16")],
+            Graph("squares", 2, 0.4),
         ),
         ("16KiB", "24KiB", "32KiB", "48KiB"),
         ("native",),
         (0, 1),
-        ("running_sum",),
     ),
     "trainium": Family(
         (
-            *[Graph("matrices", 2, 1)] * 7,
-            *[Graph("matrices", 4, 1), Graph("matrices", 2, 1, "float16"), Graph("algebra", 3, 1)],
+            *[Graph("squares", 1, 0.5)] * 3,
+            *[Graph("squares", 2, 1), Graph("matrices", 2, 1), Graph("matrices", 4, 0.4), Graph("transformer", 1, 0.5)],
+            *[Graph("matrices", 6, 0.4, searched=False)] * 3,
+            *[Graph("matrices", 5, 1, searched=False), Graph("matrices", 6, 0.4, "float16", searched=False)],
+            *[Graph("algebra", 7, 0.3, searched=False), Graph("transformer", 2, 0.5, searched=False)],
         ),
         ("384KiB", "512KiB", "768KiB", "1MiB"),
         ("keep", "keep", "native"),
-        (0, 0, 1),
+        (0, 0, 0, 1),
         ("select_rows",),
     ),
 }
@@ -93,12 +97,14 @@ class Trial(NamedTuple):
     sampled: bool
     """Whether the compiler sees the inputs."""
 
-    def module(self):
-        """The graph and its inputs."""
-        return random_graph(self.seed, **self.graph._asdict(), without=FAMILIES[self.family].undocumented)
+    def model(self):
+        """The model and its inputs."""
+        kind, layers, size, dtype, _ = self.graph
+        return random_model(self.seed, dtype, size, layers, kind, FAMILIES[self.family].undocumented)
 
     def pipeline(self):
         options = f"target={self.target} vtcm={self.vtcm} precision={self.precision} effort={self.effort}"
+        options += "" if self.graph.searched else " rewrite=false"
         return f"{BACKENDS[self.family].pipeline}{{{options}}}"
 
     def noise(self, report):
@@ -142,16 +148,17 @@ def trial_of(family, seed):
     return Trial(family, seed, graph, chip.name, *options)
 
 
+@paused_gc()
 def attempt(trial):
-    module, inputs = trial.module()
-    model = export_onnx(unrounded(module) if trial.family == "ane" and "int" in trial.graph.dtype else module)
+    model, inputs = trial.model()
+    module = import_model(model, inputs=inputs if trial.sampled else None).module
     ops = sum(isinstance(op, nn.ComputeOp) for op in module.walk())
-    if trial.sampled:
-        attach_sample(entry(module), inputs)
     try:
         run_pipeline(module, parse_pipeline(trial.pipeline(), PIPELINES))
     except NpuError as error:
         return Outcome("refused", error.message)
+    if trial.family == "ane" and "int" in trial.graph.dtype:
+        model = unrounded(model)
     program = Program(module)
     result, report, expected = program.simulate(inputs), program.report, reference(model, inputs)
     faults, shares = list(_false_claims(report, result.counters)), [0.0]
