@@ -225,3 +225,23 @@ def test_maxima_and_minima_keep_a_nan(dtype, tmp_path):
     expected = [1, nan, 0, 3], [nan, nan, 5, 3], [nan, nan, -2, -4], [nan], [nan]
     for array, values in zip(got.values(), expected, strict=True):
         np.testing.assert_array_equal(array, values)
+
+
+def test_a_loop_that_clangs_software_pipeliner_gets_wrong(tmp_path):
+    """Its operands lie far apart, and the pipeliner reads one of them an element late."""
+
+    def body(emit, first, row, factor):
+        def less_half(a, b):
+            return emit(nn.Sub(), a, emit(nn.Mul(), b, emit.constant(np.array(0.5, F32))))
+
+        x = emit(nn.Add(), first, row)
+        half = less_half(x, x)
+        scaled = emit(nn.Mul(), half, factor)
+        columns, rows = (less_half(scaled, emit(nn.Reduce("sum", (axis,), scale=1 / 9), scaled)) for axis in (1, 2))
+        y = emit(nn.Add(), less_half(rows, less_half(columns, rows)), x)
+        return [emit(nn.Concat(0), y, emit(nn.Relu(), y)), x, half, columns]
+
+    rng = np.random.default_rng(0)
+    inputs = {name: rng.normal(size=shape).astype(F32) for name, shape in (("a", (2, 9, 9)), ("b", 9), ("c", 1))}
+    for name, expected, actual in both_ways(compiled(module_of(body, inputs), tmp_path, vtcm="256k"), inputs):
+        assert snr_db(actual, expected) > 110, name
