@@ -69,7 +69,7 @@ function spillLines(spill) {
 function memoryMap(canvas) {
   const text = (index) => data.texts[index];
   const events = data.events.map(([start, end, engine, name, node]) => ({ start, end, engine, name, node }));
-  const stays = data.stays.map(([first, last, lo, hi, tensor, role, tile, spill, filled]) => {
+  const liveRanges = data.liveRanges.map(([first, last, lo, hi, tensor, role, tile, spill, filled]) => {
     const kind = filled ? "filled" : spill >= 0 ? "spilled" : text(role);
     return { start: events[first].start, end: events[last].end, lo, hi, tensor, role, tile, spill, kind };
   });
@@ -110,7 +110,7 @@ function memoryMap(canvas) {
     };
     for (const kind of ["weight", "scratch", "input", "activation", "filled", "spilled"]) {
       pen.fillStyle = colour(kind);
-      for (const stay of stays) if (stay.kind === kind) bar(stay, y(stay.hi), Math.max(y(stay.lo) - y(stay.hi), 0.5));
+      for (const live of liveRanges) if (live.kind === kind) bar(live, y(live.hi), Math.max(y(live.lo) - y(live.hi), 0.5));
     }
     const shades = new Map([["spill", "spilled"], ["fill", "filled"], ["load", "weight"]].map(([op, kind]) => [op, colour(kind)]));
     const usual = colour("activation");
@@ -134,12 +134,12 @@ function memoryMap(canvas) {
       const spill = text(event.name) === "spill" && data.spills.findLast(isWritten);
       return [text(event.node), `${text(event.name)} on ${text(event.engine)}, ${span(event)}`, ...(spill ? spillLines(spill) : [])];
     }
-    const stay = stays.findLast((each) => during(each) && y(each.hi) - 0.5 <= atY && atY <= y(each.lo) + 0.5);
-    return stay && [
-      text(stay.tensor),
-      `${text(stay.role)} ${text(stay.tile)}, ${formatSize(stay.hi - stay.lo)} at address ${stay.lo}`,
-      span(stay),
-      ...(stay.spill >= 0 ? spillLines(data.spills[stay.spill]) : []),
+    const live = liveRanges.findLast((each) => during(each) && y(each.hi) - 0.5 <= atY && atY <= y(each.lo) + 0.5);
+    return live && [
+      text(live.tensor),
+      `${text(live.role)} ${text(live.tile)}, ${formatSize(live.hi - live.lo)} at address ${live.lo}`,
+      span(live),
+      ...(live.spill >= 0 ? spillLines(data.spills[live.spill]) : []),
     ];
   });
   canvas.addEventListener("pointerdown", (event) => (anchor = event.offsetX));

@@ -112,7 +112,7 @@ def _data(report: Report, timeline: Timeline) -> str:
     data = {
         "texts": list(texts),
         "events": events,
-        "stays": live_ranges,
+        "liveRanges": live_ranges,
         "end": round(schedule.expected * _NANOSECONDS),
         "memory": timeline.memory_bytes,
         "roofs": {"dram": timeline.roofs.dram_bytes_per_second, "peaks": timeline.roofs.macs_per_second},
