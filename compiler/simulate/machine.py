@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from npu.compiler.simulate.dram import Regions, errors_at
+from npu.compiler.simulate.kernels import run_kernel
 from npu.compiler.simulate.memory import Bytes, Region
 from npu.dialects import nn, tile, vtcm
 from npu.dialects.errors import NpuError
@@ -71,7 +72,7 @@ class Machine:
     def execute(self, op: Operation) -> None:
         if isinstance(op, vtcm.KernelStep):
             result, *scratch = op.targets
-            (values,) = nn.run_block(self.kernels[op.kernel].body, list(map(self.regions.read, op.sources)))
+            values = run_kernel(self.kernels[op.kernel].body, list(map(self.regions.read, op.sources)))
             self.regions.write(result, values)
             for view in scratch:
                 self.regions.write(view, None)

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
 from npu.compiler.simulate.dram import Regions, errors_at
+from npu.compiler.simulate.kernels import run_kernel
 from npu.dialects import nn, tile
 from npu.dialects.errors import NpuError
 from npu.dialects.tensors import Array, slices
@@ -34,7 +35,7 @@ def run_tiles(module: ModuleOp, block: Block, arguments: Sequence[Array]) -> lis
                 case tile.StoreOp():
                     dram.write(op.views[1], read(op.views[0]))
                 case tile.ApplyOp():
-                    (tiles[op.result],) = nn.run_block(kernels[op.kernel].body, list(map(read, op.views)))
+                    tiles[op.result] = run_kernel(kernels[op.kernel].body, list(map(read, op.views)))
                 case tile.JoinOp():
                     tiles[op.result] = joined = np.empty(*tile.tile_of(op.result).spec)
                     for part, place in zip(op.views, op.places, strict=True):

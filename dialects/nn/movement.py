@@ -267,12 +267,18 @@ class Gather(Operator):
         return np.asarray(np.take(table, checked_indices(indices, table.shape[self.axis]), self.axis))
 
 
+class OutsideTable(NpuError):
+    def __init__(self, index: int, table: str) -> None:
+        super().__init__(f"index {index} is outside {table}; check the model's integer inputs")
+        self.index = index
+
+
 def checked_indices(indices: Array, rows: int) -> Array:
     """Row numbers from 0 to `rows`, for indices that may count from the end."""
     signed = indices.astype(np.int64)
     outside = signed[(signed < -rows) | (signed >= rows)]
     if outside.size:
-        raise NpuError(f"index {outside[0]} is outside a table of {rows} rows; check the model's integer inputs")
+        raise OutsideTable(int(outside[0]), f"a table of {rows} rows")
     return signed % rows
 
 

@@ -84,7 +84,7 @@ def test_a_gather_from_a_computed_table_larger_than_the_chip(shape, axis):
     y = net.op("Gather", net.op("Tanh", net.input("x", shape)), net.input("i", indices), axis=axis)
     program = checked(net.model(y), net.sample, precision="keep", vtcm="128KiB")
     for outside in rows, -rows - 1:
-        with pytest.raises(NpuError, match=f"index {outside} is outside"):
+        with pytest.raises(NpuError, match=f"index {outside} is outside its table;"):
             program.run(net.sample | {"i": np.full_like(indices, outside)})
 
 
