@@ -6,7 +6,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from npu.dialects import nn
-from npu.dialects.ir import OpError, listed
+from npu.dialects.ir import OpError, listed, place_of
 from npu.dialects.tensors import is_integer, spec_of
 from npu.passes.ane.lowering.rules import has_task
 from npu.passes.graph.precision.flow import is_constant, variables
@@ -45,8 +45,12 @@ def divide(function: FuncOp) -> HostSplit:
 
 
 def _refuse_unsupported(ops: list[nn.ComputeOp]) -> None:
-    faults = [(op, fault) for op in ops if (fault := _fault(op))]
-    if faults:
+    """A node's first fault is its cause. The others are in ops that the import added after it."""
+    first: dict[object, tuple[nn.ComputeOp, str]] = {}
+    for op in ops:
+        if fault := _fault(op):
+            first.setdefault(place_of(op), (op, fault))
+    if faults := list(first.values()):
         raise OpError(
             faults[0][0],
             f"the Neural Engine cannot run all of this model:{listed(faults)}"

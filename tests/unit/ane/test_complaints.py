@@ -106,3 +106,12 @@ def test_an_infinity_is_never_silent():
     unforeseen = compile(net.model(y), "m1").simulate(net.sample)
     assert unforeseen.outputs[y].item() == np.inf and "first task 0 (node 'sum')" in unforeseen.notes[0]
     assert "node 'sum' reaches 1.31e+05" in compile(net.model(y), "m1", inputs=net.sample).report["warnings"][0]
+
+
+def test_a_refusal_leaves_out_the_ops_that_follow_from_a_nodes_first_fault():
+    net = Net()
+    model = net.model(*net.op("TopK", net.input("x", (4, 32)), [3], outputs=2))
+    with pytest.raises(NpuError) as refusal:
+        compile(model, "m1")
+    _, fault, _ = refusal.value.message.splitlines()
+    assert "'top_k'" in fault
