@@ -98,6 +98,14 @@ def test_bare_group_norm(size, vtcm):
     checked(model, sample, expected={model.graph.output[0].name: y.astype(F32).reshape(sample["x"].shape)}, vtcm=vtcm)
 
 
+def test_a_norm_of_prime_length_with_a_sample():
+    model, sample = case_graphs.bare_group_norm(1, 10007)
+    program = compile(model, "sm8650", inputs=sample, vtcm="64KiB")
+    ((port, expected),) = reference(model, sample).items()
+    assert snr_db(program.run(sample)[port], expected) > 60
+    assert not program.report["warnings"]
+
+
 def whole_sort(length):
     net = Net()
     return net.model(net.op("TopK", net.input("x", (2, length)), [length - 1], outputs=2)[1]), net.sample
@@ -116,15 +124,20 @@ def test_more_memory_is_not_advised_where_the_chip_has_none():
     assert "--vtcm" not in refusal.value.message
 
 
-def sliding(kind, *weights, **attributes):
+def sliding(kind, *weights, shape=(1, 16, 7, 7), **attributes):
     net = Net()
-    return net.model(net.op(kind, net.input("x", (1, 16, 7, 7)), *weights, **attributes)), net.sample
+    return net.model(net.op(kind, net.input("x", shape), *weights, **attributes)), net.sample
 
 
 OVERSIZED = {
     "global": case_graphs.oversized_pool,
     "max": lambda: sliding("MaxPool", kernel_shape=[999] * 2, pads=[499] * 4),
     "counted": lambda: sliding("AveragePool", kernel_shape=[999] * 2, pads=[499] * 4, count_include_pad=1),
+    "line": lambda: sliding("MaxPool", shape=(1, 64, 19), kernel_shape=[99999], strides=[99999], ceil_mode=1),
+    "volume": lambda: sliding(
+        "AveragePool", shape=(2, 8, 4, 5, 6), kernel_shape=[300] * 3, strides=[300] * 3, ceil_mode=1
+    ),
+    "norm": lambda: sliding("LpPool", kernel_shape=[1280] * 2, strides=[1280] * 2, ceil_mode=1),
     "dilated": lambda: sliding("Conv", np.ones((2, 16, 3, 3), F32), dilations=[999] * 2, pads=[999] * 4),
 }
 
