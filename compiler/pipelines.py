@@ -65,6 +65,7 @@ class HexagonPipeline(Pipeline):
         planning = {"max_recompute": self.max_recompute, "effort": self.effort}
         return [
             _step("set-target", name_=self.target, vtcm=self.vtcm),
+            _step("inline"),
             *map(_step, _GRAPH_PASSES),
             *([] if self.precision == "keep" else [_step("calibrate")]),
             _step("relaxed-precision-cast", mode=self.precision, max_error=self.max_error, **planning),
@@ -100,6 +101,7 @@ class AnePipeline(Pipeline):
     def passes(self) -> list[ModulePass]:
         return [
             _step("set-target", name_=self.target, vtcm=self.vtcm),
+            _step("inline"),
             _step("dequantize"),
             *map(_step, _GRAPH_PASSES),
             _step("rescale-norms"),
@@ -130,6 +132,7 @@ class NkiPipeline(Pipeline):
     def passes(self) -> list[ModulePass]:
         return [
             _step("set-target", name_=self.target, vtcm=self.vtcm),
+            _step("inline"),
             _step("cse-checksum"),
             _step("detect-patterns", rewrite=False),
             _step("build-nugraph", precision=self.precision),

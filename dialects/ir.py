@@ -122,12 +122,16 @@ class OpError(NpuError):
 
 
 def functions(module: ModuleOp) -> list[FuncOp]:
-    """The functions that have a body, which must be one block."""
+    """The functions that have a body, which must be one block. @main is last, so the facts that stay are its own."""
     found = [op for op in module.ops if isinstance(op, FuncOp) and op.body.first_block is not None]
     for function in found:
         if function.body.first_block is not function.body.last_block:
             raise OpError(function, "a function must be a single block; control flow is not supported")
-    return found
+    return sorted(found, key=lambda function: function.sym_name.data == "main")
+
+
+def is_private(symbol: Operation) -> bool:
+    return symbol.get_attr_or_prop("sym_visibility") == StringAttr("private")
 
 
 def terminator(block: Block) -> Operation:

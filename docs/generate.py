@@ -13,6 +13,7 @@ from npu.compiler.frontends.onnx.table import CONVERTERS
 from npu.compiler.pipelines import PIPELINES
 from npu.dialects.ane.registers import BLOCKS, HEADER, Field
 from npu.dialects.context import DIALECTS, NpuContext
+from npu.passes.levels import levels_of
 from npu.passes.options import Option, describe, format_value, options_of
 from npu.passes.registry import PASSES, load_pass
 from npu.passes.upstream.scalars import SCALAR_OPS
@@ -59,7 +60,8 @@ def passes() -> Iterator[str]:
 
     classes = {name: load_pass(name) for name in PASSES}
     yield f"# Passes\n\n{NOTICE} Options are shown with their defaults.\n"
-    yield from table("Pass | What it does | Options", [row(*entry) for entry in classes.items()])
+    rows = [(*row(name, cls), str(levels_of(cls))) for name, cls in classes.items()]
+    yield from table("Pass | What it does | Options | Level", rows)
     yield "## Pipelines\n\nA pipeline hands its options on to its passes.\n"
     yield from table("Pipeline | What it does | Options", [row(*entry) for entry in PIPELINES.items()])
     for name, cls in PIPELINES.items():

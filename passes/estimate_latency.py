@@ -23,6 +23,7 @@ class EstimateLatency(ModulePass):
     """Record the modelled time, with perfect overlap, as scheduled and with none, and what bounds it."""
 
     name = "estimate-latency"
+    takes = "hexagon", "ane", "nki"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         timed: Schedule = resolve_name(_MODELS[target_of(op, Target).family])(op)

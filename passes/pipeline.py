@@ -19,6 +19,7 @@ from npu.dialects.context import NpuContext
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.ir import OpError
 from npu.dialects.verify import verify as verify_module
+from npu.passes.levels import LevelTracker
 from npu.passes.options import QUOTED, configure, format_options
 from npu.passes.registry import PASSES, load_pass
 
@@ -105,9 +106,11 @@ def run_pipeline(
     after: Hook | None = None,
 ) -> None:
     """Apply the passes in place. With `verify`, the module is checked between each pass and its `after` hook."""
-    context = NpuContext()
+    context, levels = NpuContext(), LevelTracker(module, passes)
     with paused_gc():
-        for step in passes:
+        for position, step in enumerate(passes):
+            if not levels.admits(position, step):
+                continue
             if before:
                 before(step)
             step.apply(context, module)

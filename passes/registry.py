@@ -6,6 +6,7 @@ from xdsl.passes import ModulePass
 
 PASSES = {
     "set-target": "npu.passes.set_target:SetTarget",
+    "inline": "npu.passes.inline:Inline",
     "convert-upstream-to-nn": "npu.passes.upstream.convert_upstream_to_nn:ConvertUpstreamToNn",
     "canonicalize": "npu.passes.graph.canonicalize:Canonicalize",
     "cancel-transposes": "npu.passes.graph.cancel_transposes:CancelTransposes",

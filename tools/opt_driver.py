@@ -15,6 +15,7 @@ from npu.compiler.pipelines import PIPELINES
 from npu.compiler.text.expectations import mismatches
 from npu.compiler.text.modules import Source, SourceError, find_weights, print_module, write_text
 from npu.dialects.errors import NpuError
+from npu.passes.levels import levels_of
 from npu.passes.options import describe, format_value, options_of
 from npu.passes.pipeline import format_pipeline, run_pipeline
 from npu.passes.registry import PASSES, load_pass
@@ -149,6 +150,8 @@ def list_passes() -> str:
         for name, cls in classes.items():
             summary = " ".join((inspect.getdoc(cls) or "").partition("\n\n")[0].split())
             lines.append(f"  {name:{width}}  {summary}")
+            if name in PASSES:
+                lines.append(f"  {'':{width}}    level: {levels_of(cls)}")
             for key, option in options_of(cls).items():
                 default = "" if option.default in (None, (), MISSING) else f" (default {format_value(option.default)})"
                 lines.append(f"  {'':{width}}    {key}=<{describe(option.kind)}>{default}")

@@ -34,12 +34,13 @@ _LEGEND = (
 def nki_files(module: ModuleOp) -> dict[str, str | bytes]:
     """The winner as `kernel.py`, the runners-up beside it, and any weights under the names of their arguments."""
     main = entry(module)
-    names = {x: "kernel.py" if x is main else f"{x.sym_name.data}.py" for x in functions(module)}
+    names = {x: "kernel.py" if x is main else f"{x.sym_name.data}.py" for x in (main, *functions(module))}
     names = {function: name for function, name in names.items() if name.removesuffix(".py").isidentifier()}
+    timed = {function: name for function, name in names.items() if function is main or name.startswith("rival")}
     script = Path(__file__).with_name("nki_timer.py.txt").read_text(encoding="utf-8")
     settings = {
         "TARGET": repr(f"trn{target_of(module, TrainiumChip).generation - 1}"),
-        "CANDIDATES": repr({kernel_id(kernel_op(function).kernel): name for function, name in names.items()}),
+        "CANDIDATES": repr({kernel_id(kernel_op(function).kernel): name for function, name in timed.items()}),
         "ARGUMENTS": repr([(x.shape, x.dtype.name) for x in kernel_op(main).kernel.arguments]),
     }
     for key, text in settings.items():
@@ -47,7 +48,7 @@ def nki_files(module: ModuleOp) -> dict[str, str | bytes]:
     call = kernel_op(main)
     constants = zip(call.kernel.arguments, map(constant_value, call.operands), strict=True)
     weights = {x.name: value.array().astype(x.dtype).reshape(x.shape) for x, value in constants if value is not None}
-    sources = {name: source_of(module, function) for function, name in names.items()}
+    sources = {name: source_of(module, function) for function, name in reversed(names.items())}
     return {**sources, "time_on_device.py": script, **({"weights.npz": serialize_arrays(weights)} if weights else {})}
 
 

@@ -13,7 +13,7 @@ from npu.dialects.ane import ProgramOp, TaskOp
 from npu.dialects.ane.image import ELEMENT_BYTES, SCRATCH_BAR
 from npu.dialects.ane.task import Task
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import node_or_line
+from npu.dialects.ir import entry, node_or_line
 from npu.dialects.sizes import format_size
 from npu.dialects.target import NeuralEngine, target_of
 from npu.passes.ane import attested_modes
@@ -27,7 +27,7 @@ _AS_WEIGHTS = "it acts as weights, which are read only from DRAM"
 
 def figures(module: ModuleOp) -> dict[str, Any]:
     chip = target_of(module, NeuralEngine)
-    programs = [op for op in module.walk() if isinstance(op, ProgramOp)]
+    programs = [op for op in entry(module).walk() if isinstance(op, ProgramOp)]
     ops = [op for program in programs for op in program.task_ops]
     recorded = {key: facts.recall(module, key) for key in _RECORDED}
     if not ops or None in recorded.values() or any(attested_modes.LABEL not in op.attributes for op in ops):
@@ -69,7 +69,7 @@ def _copied(task: Task, cost: TaskCost) -> int:
 
 def timeline(module: ModuleOp) -> Timeline | None:
     """Tasks that were disassembled or written by hand have times, but no memory map."""
-    chip, ops = target_of(module, NeuralEngine), [op for op in module.walk() if isinstance(op, TaskOp)]
+    chip, ops = target_of(module, NeuralEngine), [op for op in entry(module).walk() if isinstance(op, TaskOp)]
     placed = facts.recall(module, "l2_map", {"buffers": [], "tasks": []})
     uses = placed["tasks"] if len(placed["tasks"]) == len(ops) else [[0, 0, -1]] * len(ops)
     kernels = {use[3] for op, use in zip(ops, uses, strict=True) if op.task["RuntimeKernel"] and use[3:]}
@@ -102,7 +102,7 @@ def rows(report: dict[str, Any]) -> list[tuple[str, str]]:
     if report["split_kernels"]:
         found.append(("split", f"to avoid a stall of kernel DMA: {_named(report['split_kernels'])}"))
     found.append(("bandwidth", f"{report['bandwidth_bytes_per_s'] / 1e9:.1f} GB/s, modelled"))
-    for step in dict.fromkeys(entry["step"] for entry in report["host_steps"]):
+    for step in dict.fromkeys(x["step"] for x in report["host_steps"]):
         found.append(("host", f"{step}: {_named([x['node'] for x in report['host_steps'] if x['step'] == step])}"))
     return found
 

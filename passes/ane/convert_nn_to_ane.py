@@ -41,6 +41,7 @@ class ConvertNnToAne(ModulePass):
     """Lower nn ops to fp16 tasks for the Neural Engine, and keep what fits of the intermediate values in L2."""
 
     name = "convert-nn-to-ane"
+    takes, gives = ("nn", "ane"), "ane"
     effort: int = 1
     """For the planner: 0 uses heuristics only, and 2 searches longest."""
 

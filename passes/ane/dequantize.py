@@ -27,6 +27,7 @@ class Dequantize(ModulePass):
     """Compute quantised models in floats, without rounding the activations."""
 
     name = "dequantize"
+    takes = "nn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         blocks = [function.body.block for function in functions(op)]

@@ -37,6 +37,7 @@ class EmitTd(ModulePass):
     """Pack the weights for each core and chain the tasks, so that the IR holds every word of them."""
 
     name = "emit-td"
+    takes = "ane"
     attested_only: bool = False
     """Refuse a program in which any task is a guess."""
     payload_offset: int = PAYLOAD_OFFSETS[-1]

@@ -4,6 +4,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from npu.dialects.ane import TaskOp
 from npu.dialects.errors import NpuError
+from npu.dialects.ir import entry, functions
 from npu.dialects.target import NeuralEngine, target_of
 from npu.passes.analysis.timing import Phase, Schedule, in_turn
 from npu.passes.ane.cost import TaskCost, cost_of
@@ -15,7 +16,8 @@ def phase_of(cost: TaskCost, chip: NeuralEngine) -> Phase:
 
 
 def estimate(module: ModuleOp) -> Schedule:
-    chip, tasks = target_of(module, NeuralEngine), [op.task for op in module.walk() if isinstance(op, TaskOp)]
+    scope = entry(module) if functions(module) else module
+    chip, tasks = target_of(module, NeuralEngine), [op.task for op in scope.walk() if isinstance(op, TaskOp)]
     if not tasks:
         raise NpuError("this IR has no tasks, so it has no time; run ane-pipeline first")
     return in_turn([phase_of(cost_of(task), chip) for task in tasks])

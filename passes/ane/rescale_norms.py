@@ -32,6 +32,7 @@ class RescaleNorms(ModulePass):
     """Scale each row to about 1 before its length is taken, so that its squares neither overflow nor vanish in fp16."""
 
     name = "rescale-norms"
+    takes = "nn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

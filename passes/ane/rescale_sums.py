@@ -39,6 +39,7 @@ class RescaleSums(ModulePass):
     """Scale sums that could pass 2^15 by a power of two, make masks finite, and warn of other fp16 overflow."""
 
     name = "rescale-sums"
+    takes = "nn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -25,6 +25,7 @@ class SplitKernelDma(ModulePass):
     """Split a product whose weights for one core are a size that stalls kernel DMA into two partial sums."""
 
     name = "split-kernel-dma"
+    takes = "nn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip, nodes = target_of(op, NeuralEngine), []

@@ -18,6 +18,7 @@ class Calibrate(ModulePass):
     """Run the sample, if there is one, and record each float tensor's range and the outputs."""
 
     name = "calibrate"
+    takes = "nn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -26,6 +26,7 @@ class CancelTransposes(ModulePass):
     """Put the channels first in the ops between two convolutions, so that the transposes around those cancel."""
 
     name = "cancel-transposes"
+    takes = "nn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

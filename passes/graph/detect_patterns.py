@@ -26,6 +26,7 @@ class DetectPatterns(ModulePass):
     """Find attention, KV caches, rotary embeddings and expert routing, rewrite them, and count them."""
 
     name = "detect-patterns"
+    takes = "nn"
 
     rewrite: bool = True
     """If false, they are only counted, in a copy that is first brought into canonical form."""

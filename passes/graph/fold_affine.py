@@ -35,6 +35,7 @@ class FoldAffine(ModulePass):
     """Fold constant scales and offsets into the weights and biases of convolutions and matrix products."""
 
     name = "fold-affine"
+    takes = "nn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

@@ -35,6 +35,7 @@ class RaiseComposites(ModulePass):
     """Replace layer norm, RMS norm, softmax and GELU written in pieces by the named ops."""
 
     name = "raise-composites"
+    takes = "nn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):

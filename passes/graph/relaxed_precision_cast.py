@@ -39,6 +39,7 @@ class RelaxedPrecisionCast(ModulePass):
     """Store floats in 16 bits where that is safe (mode=native), where it saves traffic (relaxed), or not (keep)."""
 
     name = "relaxed-precision-cast"
+    takes = "nn"
     mode: Literal["native", "keep", "relaxed"] = "native"
     """As `--precision` of `npu compile`."""
     max_error: float = MAX_ERROR

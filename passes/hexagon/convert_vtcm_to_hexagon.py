@@ -39,6 +39,8 @@ class ConvertVtcmToHexagon(ModulePass):
     """Give placed steps to the HMX, HVX and DMA engines, and pack weights as croutons."""
 
     name = "convert-vtcm-to-hexagon"
+    takes, gives = "vtcm", "hexagon"
+    needs = "milp-place"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip, symbols = chip_of(op), kernels(op)
@@ -62,8 +64,6 @@ class _Lowering:
 
     def run(self) -> None:
         steps = [op for op in self.block.ops if isinstance(op, ViewOp) and type(op) in _LOWERED]
-        if steps and any(isinstance(op, hexagon.AsyncOp) for op in self.block.ops):
-            raise OpError(steps[0], f"'{steps[0].name}' stands among hexagon ops; lower a function all at once")
         for step in steps:
             for value in step.operands:
                 if isinstance(value.type, vtcm.BufferType) and value not in self.places:

@@ -23,6 +23,7 @@ class VerifyProgram(ModulePass):
     """Check addresses, contents, waits, descriptors and the chip's rules in placed vtcm or hexagon IR."""
 
     name = "verify-program"
+    takes, needs = ("vtcm", "hexagon"), "milp-place"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         verify(op)

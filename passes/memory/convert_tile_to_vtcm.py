@@ -20,6 +20,8 @@ class ConvertTileToVtcm(ModulePass):
     """Give each set of tiles that share memory one buffer, and turn joins into the copies that remain."""
 
     name = "convert-tile-to-vtcm"
+    takes, gives = "tile", "vtcm"
+    needs = "im2col"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         kernels = tile.kernels(op)

@@ -9,8 +9,8 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts, vtcm
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, entry
-from npu.dialects.target import chip_of
+from npu.dialects.ir import OpError, functions
+from npu.dialects.target import Chip, chip_of
 from npu.dialects.tile import kernels
 from npu.passes.memory.buffer_program import BufferProgram
 from npu.passes.options import check_effort
@@ -27,6 +27,7 @@ class MilpPlace(ModulePass):
     """Give buffers cores and addresses, with the fewest bytes spilled, filled, reloaded and sent."""
 
     name = "milp-place"
+    takes = "vtcm"
 
     effort: int = 1
     """0 uses heuristics only, 1 adds the linear relaxation and short searches, 2 searches longer."""
@@ -42,7 +43,10 @@ class MilpPlace(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         self._check_options()
         chip = chip_of(op)
-        program = BufferProgram(entry(op))
+        for function in functions(op):
+            self._place(op, BufferProgram(function), chip)
+
+    def _place(self, op: ModuleOp, program: BufferProgram, chip: Chip) -> None:
         _check_unplaced(program)
         problem = program.problem(kernels(op), chip.capacity_bytes, chip.cores, self.balance)
         try:

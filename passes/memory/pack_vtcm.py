@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import vtcm
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, entry
+from npu.dialects.ir import OpError, functions
 from npu.dialects.target import chip_of
 from npu.dialects.tile import CROUTON_BYTES, Tile, ViewOp
 from npu.passes.memory.buffer_program import allocs_of, steps_of
@@ -36,6 +36,7 @@ class PackVtcm(ModulePass):
     """Give an address to each buffer that has none, by backtracking search."""
 
     name = "pack-vtcm"
+    takes = "vtcm"
 
     space: tuple[int, ...] = ()
     """D0,D1,D2: place boxes of croutons at coordinates in a tile space of this size, instead of at offsets."""
@@ -45,7 +46,10 @@ class PackVtcm(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         capacity = chip_of(op).capacity_bytes
         self._check_options(capacity)
-        function = entry(op)
+        for function in functions(op):
+            self._pack(function, capacity)
+
+    def _pack(self, function: FuncOp, capacity: int) -> None:
         steps = steps_of(function)
         for core, lives in _lives_by_core(function, steps).items():
             if all(life.alloc.runs() for life in lives):

@@ -27,6 +27,7 @@ class Prefetch(ModulePass):
     """Start each load and fill as early as free memory allows. Only its own buffer moves, and no traffic changes."""
 
     name = "prefetch"
+    takes, needs = "vtcm", "milp-place"
 
     distance: int = 64
     """The most steps that a transfer moves up by."""
@@ -78,8 +79,6 @@ def _moments(function: FuncOp) -> list[ViewOp]:
     """The steps. A move is there twice, reading and then writing, because its two ends may overlap."""
     moments: list[ViewOp] = []
     for step in steps_of(function):
-        if not step.name.startswith("vtcm."):
-            raise OpError(step, f"'{step.name}' has its waits already; run prefetch before the steps are lowered")
         moments += [step, step] if type(step) is vtcm.MoveOp else [step]
     return moments
 

@@ -21,6 +21,7 @@ class SchedulePriorityBfs(ModulePass):
     """Run ready ops by depth-first position, unless the order given is as good. The verdict is SMALL or LARGE."""
 
     name = "schedule-priority-bfs"
+    takes = "tile"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         capacity, kernels = chip_of(op).capacity_bytes, tile.kernels(op)

@@ -30,6 +30,7 @@ class FuseInstructions(ModulePass):
     """Merge adjacent instructions, and spread what remains over the Vector and Scalar engines."""
 
     name = "fuse-instructions"
+    takes, needs = "nugraph", "synthesize-isa"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip = target_of(op, TrainiumChip)

@@ -21,6 +21,7 @@ class FuseNodes(ModulePass):
     """Fuse each variant as far as loops allow, and also cut between its matrix products."""
 
     name = "fuse-nodes"
+    takes, needs = "nugraph", "synthesize-isa"
 
     fuse: bool = True
     """Without it, every instruction gets a loop nest of its own."""

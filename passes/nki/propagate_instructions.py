@@ -18,6 +18,7 @@ class PropagateInstructions(PropagateOperators):
     """Add the variants that proved moves of instructions lead to, where the operands still suit the chip."""
 
     name = "propagate-instructions"
+    takes, needs = "nugraph", "synthesize-isa"
 
     explore: int = 24
     keep: int = 2

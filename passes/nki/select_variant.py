@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, entry, node_or_line
+from npu.dialects.ir import OpError, functions, node_or_line
 from npu.dialects.nki import KernelOp
 from npu.dialects.nki.instruction import QUEUES
 from npu.dialects.nki.program import Kernel
@@ -37,6 +37,8 @@ class SelectVariant(ModulePass):
     """Replace the nuGraphs with the fastest kernel that fits. The next few become functions of their own."""
 
     name = "select-variant"
+    takes, gives = "nugraph", "nki"
+    needs = "synthesize-isa", "fuse-nodes"
 
     effort: int = 1
     """0, 1 and 2 search the schedules of 1, 2 and 8 variants of each graph in full."""
@@ -48,21 +50,29 @@ class SelectVariant(ModulePass):
     """Force this many columns into each block."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        chip, function = target_of(op, TrainiumChip), entry(op)
+        chip = target_of(op, TrainiumChip)
         check_effort(self.name, self.effort)
         if self.rivals < 0:
             raise NpuError(f"{self.name}: rivals must be at least 0, not {self.rivals}")
         if self.columns is not None and self.columns < 1:
             raise NpuError(f"{self.name}: columns must be at least 1, not {self.columns}")
+        for function in (every := functions(op)):
+            self._select(op, function, chip, is_model=function is every[-1])
+
+    def _select(self, op: ModuleOp, function: FuncOp, chip: TrainiumChip, is_model: bool) -> None:
+        """Only the model has runners-up, measured times and facts."""
         graphs = [graph for graph in function.body.block.ops if isinstance(graph, GraphOp)]
         memory = HbmLayout(function)
         ranker = Ranker(chip, memory, _SEARCHED_BY_EFFORT[self.effort], self._columns(chip))
-        count = 1 + self.rivals if len(graphs) <= _MOST_GRAPHS_WITH_RUNNERS_UP else 1
+        count = 1 + self.rivals if is_model and len(graphs) <= _MOST_GRAPHS_WITH_RUNNERS_UP else 1
         ranked = [ranker.plans(graph, count) for graph in graphs]
         kernels: dict[Kernel, list[KernelPlan]] = {}
         for rank in range(count):
             plans = [each[min(rank, len(each) - 1)] for each in ranked]
             kernels.setdefault(memory.kernel([stage for plan in plans for stage in plan.stages()]), plans)
+        if not is_model:
+            _replace_body(function, memory, next(iter(kernels)))
+            return
         measured = self._measured(function, [kernel_id(kernel) for kernel in kernels])
         order = sorted(kernels, key=lambda kernel: measured.get(kernel_id(kernel), inf))
         facts.record(op, "candidates", [_describe(kernel, kernels[kernel], measured) for kernel in order])

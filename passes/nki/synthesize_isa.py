@@ -25,6 +25,7 @@ class SynthesizeIsa(ModulePass):
     """Fill sketches with the chip's instructions, and keep the cheapest proved sequence for each operator."""
 
     name = "synthesize-isa"
+    takes = "nugraph"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip = target_of(op, TrainiumChip)

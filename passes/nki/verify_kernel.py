@@ -24,6 +24,7 @@ class VerifyKernel(ModulePass):
     """Check capacity, and each instruction's bounds and operands in the first, a middle and the last round."""
 
     name = "verify-kernel"
+    takes = "nki"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip = target_of(op, TrainiumChip)

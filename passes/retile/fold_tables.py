@@ -22,6 +22,7 @@ class FoldTables(ModulePass):
     """Fold each row of a large table in 32s. Qualcomm's compiler loads as much of a flat table as fits the chip."""
 
     name = "fold-tables"
+    takes = "nn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = entry(op)

@@ -24,6 +24,7 @@ class SplitTiles(ModulePass):
     """Write the tiles that should make Qualcomm's compiler spill least as slices, small ops and concatenations."""
 
     name = "split-tiles"
+    takes = "nn"
 
     max_recompute: float = 0.25
     """The most recomputation, as a fraction of the model's MACs."""

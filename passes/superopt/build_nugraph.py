@@ -37,6 +37,7 @@ class BuildNugraph(ModulePass):
     """Gather `nn` ops into nuGraphs of one variant each. Only views stay outside."""
 
     name = "build-nugraph"
+    takes, gives = "nn", "nugraph"
 
     precision: Literal["keep", "native"] = "keep"
     """`native` rounds the operands of fp32 matrix products to bf16."""

@@ -27,6 +27,7 @@ class PropagateOperators(ModulePass):
     """Add to each nuGraph the variants that proved moves lead to."""
 
     name = "propagate-operators"
+    takes = "nugraph"
 
     explore: int = 48
     """How many variants to visit, nearest first."""

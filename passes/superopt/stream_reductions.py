@@ -18,6 +18,7 @@ class StreamReductions(ModulePass):
     """Derive and prove online forms, such as that of softmax, so that attention streams over its keys."""
 
     name = "stream-reductions"
+    takes, needs = "nugraph", "synthesize-isa"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rewrite_graphs(op, lambda graph, variants: map(_streamed, variants))

@@ -21,6 +21,7 @@ class VerifyVariants(ModulePass):
     """Reject any variant that is not proved equal to its graph's first, and safe in floats."""
 
     name = "verify-variants"
+    takes = "nugraph"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for graph in graph_ops(op):

@@ -26,6 +26,7 @@ class ConcatInPlace(ModulePass):
     """Produce the parts of each join inside its result, and elementwise results over their operand."""
 
     name = "concat-in-place"
+    takes = "tile"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         kernels = tile.kernels(op)

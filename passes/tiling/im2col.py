@@ -19,6 +19,7 @@ class Im2col(ModulePass):
     """Make each tile's convolution a matrix product. Patches exist only a panel at a time, in declared scratch."""
 
     name = "im2col"
+    takes = "tile"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip = chip_of(op)

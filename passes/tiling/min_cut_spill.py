@@ -37,6 +37,7 @@ class MinCutSpill(ModulePass):
     """Choose fusion groups and tile sizes, weighing spills against reloaded weights and recomputation."""
 
     name = "min-cut-spill"
+    takes = "nn"
 
     max_recompute: float = 0.25
     """The most recomputation, as a fraction of the model's MACs."""

@@ -29,6 +29,7 @@ class TileGroups(ModulePass):
     """Unroll each fusion group into tiles, depth first. Without groups from min-cut-spill, tile each op alone."""
 
     name = "tile-groups"
+    takes, gives = "nn", "tile"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip = chip_of(op)

@@ -14,8 +14,8 @@ from npu.dialects.context import is_upstream
 from npu.dialects.ir import OpError, functions, op_name
 from npu.dialects.syntax import require
 from npu.dialects.tensors import spec_of
+from npu.passes.inline import inline_calls
 from npu.passes.upstream.axes import permuted, spread
-from npu.passes.upstream.calls import inline_calls
 from npu.passes.upstream.reading import numbers, spec_like
 from npu.passes.upstream.scalars import SCALAR_OPS, convert_scalar
 from npu.passes.upstream.structured import STRUCTURED_OPS, convert_structured
@@ -28,9 +28,11 @@ class ConvertUpstreamToNn(ModulePass):
     """Convert linalg, tensor, arith and math ops on static tensors to nn ops."""
 
     name = "convert-upstream-to-nn"
+    takes, gives = ("upstream", "nn"), "nn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        inline_calls(op)
+        for callee in inline_calls(op):
+            op.body.block.erase_op(callee)
         for function in functions(op):
             block = function.body.block
             upstream = [each for each in block.ops if is_upstream(op_name(each))]

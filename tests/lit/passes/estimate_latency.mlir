@@ -1,7 +1,7 @@
 // RUN: npu-opt %s --split-input-file --pass-pipeline='builtin.module(set-target{name=%S/Inputs/round_speeds.toml},convert-vtcm-to-hexagon,estimate-latency)' | filecheck %s
 // RUN: not npu-opt %s --split-input-file --pass-pipeline='builtin.module(set-target,estimate-latency)' 2>&1 | filecheck %s --check-prefix=EARLY
 
-// EARLY: error: 'vtcm.load' is on no engine, so it has no time
+// EARLY: error: estimate-latency takes IR at the level hexagon or ane or nki, but @main is at the level vtcm
 
 // Each load takes 2560 ns and each kernel 100 + 20. The second load hides the first kernel.
 

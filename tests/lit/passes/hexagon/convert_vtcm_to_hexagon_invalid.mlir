@@ -18,10 +18,10 @@ func.func @main(%x: tensor<8x64xf16>) {
 
 // -----
 
+// expected-error @+1 {{takes IR at the level vtcm, but @main is at the level hexagon; leave it out}}
 func.func @main(%x: tensor<8x64xf16>) {
   %a = vtcm.alloc at 0 : !vtcm.buffer<8x64xf16>
   %loaded = hexagon.load %x -> %a dma <0 -> 0, 1024 bytes>
-  // expected-error @+1 {{stands among hexagon ops}}
   vtcm.load %x -> %a
   return
 }

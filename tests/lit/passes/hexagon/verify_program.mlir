@@ -47,6 +47,7 @@ func.func @main(%x: tensor<8x64xf16>, %a: !vtcm.buffer<8x64xf16>) {
 // -----
 
 func.func @main(%x: tensor<8x64xf16>) {
+  %a = vtcm.alloc at 0 : !vtcm.buffer<8x64xf16>
   // expected-error @+1 {{is not a vtcm step}}
   %y = nn.relu %x : tensor<8x64xf16>
   return

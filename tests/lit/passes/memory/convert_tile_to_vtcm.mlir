@@ -47,6 +47,7 @@ func.func @clobbers(%x: tensor<8xf32>) -> tensor<8xf32> {
 // -----
 
 func.func @untiled(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = tile.output : tensor<8xf32>
   // expected-error @below {{'nn.tanh' is not tiled; run tile-groups first}}
   %0 = nn.tanh %x : tensor<8xf32>
   func.return %0 : tensor<8xf32>

@@ -60,9 +60,9 @@ func.func @main(%x: tensor<512xf32>) {
 
 // -----
 
+// expected-error @+1 {{@main is at the level hexagon; run it before convert-vtcm-to-hexagon}}
 func.func @main(%x: tensor<512xf32>) {
   %a = vtcm.alloc at 0 : !vtcm.buffer<512xf32>
-  // expected-error @+1 {{'hexagon.load' has its waits already}}
   %0 = hexagon.load %x -> %a dma <0 -> 0, 2048 bytes>
   hexagon.wait %0
   func.return

@@ -1,5 +1,5 @@
 // RUN: npu-opt %s --split-input-file --verify-diagnostics --pass-pipeline='set-target{name=trn2},build-nugraph,synthesize-isa,fuse-instructions' | filecheck %s
-// RUN: not npu-opt %s --split-input-file --set-target --fuse-instructions 2>&1 | filecheck %s --check-prefix=HEXAGON
+// RUN: not npu-opt %s --split-input-file --set-target --build-nugraph --fuse-instructions 2>&1 | filecheck %s --check-prefix=HEXAGON
 
 // HEXAGON: error: this is for another family of chips than sm8650's
 

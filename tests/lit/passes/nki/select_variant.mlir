@@ -1,6 +1,6 @@
 // RUN: npu-opt %s --split-input-file --verify-diagnostics --pass-pipeline='set-target{name=trn2},build-nugraph,synthesize-isa,fuse-nodes,select-variant{columns=512 rivals=0},verify-kernel' | filecheck %s
-// RUN: not npu-opt %s --set-target=name=trn2 --select-variant=rivals=-1 2>&1 | filecheck %s --check-prefix=RIVALS
-// RUN: not npu-opt %s --set-target=name=trn2 --select-variant=columns=0 2>&1 | filecheck %s --check-prefix=COLUMNS
+// RUN: not npu-opt %s --set-target=name=trn2 --build-nugraph --select-variant=rivals=-1 2>&1 | filecheck %s --check-prefix=RIVALS
+// RUN: not npu-opt %s --set-target=name=trn2 --build-nugraph --select-variant=columns=0 2>&1 | filecheck %s --check-prefix=COLUMNS
 // RUN: not npu-opt %s --set-target=name=trn2 --build-nugraph --synthesize-isa --fuse-nodes --select-variant=times=fast 2>&1 | filecheck %s --check-prefix=TIMES
 
 // RIVALS: error: select-variant: rivals must be at least 0, not -1

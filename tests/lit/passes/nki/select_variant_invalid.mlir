@@ -1,7 +1,7 @@
 // RUN: npu-opt %s --split-input-file --verify-diagnostics --set-target=name=trn2 --select-variant
 
+// expected-error @+1 {{@main is at the level nn; run build-nugraph,synthesize-isa,fuse-nodes first}}
 func.func @main(%x: tensor<8x6xf32>) -> tensor<8x6xf32> {
-  // expected-error @+1 {{'nn.exp' is outside any nuGraph; run build-nugraph first}}
   %y = nn.exp %x : tensor<8x6xf32>
   func.return %y : tensor<8x6xf32>
 }

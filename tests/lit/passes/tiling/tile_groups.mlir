@@ -113,8 +113,8 @@ func.func @two_ends(%x: tensor<8xf32>) -> (tensor<8xf32>, tensor<8xf32>) {
 
 // -----
 
+// expected-error @below {{@tiled_already is at the level tile; leave it out}}
 func.func @tiled_already(%x: tensor<8xf32>) -> tensor<8xf32> {
-  // expected-error @below {{only nn ops can be tiled, not 'tile.output'}}
   %y = tile.output : tensor<8xf32>
   func.return %y : tensor<8xf32>
 }

@@ -1,15 +1,30 @@
 """Inlines calls, which other tools leave in a model and `nn` has no use for."""
 
+from dataclasses import dataclass
+
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
 
-from npu.dialects.ir import OpError, functions, terminator
+from npu.dialects.ir import OpError, functions, is_private, terminator
 from npu.dialects.limits import MAX_MODEL_OPS, MAX_NESTING
 
 
-def inline_calls(module: ModuleOp) -> None:
-    """Each call becomes the body of its function, and a function that was called is removed, unless it is @main."""
+@dataclass(frozen=True)
+class Inline(ModulePass):
+    """Replace each call with the body of its function, and remove the private functions that were called."""
+
+    name = "inline"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in filter(is_private, inline_calls(op)):
+            op.body.block.erase_op(function)
+
+
+def inline_calls(module: ModuleOp) -> set[FuncOp]:
+    """Gives the functions that were called, but for @main."""
     defined = {function.sym_name.data: function for function in functions(module)}
     sizes: dict[FuncOp, int] = {}
     called: set[FuncOp] = set()
@@ -32,8 +47,7 @@ def inline_calls(module: ModuleOp) -> None:
     for function in defined.values():
         if function not in sizes:
             flatten(function, ())
-    for function in called - {defined.get("main")}:
-        module.body.block.erase_op(function)
+    return {function for function in called if function is not defined.get("main")}
 
 
 def _inline(call: CallOp, callee: FuncOp) -> None:
