@@ -118,7 +118,7 @@ def test_op_that_cannot_fit_is_named_with_its_size():
     net = Net()
     x = net.op("Tanh", net.input("x", (1, 1, 600, 600)))
     model = net.model(net.op("Conv", x, net.random(1, 1, 300, 300), name="huge"))
-    with pytest.raises(NpuError, match=r"node 'huge'.*needs \d+ bytes of the 65536 available; raise --vtcm"):
+    with pytest.raises(NpuError, match=r"node 'huge'.*needs \d+ bytes of the 65536 available; no budget on sm8650"):
         compile(model, "sm8650", vtcm="64KiB")
 
 
