@@ -29,7 +29,7 @@ from npu.passes.graph.precision.relaxed import plan_relaxed
 from npu.passes.graph.precision.retype import Change, retype
 from npu.passes.graph.precision.savings import saved_bytes
 from npu.passes.graph.precision.traffic import Estimator
-from npu.passes.tiling.min_cut_spill import check_planning_options
+from npu.passes.hexagon.tiling.min_cut_spill import check_planning_options
 
 _CHANGE_KEYS = ("tensor", "from", "to", "reason")
 

@@ -14,9 +14,8 @@ from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
 from npu.passes.retile.cuts import stays_whole, tilings
 from npu.passes.retile.memory import CHANNELS, COLUMNS, ROWS, MemoryModel
 from npu.passes.tiling.bounds import GroupBounds
-from npu.passes.tiling.candidates import Floats
 from npu.passes.tiling.liveness import Liveness
-from npu.passes.tiling.regions import Boxes, Flags
+from npu.passes.tiling.regions import Boxes, Flags, Floats
 from npu.passes.tiling.tensors import TiledTensor
 
 _FIRST_SPILL, _ALL_SPILL = 0.5, 1.3

@@ -2,10 +2,30 @@
 
 from collections.abc import Iterable
 from itertools import accumulate
+from typing import NamedTuple
 
 from npu.passes.tiling.nodes import FusedNode
-from npu.passes.tiling.pricing import GroupContext
 from npu.passes.tiling.tensors import TiledTensor
+
+
+class GroupContext(NamedTuple):
+    """What the rest of the schedule means for a group."""
+
+    needed_later: frozenset[TiledTensor]
+    """Those of its tensors that a later group reads."""
+    results: frozenset[TiledTensor]
+    """Those that it makes and that are outputs of the model."""
+    live_through: int
+    """The bytes of the tensors that are live across it, and that it does not touch."""
+    spill_share: float
+    """Its share of the cost of spilling them."""
+    loaded_before: frozenset[TiledTensor]
+    """The model's inputs that both it and an earlier group read."""
+
+
+def largest_tile(capacity: int) -> int:
+    """Any part of a computed tile must be able to be copied to another, with nothing else on the chip."""
+    return capacity // 2
 
 
 def crossing_bytes(sizes: list[int], deaths: list[int]) -> list[int]:

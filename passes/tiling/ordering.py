@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from npu.passes.solvers.min_cut import cheapest_cut
 from npu.passes.solvers.orders import depth_first, post_order
-from npu.passes.tiling.liveness import Liveness, crossing_bytes
-from npu.passes.tiling.pricing import largest_tile
+from npu.passes.tiling.liveness import Liveness, crossing_bytes, largest_tile
 
 
 def order_for_cuts(given: Liveness, capacity: int) -> Liveness:

@@ -1,35 +1,73 @@
-"""Cuts an order of nodes into fusion groups, by dynamic programming over the cost model's candidate costs."""
+"""Cuts an order of nodes into fusion groups, by dynamic programming. All that it knows of a chip is a `CostModel`.
 
-from collections.abc import Iterator
+A plan has three costs, which add up over its groups. The limits on them hold for the whole graph, so they are
+relaxed: one search finds the least weighted sum under each row of Lagrange multipliers, which is the convex hull
+of the Pareto front of plans. The cost model then scores those.
+
+A boundary between two groups has a state: a number that sums up what the earlier groups leave to the later ones,
+such as the bytes that wait in DRAM. A prefix that costs more may leave a better state, so for each boundary and
+multiplier the search keeps the best prefix under each of several prices of the state.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from npu.passes.tiling.bounds import Tiling
-from npu.passes.tiling.candidates import Floats, SearchLimits
-from npu.passes.tiling.costs import MULTIPLIERS, UNTILED, CandidateCosts, Cost, Objective
 from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.nodes import FusedNode
-from npu.passes.tiling.pricing import CostModel, largest_tile
-from npu.passes.tiling.regions import Ints
-from npu.passes.tiling.tensors import TiledTensor
+from npu.passes.tiling.regions import Floats, Ints
 
-MOST_TILES = 1 << 14
-"""Of one op. Past this the unrolled program would be too large to handle."""
 
-_LONGEST_GROUP = (1, 24, 48)
-_GROWTH = (1.6, 1.4, 1.2)
-"""By effort: the most nodes in a group, and the ratio between the tile counts that are tried."""
-_LEAD = 2
-"""How many nodes without memory pressure a group may take in at either end, to reach a cheaper cut."""
-_TILES_PER_CAPACITY = 12
-_LAST_RESORTS = (
-    SearchLimits(64, 1024, 3, 2),
-    SearchLimits(1024, MOST_TILES, 4, 3),
-    SearchLimits(64, MOST_TILES, 4, 4, aligned=False),
-    SearchLimits(MOST_TILES, MOST_TILES, 6, 16, aligned=False),
-)
+class Cost(NamedTuple):
+    traffic: float
+    """Estimated bytes beyond the compulsory ones."""
+    steps: float
+    recomputed: float
+
+
+class Front(Protocol):
+    """The tilings of one group that could be part of a best plan."""
+
+    def enter(self, states: Floats) -> tuple[Floats, Floats]:
+        """By state before the group and by tiling: its `Cost`, along a last axis, and the state after it."""
+
+    def tiling(self, index: int) -> Tiling: ...
+
+
+class StatelessFront(NamedTuple):
+    """For a cost model whose prices do not depend on the groups before. `costs` has a row for each tiling."""
+
+    costs: Floats
+    tilings: Sequence[Tiling]
+
+    def enter(self, states: Floats) -> tuple[Floats, Floats]:
+        shape = len(states), len(self.costs)
+        return np.broadcast_to(self.costs, (*shape, len(Cost._fields))), np.zeros(shape)
+
+    def tiling(self, index: int) -> Tiling:
+        return self.tilings[index]
+
+
+class CostModel(Protocol):
+    @property
+    def multipliers(self) -> Floats:
+        """Rows of weights for a `Cost`."""
+
+    @property
+    def state_prices(self) -> Floats:
+        """What a unit of state may turn out to cost the later groups. A model without states has the one price 0."""
+
+    def fronts(self, last: int, least: Sequence[float]) -> Iterable[tuple[int, Front]]:
+        """The groups that end in node `last`, by where they start; at least one.
+
+        `least[n]` is the least traffic of the first n nodes, which tells where longer groups have nothing to gain.
+        """
+
+    def scores(self, costs: Floats) -> Floats:
+        """For the costs of whole plans, one to a row. Lower is better."""
 
 
 class Group(NamedTuple):
@@ -42,129 +80,62 @@ class Partition:
     groups: list[Group]
     cost: Cost
     score: float
-    """Its score under the `Objective`."""
+    states: list[float]
+    """The state after each group."""
 
 
-class NoFitError(Exception):
-    """No tiling of these nodes fits the chip."""
+class _Prefixes(NamedTuple):
+    """The plans kept for the nodes before one boundary. Each array is indexed by multiplier, then by state price."""
 
-    def __init__(self, nodes: list[FusedNode]) -> None:
-        self.nodes = nodes
-
-
-class Partitioner:
-    """Memoizes costs by the structure of each group, so that repeated layers are priced once."""
-
-    def __init__(self, capacity: int, effort: int, seconds: Cost | None = None) -> None:
-        self.capacity, self.effort, self.seconds = capacity, effort, seconds
-        self._walks: dict[object, int] = {}
-        self._priced: dict[object, CandidateCosts | None] = {}
-
-    def plan(self, line: Liveness, most_recomputed: float) -> Partition:
-        alone = [self.alone(line, at) for at in range(len(line.nodes))]
-        if stuck := [node for node, priced in zip(line.nodes, alone, strict=True) if priced is None]:
-            raise NoFitError(stuck)
-        choices = [{at: priced} for at, priced in enumerate(alone) if priced]
-        pressured = [not self._fits_untiled(line, at) or choices[at][at].costs[0, 0] > 0 for at in range(len(choices))]
-        for last, its_choices in enumerate(choices):
-            if any(pressured[max(0, last - _LEAD) : last + 1]):
-                its_choices.update(self._longer(line, last, pressured, choices, most_recomputed))
-        costs, starts = _cheapest(choices)
-        loads = sum(x.tile.nbytes for node in line.nodes for x in node.resident if x.in_dram)
-        compulsory = loads + sum(output.spec.nbytes for output in line.outputs)
-        scores = Objective(
-            compulsory, sum(node.macs for node in line.nodes), len(choices), self.effort, self.seconds
-        ).scores(costs)
-        allowed = costs[:, 2] <= max(most_recomputed, costs[:, 2].min())
-        multiplier = int(np.where(allowed, scores, np.inf).argmin())
-        groups, stop = [], len(choices)
-        while stop:
-            start = int(starts[stop - 1][multiplier])
-            groups.append(Group(line.nodes[start:stop], choices[stop - 1][start].tiling(multiplier)))
-            stop = start
-        return Partition(groups[::-1], Cost(*costs[multiplier].tolist()), float(scores[multiplier]))
-
-    def _fits_untiled(self, line: Liveness, at: int, besides: int = 0) -> bool:
-        """Whether a node can run on whole tensors with everything that is live on the chip."""
-        largest = max(line.sizes[i] for i in (at, *line.operands[at]))
-        made = 0 if line.nodes[at].overwritable else line.sizes[at]
-        return line.crossing[at] + made + besides <= self.capacity and largest <= largest_tile(self.capacity)
-
-    def alone(self, line: Liveness, at: int) -> CandidateCosts | None:
-        node = line.nodes[at]
-        loads = sum(x.tile.footprint for x in node.resident if x.in_dram)
-        if self._fits_untiled(line, at, loads + node.scratch):
-            return UNTILED
-        for limits in (self._limits(line, at, at), *_LAST_RESORTS):
-            if priced := next(self._walk(line, at, limits)):
-                return priced
-        return None
-
-    def _limits(self, line: Liveness, first: int, last: int) -> SearchLimits:
-        nodes = line.nodes[first : last + 1]
-        largest = max(x.tile.nbytes for node in nodes for x in (node.output, *node.resident))
-        # A power of two, so that neighbouring nodes share their candidates.
-        tiles = 1 << (max(_TILES_PER_CAPACITY, _TILES_PER_CAPACITY * largest // self.capacity) - 1).bit_length()
-        # Only a tensor far larger than the chip, such as the scores of a long prompt, needs longer loops.
-        return SearchLimits(min(tiles, max(64, tiles // 8)), min(2 * tiles, MOST_TILES), 2, _GROWTH[self.effort])
-
-    def _longer(
-        self,
-        line: Liveness,
-        last: int,
-        pressured: list[bool],
-        choices: list[dict[int, CandidateCosts]],
-        allowance: float,
-    ) -> Iterator[tuple[int, CandidateCosts]]:
-        """The costs of groups of several nodes that end at `last`, by where they start."""
-        earliest = max(0, last + 1 - _LONGEST_GROUP[self.effort])
-        apart = choices[last][last].lagrangians
-        walk = self._walk(line, last, self._limits(line, earliest, last), allowance, skip=1)
-        for start in range(last - 1, earliest - 1, -1):
-            if not any(pressured[start : start + _LEAD + 1]) or not (priced := next(walk, None)):
-                return
-            yield start, priced
-            apart = apart + choices[start][start].lagrangians
-            if (priced.lagrangians > apart + 2 * line.crossing[start]).all():
-                return
-
-    def _walk(
-        self, line: Liveness, last: int, limits: SearchLimits, allowance: float = 0, skip: int = 0
-    ) -> Iterator[CandidateCosts | None]:
-        """The costs of ever longer groups. Nothing is traced until one is found that has not been priced."""
-        model: CostModel | None = None
-        seen: dict[TiledTensor, int] = {line.nodes[last].output: 0}
-        walk: object = limits, allowance
-        for start in range(last, -1, -1):
-            node = line.nodes[start]
-            if node.output not in seen:
-                return  # It feeds nothing in the group, so the group's tiles would never ask for it.
-            wiring = tuple(seen.setdefault(x, len(seen)) for x in (node.output, *node.inputs))
-            walk = self._walks.setdefault((walk, node.signature, wiring), len(self._walks))
-            if last - start < skip:
-                continue
-            context = line.context(start, last + 1)
-            sets = context.needed_later, context.results, context.loaded_before
-            marked = (frozenset(map(seen.get, tensors)) for tensors in sets)
-            key = walk, *marked, context.live_through, context.spill_share
-            if key not in self._priced:
-                model = model or CostModel(line.nodes[last], self.capacity, limits, allowance)
-                for earlier in reversed(line.nodes[start : last + 1 - len(model.nodes)]):
-                    model.prepend(earlier)
-                self._priced[key] = model.price(context)
-            yield self._priced[key]
+    costs: Floats
+    states: Floats
+    starts: Ints
+    """Where the last group starts."""
+    parents: Ints
+    """Which of the prefixes kept there it follows."""
+    tilings: Ints
 
 
-def _cheapest(choices: list[dict[int, CandidateCosts]]) -> tuple[Floats, list[Ints]]:
-    """Under each multiplier: the cost of the best partition, and where the group that ends at each node starts."""
-    multipliers = np.arange(len(MULTIPLIERS))
-    costs, lagrangians, starts = [np.zeros((len(MULTIPLIERS), 3))], [np.zeros(len(MULTIPLIERS))], []
-    for its_choices in choices:
-        totals = np.array([lagrangians[start] + priced.lagrangians for start, priced in its_choices.items()])
-        best = totals.argmin(0)
-        lagrangians.append(totals[best, multipliers])
-        costs.append(
-            np.array([costs[start] + priced.costs for start, priced in its_choices.items()])[best, multipliers]
+def partition(line: Liveness, model: CostModel, most_recomputed: float) -> Partition:
+    """The plan with the best score among those that recompute no more than allowed, or else that recompute least."""
+    shape = len(model.multipliers), 1
+    prefixes = [_Prefixes(np.zeros((*shape, len(Cost._fields))), np.zeros(shape), *np.zeros((3, *shape), np.int64))]
+    fronts, least = list[dict[int, Front]](), [0.0]
+    for last in range(len(line.nodes)):
+        fronts.append(dict(model.fronts(last, least)))
+        prefixes.append(_extended(prefixes, fronts[-1], model))
+        least.append(float(prefixes[-1].costs[..., 0].min()))
+
+    costs = prefixes[-1].costs.reshape(-1, len(Cost._fields))
+    scores, recomputed = model.scores(costs), costs[:, 2]
+    best = int(np.where(recomputed <= max(most_recomputed, recomputed.min()), scores, np.inf).argmin())
+    multiplier, kept = divmod(best, prefixes[-1].states.shape[1])
+    groups, states, stop = [], [], len(line.nodes)
+    while stop:
+        _, state, start, parent, tiling = (field[multiplier, kept].tolist() for field in prefixes[stop])
+        groups.append(Group(line.nodes[start:stop], fronts[stop - 1][start].tiling(tiling)))
+        states.append(state)
+        stop, kept = start, parent
+    return Partition(groups[::-1], Cost(*costs[best].tolist()), float(scores[best]), states[::-1])
+
+
+def _extended(prefixes: list[_Prefixes], fronts: dict[int, Front], model: CostModel) -> _Prefixes:
+    """The best prefixes that end in one of these groups."""
+    rows = np.arange(len(model.multipliers))[:, None]
+    options = []
+    for start, front in fronts.items():
+        before = prefixes[start]
+        distinct, which = np.unique(before.states, return_inverse=True)
+        which = which.reshape(before.states.shape)
+        costs, states = front.enter(distinct)
+        weighted = (costs @ model.multipliers.T)[which, :, rows] + before.costs @ model.multipliers[..., None]
+        priced = weighted.reshape(len(rows), 1, -1) + model.state_prices[:, None] * states[which].reshape(
+            len(rows), 1, -1
         )
-        starts.append(np.array(list(its_choices))[best])
-    return costs[-1], starts
+        parents, tilings = np.divmod(priced.argmin(2), states.shape[1])
+        chosen = which[rows, parents], tilings
+        total = before.costs[rows, parents] + costs[chosen]
+        options.append((priced.min(2), total, states[chosen], np.full_like(parents, start), parents, tilings))
+    priced, *fields = map(np.array, zip(*options, strict=True))
+    winners = priced.argmin(0), rows, np.arange(len(model.state_prices))
+    return _Prefixes(*(field[winners] for field in fields))

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from npu.dialects import nn
-from npu.passes.tiling.liveness import Liveness
+from npu.passes.tiling.liveness import Liveness, largest_tile
 from npu.passes.tiling.nodes import FusedNode
-from npu.passes.tiling.pricing import largest_tile
 from npu.passes.tiling.tensors import TiledGraph, TiledTensor
 
 _LEAST_WAIT = 2

@@ -13,6 +13,7 @@ from npu.passes.tiling.nodes import FusedNode, Unit
 from npu.passes.tiling.tensors import TiledTensor
 
 Ints: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float64]
 Flags: TypeAlias = NDArray[np.bool_]
 
 

@@ -13,9 +13,9 @@ from npu.dialects.nn.graph import read_graph
 from npu.dialects.target import Chip
 from npu.passes.graph.precision.plan import PrecisionPlan
 from npu.passes.graph.precision.retype import retyped_copy
+from npu.passes.hexagon.tiling.planner import Outcome, plan_graph
+from npu.passes.hexagon.tiling.search import Partitioner
 from npu.passes.tiling.nodes import FusedNode, Unit
-from npu.passes.tiling.partition import Partitioner
-from npu.passes.tiling.planner import Outcome, plan_graph
 from npu.passes.tiling.tensors import TiledTensor
 
 

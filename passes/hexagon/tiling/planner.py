@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from npu.dialects.target import Chip
-from npu.passes.tiling.layouts import lay_out
-from npu.passes.tiling.legalize import break_up, stream_attention, unflatten_norms
+from npu.passes.hexagon.tiling.layouts import lay_out
+from npu.passes.hexagon.tiling.legalize import break_up, stream_attention, unflatten_norms
+from npu.passes.hexagon.tiling.search import NoFitError, Partitioner
 from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.ordering import bulk_last, order_for_cuts
-from npu.passes.tiling.partition import NoFitError, Partition, Partitioner
+from npu.passes.tiling.partition import Partition
 from npu.passes.tiling.recompute import remat_candidates, rematerialized
 from npu.passes.tiling.tensors import TiledGraph
 

@@ -13,15 +13,16 @@ from npu.dialects.nn.caches import caches_of
 from npu.dialects.nn.graph import clear_body, read_graph
 from npu.dialects.target import chip_of
 from npu.passes.analysis.compulsory import settle_compulsory
-from npu.passes.tiling.annotations import is_annotated, read_groups
+from npu.passes.hexagon.tiling.annotations import is_annotated, read_groups
+from npu.passes.hexagon.tiling.kernels import Kernels
+from npu.passes.hexagon.tiling.layouts import lay_out
+from npu.passes.hexagon.tiling.planner import plan_graph
+from npu.passes.hexagon.tiling.search import Partitioner
+from npu.passes.hexagon.tiling.statistics import statistics
+from npu.passes.hexagon.tiling.unroll import Unroller
 from npu.passes.tiling.bounds import GroupBounds
-from npu.passes.tiling.kernels import Kernels
-from npu.passes.tiling.layouts import lay_out
-from npu.passes.tiling.partition import Group, Partitioner
-from npu.passes.tiling.planner import plan_graph
-from npu.passes.tiling.statistics import statistics
+from npu.passes.tiling.partition import Group
 from npu.passes.tiling.tensors import TiledTensor, extended_in_place
-from npu.passes.tiling.unroll import Unroller
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from math import prod
 
 from npu.dialects import nn
 from npu.dialects.target import Chip
-from npu.passes.tiling import matrix_unit
+from npu.passes.hexagon.tiling import matrix_unit
 from npu.passes.tiling.nodes import FusedNode, Unit
 from npu.passes.tiling.tensors import TiledGraph, TiledTensor
 

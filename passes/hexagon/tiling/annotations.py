@@ -8,10 +8,11 @@ Each op has the number of its group in `tile.group`. The last op of a group that
 from itertools import groupby
 
 from npu.dialects import facts
+from npu.passes.hexagon.tiling.search import MOST_TILES
 from npu.passes.tiling.bounds import GroupBounds, Tiling
 from npu.passes.tiling.liveness import Liveness
 from npu.passes.tiling.nodes import FusedNode
-from npu.passes.tiling.partition import MOST_TILES, Group
+from npu.passes.tiling.partition import Group
 from npu.passes.tiling.tensors import TiledGraph
 
 GROUP, LOOPS = "tile.group", "tile.loops"

@@ -16,11 +16,11 @@ from npu.dialects.target import BLOCK_BYTES, Chip, chip_of
 from npu.dialects.tensors import F32, is_float
 from npu.passes.analysis.rates import GIGA, dram_seconds, matrix_rate, vector_rate
 from npu.passes.analysis.work import VECTOR_BYTES
+from npu.passes.hexagon.tiling.annotations import annotate
+from npu.passes.hexagon.tiling.planner import plan_graph
+from npu.passes.hexagon.tiling.search import Partitioner
 from npu.passes.options import check_effort, check_max_recompute
-from npu.passes.tiling.annotations import annotate
-from npu.passes.tiling.costs import Cost
-from npu.passes.tiling.partition import Partitioner
-from npu.passes.tiling.planner import plan_graph
+from npu.passes.tiling.partition import Cost
 from npu.passes.tiling.tensors import TiledTensor
 
 

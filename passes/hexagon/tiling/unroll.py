@@ -11,13 +11,13 @@ from npu.dialects import nn, tile
 from npu.dialects.nn.graph import BlockWriter, Tensor
 from npu.dialects.tensors import Box, contains, extents, relative, subtract, tensor_type, within
 from npu.dialects.tile import FLAT, Tile, View, tile_of
-from npu.passes.tiling import pieces
+from npu.passes.hexagon.tiling import pieces
+from npu.passes.hexagon.tiling.kernels import Kernels, Phase, geometries
+from npu.passes.hexagon.tiling.layouts import factors
+from npu.passes.hexagon.tiling.pieces import Piece, PieceMap
 from npu.passes.tiling.bounds import GroupBounds
-from npu.passes.tiling.kernels import Kernels, Phase, geometries
-from npu.passes.tiling.layouts import factors
 from npu.passes.tiling.nodes import FusedNode, Unit
 from npu.passes.tiling.partition import Group
-from npu.passes.tiling.pieces import Piece, PieceMap
 from npu.passes.tiling.regions import Boxes
 from npu.passes.tiling.tensors import TiledGraph, TiledTensor
 

@@ -11,15 +11,14 @@ below are for one column, and use these names beside the fields of `TileStats`:
     size     the bytes of a whole tensor     (a)+     max(a, 0)
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
+from npu.passes.hexagon.tiling.candidates import SearchLimits, TileStats, candidates, units
+from npu.passes.hexagon.tiling.costs import CandidateCosts
 from npu.passes.tiling.bounds import GroupBounds
-from npu.passes.tiling.candidates import Floats, SearchLimits, TileStats, candidates, units
-from npu.passes.tiling.costs import CandidateCosts
+from npu.passes.tiling.liveness import GroupContext, largest_tile
 from npu.passes.tiling.nodes import FusedNode, Unit
-from npu.passes.tiling.regions import Flags, Ints
+from npu.passes.tiling.regions import Flags, Floats, Ints
 from npu.passes.tiling.tensors import TiledTensor
 
 _CELLS_ACROSS = 12
@@ -29,27 +28,7 @@ _STEPS_PER_CELL = 3
 _WORTH_NARROWING = 0.7
 
 
-class GroupContext(NamedTuple):
-    """What the rest of the schedule means for a group."""
-
-    needed_later: frozenset[TiledTensor]
-    """Those of its tensors that a later group reads."""
-    results: frozenset[TiledTensor]
-    """Those that it makes and that are outputs of the model."""
-    live_through: int
-    """The bytes of the tensors that are live across it, and that it does not touch."""
-    spill_share: float
-    """Its share of the cost of spilling them."""
-    loaded_before: frozenset[TiledTensor]
-    """The model's inputs that both it and an earlier group read."""
-
-
-def largest_tile(capacity: int) -> int:
-    """Any part of a computed tile must be able to be copied to another, with nothing else on the chip."""
-    return capacity // 2
-
-
-class CostModel:
+class GroupPricer:
     """Prices the fusion groups that end in one node. `prepend` fuses one more producer."""
 
     def __init__(self, last: FusedNode, capacity: int, limits: SearchLimits, allowance: float) -> None:

@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from npu.dialects import nn, tile
 from npu.dialects.target import chip_of
 from npu.dialects.tensors import Shape
-from npu.passes.tiling.matrix_unit import needs_patches, scratch_bytes
+from npu.passes.hexagon.tiling.matrix_unit import needs_patches, scratch_bytes
 
 
 @dataclass(frozen=True)

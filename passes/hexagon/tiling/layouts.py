@@ -7,8 +7,8 @@ from typing import NamedTuple
 from npu.dialects import nn
 from npu.dialects.target import Chip
 from npu.dialects.tile import FLAT, Layout, Tile
-from npu.passes.tiling import matrix_unit
-from npu.passes.tiling.fusion import fuse
+from npu.passes.hexagon.tiling import matrix_unit
+from npu.passes.hexagon.tiling.fusion import fuse
 from npu.passes.tiling.nodes import FusedNode, Unit
 from npu.passes.tiling.tensors import TiledGraph, TiledTensor, copy_of
 

@@ -15,19 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from npu.passes.tiling.bounds import Tiling
-from npu.passes.tiling.candidates import Floats
+from npu.passes.tiling.partition import Cost
+from npu.passes.tiling.regions import Floats
 
 _BYTES_PER_STEP = (8, 256, 2048, 8192, 32768)
 _BYTES_PER_MAC = (1e-6, 1 / 4_000, 1 / 400, 1 / 80, 1 / 16, 1e6)
 MULTIPLIERS = np.array([(1, step, mac) for step, mac in product(_BYTES_PER_STEP, _BYTES_PER_MAC)])
 """Rows of (1, a, b), to weigh a `Cost`. The last recomputes nothing if it can help it."""
-
-
-class Cost(NamedTuple):
-    traffic: float
-    """Estimated bytes beyond the compulsory ones."""
-    steps: float
-    recomputed: float
 
 
 class CandidateCosts(NamedTuple):

@@ -9,10 +9,9 @@ from copy import copy
 from functools import lru_cache
 from itertools import combinations, permutations, product
 from math import lcm, prod
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from npu.dialects.sizes import round_up
 from npu.dialects.tensors import Shape
@@ -20,9 +19,7 @@ from npu.dialects.tile import CROUTON_BYTES, Tile
 from npu.dialects.tile.layout import CROUTON_DEPTH, CROUTON_HEIGHT
 from npu.passes.tiling.bounds import Tiling
 from npu.passes.tiling.nodes import FusedNode, Unit
-from npu.passes.tiling.regions import Boxes, Flags, Ints
-
-Floats: TypeAlias = NDArray[np.float64]
+from npu.passes.tiling.regions import Boxes, Flags, Floats, Ints
 
 
 class SearchLimits(NamedTuple):

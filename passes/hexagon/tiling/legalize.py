@@ -12,10 +12,10 @@ from npu.dialects.target import Chip
 from npu.dialects.tensors import Shape
 from npu.dialects.tile import FLAT, Tile
 from npu.dialects.tile.layout import CROUTON_DEPTH
+from npu.passes.hexagon.tiling.search import MOST_TILES
 from npu.passes.tiling import long_axes
+from npu.passes.tiling.liveness import largest_tile
 from npu.passes.tiling.nodes import FusedNode
-from npu.passes.tiling.partition import MOST_TILES
-from npu.passes.tiling.pricing import largest_tile
 from npu.passes.tiling.regions import Boxes, trace
 from npu.passes.tiling.tensors import TiledGraph, TiledTensor, copy_of
 
