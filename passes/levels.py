@@ -85,16 +85,19 @@ class LevelTracker:
         lowering = next((at for at, each in enumerate(declared) if {each.gives} == found), len(declared))
         return lowering + 1 if any(found <= set(each.takes) for each in declared[lowering + 1 :]) else 0
 
-    def admits(self, position: int, step: ModulePass) -> bool:
-        """Whether the pass is to run. Raises an error if it cannot."""
+    def _misplaced(self, step: ModulePass) -> list[tuple[FuncOp, str]]:
+        takes = levels_of(step).takes
+        return [(function, level) for function, level in self._found().items() if level not in takes] if takes else []
+
+    def skips(self, position: int, step: ModulePass) -> bool:
+        return position < self.done and bool(self._misplaced(step))
+
+    def admit(self, step: ModulePass) -> None:
+        """Raise an error unless the pass takes the level of every function."""
         takes, gives, needs = levels_of(step)
-        for function, level in self._found().items() if takes else ():
-            if level not in takes:
-                if position < self.done:
-                    return False
-                raise OpError(function, _refusal(step.name, takes, needs, function, level))
+        for function, level in self._misplaced(step):
+            raise OpError(function, _refusal(step.name, takes, needs, function, level))
         self.given = gives or (self.given if takes else None)
-        return True
 
 
 def _refusal(name: str, takes: Sequence[str], needs: Sequence[str], function: FuncOp, level: str) -> str:

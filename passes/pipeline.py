@@ -109,10 +109,11 @@ def run_pipeline(
     context, levels = NpuContext(), LevelTracker(module, passes)
     with paused_gc():
         for position, step in enumerate(passes):
-            if not levels.admits(position, step):
+            if levels.skips(position, step):
                 continue
             if before:
                 before(step)
+            levels.admit(step)
             step.apply(context, module)
             if verify:
                 _verify_after(step, module)

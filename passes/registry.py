@@ -6,7 +6,11 @@ from xdsl.passes import ModulePass
 
 PASSES = {
     "set-target": "npu.passes.set_target:SetTarget",
-    "inline": "npu.passes.inline:Inline",
+    "inline": "npu.passes.generic.inline:Inline",
+    "cse": "npu.passes.generic.cse:Cse",
+    "symbol-dce": "npu.passes.generic.symbol_dce:SymbolDce",
+    "print-op-stats": "npu.passes.generic.print_op_stats:PrintOpStats",
+    "view-op-graph": "npu.passes.generic.view_op_graph:ViewOpGraph",
     "convert-upstream-to-nn": "npu.passes.upstream.convert_upstream_to_nn:ConvertUpstreamToNn",
     "canonicalize": "npu.passes.graph.canonicalize:Canonicalize",
     "cancel-transposes": "npu.passes.graph.cancel_transposes:CancelTransposes",

@@ -22,6 +22,7 @@ _COMMANDS = {
     "targets": "targets",
     "pack": "pack",
     "disasm": "disasm",
+    "reduce": "reduce",
 }
 _ALLOCATIONS_PER_COLLECTION = 500_000
 """Nearly all that a command allocates lives until its end, so frequent collection would only cost time."""

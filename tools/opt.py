@@ -12,6 +12,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(arguments: Sequence[str]) -> int:
     # Loading takes most of a short run, so it too happens where Ctrl-C is handled.
+    from npu.dialects.context import NpuContext
     from npu.dialects.errors import NpuError
     from npu.tools.opt_driver import Driver, list_passes
     from npu.tools.opt_flags import parse_flags
@@ -25,6 +26,11 @@ def _run(arguments: Sequence[str]) -> int:
         from importlib.metadata import version
 
         print(f"npu-opt {version('npu-opt')}")
+        return 0
+    if flags.show_dialects:
+        context = NpuContext()
+        names = {*context.registered_dialect_names, *(dialect.name for dialect in context.loaded_dialects)}
+        print(f"Available Dialects: {','.join(sorted(names))}")
         return 0
     if flags.list_passes:
         print(list_passes())

@@ -20,12 +20,33 @@ _SWITCHES = {
     "mlir-print-local-scope": "print no aliases, which is always so",
     "mlir-print-ir-before-all": "print the IR to standard error before each pass",
     "mlir-print-ir-after-all": "print the IR to standard error after each pass",
+    "mlir-print-ir-after-change": "print the IR after a pass only if it changed",
+    "mlir-print-ir-after-failure": "print the IR after a pass only if it failed",
+    "mlir-print-ir-module-scope": "print the whole module, which is always so",
+    "mlir-disable-threading": "use one thread, which is always so",
+    "mlir-pass-statistics": "print the ops that each pass added and removed to standard error",
+    "mlir-pass-pipeline-local-reproducer": "give the crash reproducer only the pass that failed, and its input",
+    "run-reproducer": "run the pipeline that the input holds",
+    "verify-each": "verify the IR after each pass (default: true)",
+    "verify-roundtrip": "check that the input and the result read back from both text forms",
+    "check-each": "run the IR after each pass, and name the first pass and node that change a value",
+    "embed-weights": "put the weights into the text, as a pipe needs",
+    "show-dialects": "list the dialects",
     "mlir-timing": "print the time of each pass to standard error",
     "dump-pass-pipeline": "print the pipeline, with every option, to standard error",
     "list-passes": "list the passes and named pipelines with their options",
     "version": "print the version",
 }
-_WITH_VALUE = ("o", "p", "pass-pipeline", "weights")
+_PATHS = {
+    "weights": ("FILE", "the weights (default: IN.safetensors)"),
+    "inputs": ("SAMPLE.npz", "what --check-each runs (default: the IR's sample, or random values)"),
+    "mlir-print-ir-tree-dir": ("DIR", "write each printing of the IR to a file under this folder"),
+    "mlir-pass-pipeline-crash-reproducer": ("FILE", "if a pass fails, write the input and the pipeline here"),
+    "mlir-generate-reproducer": ("FILE", "write the input and the pipeline here"),
+}
+_PASS_LISTS = ("mlir-print-ir-before", "mlir-print-ir-after")
+_ELIDE = "mlir-elide-elementsattrs-if-larger"
+_WITH_VALUE = ("o", "p", "pass-pipeline", _ELIDE, *_PATHS, *_PASS_LISTS)
 _KNOWN = (*_SWITCHES, *_WITH_VALUE, "h", "help")
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
@@ -46,16 +67,30 @@ def _parser() -> _Parser:
     parser.add_argument("input", nargs="?", default="-", metavar="IN.mlir", help="the input (default: standard input)")
     parser.add_argument("-o", dest="output", default="-", metavar="OUT.mlir", help="write here, with weights beside it")
     parser.add_argument("-p", "--pass-pipeline", action="append", metavar="PIPELINE", help="builtin.module(a,b{k=v})")
-    parser.add_argument("--weights", metavar="FILE", help="the weights (default: IN.safetensors)")
+    for name, (metavar, summary) in _PATHS.items():
+        parser.add_argument(f"--{name}", metavar=metavar, help=summary)
+    for name in _PASS_LISTS:
+        text = f"print the IR to standard error {name.rpartition('-')[2]} these passes"
+        parser.add_argument(f"--{name}", action="extend", type=_pass_names, default=[], metavar="PASS,...", help=text)
+    parser.add_argument(f"--{_ELIDE}", type=int, metavar="N", help="print no constant of more than N elements")
     for name, summary in _SWITCHES.items():
         parser.add_argument(f"--{name}", action="store_true", help=summary)
     return parser
 
 
+def _pass_names(text: str) -> list[str]:
+    """A named pipeline stands for its passes."""
+    return [step.name for name in text.split(",") for step in expand(name.strip(), "", PIPELINES)]
+
+
 def parse_flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[ModulePass]]:
     """The flags, and the passes that they ask for in either spelling."""
-    plain, pass_flags = _sort_arguments(arguments)
-    flags = _parser().parse_args(plain)
+    plain, switches, pass_flags = _sort_arguments(arguments)
+    flags = _parser().parse_args([*(flag for flag, is_on in switches.items() if is_on), *plain])
+    if flags.inputs and not flags.check_each:
+        raise NpuError("--inputs gives --check-each its values; add that flag, or use `npu run`")
+    if flags.mlir_pass_pipeline_local_reproducer and not flags.mlir_pass_pipeline_crash_reproducer:
+        raise NpuError("a local reproducer needs a file; add --mlir-pass-pipeline-crash-reproducer=FILE")
     pipelines = flags.pass_pipeline or []
     if len(pipelines) + bool(pass_flags) > 1:
         raise NpuError("give the passes either in one --pass-pipeline or as separate flags")
@@ -64,10 +99,10 @@ def parse_flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[Modu
     return flags, [step for name, options in pass_flags for step in expand(name, options, PIPELINES)]
 
 
-def _sort_arguments(arguments: Sequence[str]) -> tuple[list[str], list[tuple[str, str]]]:
-    """The arguments for argparse, in its spelling, and the flags that name passes, with their options."""
+def _sort_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, bool], list[tuple[str, str]]]:
+    """The arguments for argparse, in its spelling, the switches, and the flags that name passes, with their options."""
     plain: list[str] = []
-    pass_flags = []
+    switches, pass_flags = {"--verify-each": True}, []
     remaining = iter(arguments)
     for argument in remaining:
         name, has_value, value = argument.removeprefix("-").removeprefix("-").partition("=")
@@ -86,6 +121,6 @@ def _sort_arguments(arguments: Sequence[str]) -> tuple[list[str], list[tuple[str
             plain.append(flag if given is None else f"{flag}={given}")
         elif has_value and value not in _TRUTH:
             raise NpuError(f"{flag} takes true or false, not {value!r}")
-        elif _TRUTH.get(value, True):
-            plain.append(flag)
-    return plain, pass_flags
+        else:
+            switches[flag] = _TRUTH.get(value, True)
+    return plain, switches, pass_flags

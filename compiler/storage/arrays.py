@@ -28,9 +28,10 @@ def as_arrays(arrays: Arrays) -> dict[str, Array]:
     return {name: np.asarray(array) for name, array in arrays.items()}
 
 
-def read_arrays(path: str) -> dict[str, Array]:
+def read_arrays(path: str, data: bytes | None = None) -> dict[str, Array]:
+    """With `data`, the path only names it in errors."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(path if data is None else io.BytesIO(data)) as archive:
             return {member.removesuffix(".npy"): _read_member(archive, member, path) for member in archive.namelist()}
     except OSError as error:
         raise NpuError(f"cannot read the arrays: {error.strerror or error}", path) from None

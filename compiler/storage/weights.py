@@ -94,12 +94,11 @@ class WeightsFile:
     @cached_property
     def _contents(self) -> tuple[dict[str, Any], Array]:
         try:
-            with self.path.open("rb") as file:
-                length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
-                if length > _MAX_HEADER_BYTES:
-                    raise self._damaged("it is not in safetensors format")
-                header = json.loads(file.read(length))
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            mapped = self._bytes()
+            length = int.from_bytes(mapped[:_LENGTH_BYTES], "little")
+            if length > _MAX_HEADER_BYTES:
+                raise self._damaged("it is not in safetensors format")
+            header = json.loads(mapped[_LENGTH_BYTES : _LENGTH_BYTES + length])
         except OSError as error:
             raise NpuError(f"cannot read the weights: {error.strerror}", self.name) from None
         except (ValueError, RecursionError):
@@ -108,8 +107,25 @@ class WeightsFile:
             raise self._damaged("its header is not a table of tensors")
         return header, np.frombuffer(mapped, np.uint8)[_LENGTH_BYTES + length :]
 
+    def _bytes(self) -> bytes | mmap.mmap:
+        with self.path.open("rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
     def _damaged(self, cause: str) -> NpuError:
         return NpuError(f"the weights file is damaged: {cause}; copy it again, or import the model again", self.name)
+
+
+class EmbeddedWeights(WeightsFile):
+    """The bytes of a weights file, as the IR called `name` held them."""
+
+    _exists = True
+
+    def __init__(self, name: str, data: bytes) -> None:
+        super().__init__(name)
+        self.data = data
+
+    def _bytes(self) -> bytes:
+        return self.data
 
 
 def require_replaceable(path: Path) -> None:

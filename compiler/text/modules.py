@@ -10,16 +10,26 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import ParseError
 
+from npu.compiler.storage.arrays import read_arrays
 from npu.compiler.storage.files import Contents, is_stream, write_together, write_whole
-from npu.compiler.storage.weights import WeightsFile, require_replaceable, serialize, sibling_of, stored_constants
+from npu.compiler.storage.weights import (
+    EmbeddedWeights,
+    WeightsFile,
+    require_replaceable,
+    serialize,
+    sibling_of,
+    stored_constants,
+)
 from npu.compiler.text.parser import SourceParser
 from npu.compiler.text.printer import CanonicalPrinter
+from npu.compiler.text.resources import INPUTS, WEIGHTS, Resources, as_blob, embedded
 from npu.dialects import facts
 from npu.dialects.context import NpuContext
 from npu.dialects.encoding import decode_text
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError, node_name
 from npu.dialects.nn.data import Lookup
+from npu.dialects.tensors import Array
 from npu.dialects.verify import verify
 from npu.passes.pipeline import paused_gc
 
@@ -39,6 +49,7 @@ class Source:
     text: str
     name: str = "<string>"
     first_line: int = 1
+    resources: Resources = field(default_factory=dict, init=False, repr=False)
     _positions: dict[Operation, int] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
@@ -60,19 +71,30 @@ class Source:
             raise NpuError(f"cannot read the file: {error.strerror}", str(path)) from None
 
     def parse(self, weights: Lookup | None = None, allow_unregistered: bool = False) -> ModuleOp:
-        context = NpuContext(weights)
+        """Weights that the text holds are used in place of `weights`."""
+        lookups = [weights] if weights else []
+        context = NpuContext(lambda key, spec: lookups[-1](key, spec) if lookups else None)
         context.allow_unregistered = allow_unregistered
         with paused_gc(), self.locating_errors():
             module = self._parse(context)
             _require_known_format(module)
+            if (data := embedded(self.resources, WEIGHTS)) is not None:
+                lookups.append(EmbeddedWeights(self.name, data))
             verify(module)
         return module
+
+    def inputs(self, path: str | None) -> dict[str, Array] | None:
+        """The arrays in a file that the user named, or else any that the parsed text holds."""
+        if path is not None:
+            return read_arrays(path)
+        data = embedded(self.resources, INPUTS)
+        return None if data is None else read_arrays(self.name, data)
 
     def _parse(self, context: NpuContext) -> ModuleOp:
         parser = None
         try:
             parser = SourceParser(context, self.text, self.name)
-            self._positions = parser.positions
+            self._positions, self.resources = parser.positions, parser.external
             module = parser.parse_module()
         except ParseError as error:
             self._require_known_format_in_text()
@@ -146,12 +168,20 @@ def read_module(path: str | Path, weights: str | Path | None = None) -> ModuleOp
     return Source.read(path).parse(find_weights(path, weights))
 
 
-def print_module(module: ModuleOp, generic: bool = False, debuginfo: bool = False) -> str:
+def print_module(
+    module: ModuleOp, generic: bool = False, debuginfo: bool = False, resources: Resources | None = None
+) -> str:
     printer = CanonicalPrinter(generic, debuginfo)
     with paused_gc():
-        printer.print_op(module)
-    printer.print_resources()
+        printer.print_module(module)
+    printer.print_resources(resources or {})
     return printer.text() + "\n"
+
+
+def embedded_weights(module: ModuleOp) -> dict[str, str]:
+    """The resource that lets the text of a module stand alone."""
+    constants = stored_constants([module])
+    return {WEIGHTS: as_blob(b"".join(serialize(constants)))} if constants else {}
 
 
 def module_files(module: ModuleOp, name: str) -> dict[str, Contents]:

@@ -60,6 +60,7 @@ class SourceParser(Parser):
         self._op_start = self._literal_start = self._depth = 0
         self._first_uses: dict[str, Span[str]] = {}
         self._resources: dict[str, ResourceHandle] = {}
+        self.external: dict[str, dict[str, str | bool]] = {}
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         if self._current_token.kind is MLIRTokenKind.EOF:
@@ -174,6 +175,21 @@ class SourceParser(Parser):
         if not _BLOB.fullmatch(blob):
             self.raise_error("a resource is 0x and pairs of hex digits, of which four give its alignment", start)
         handle.blob = blob
+
+    def _parse_external_resources(self) -> None:
+        def table(value: Callable[[], T]) -> dict[str, T]:
+            def entry() -> tuple[str, T]:
+                key = self.parse_identifier_or_str_literal()
+                self.parse_punctuation(":")
+                return key, value()
+
+            return dict(self.parse_comma_separated_list(self.Delimiter.BRACES, entry))
+
+        def setting() -> str | bool:
+            text = self.parse_optional_str_literal()
+            return self.parse_boolean() if text is None else text
+
+        self.external |= table(lambda: table(setting))
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         # MLIR's generic form can be newer than xDSL's definition of an op, or name one that xDSL lacks.

@@ -8,10 +8,11 @@ import io
 import re
 from collections.abc import Mapping
 
-from xdsl.dialects.builtin import UnknownLoc
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.printer import Printer
 
+from npu.compiler.text.resources import Resources
 from npu.dialects.ir import PlainOp
 from npu.dialects.resources import blob_of
 
@@ -38,6 +39,12 @@ class CanonicalPrinter(Printer):
         # Keyed by identity, which is cheaper than an attribute's hash. The entry keeps the attribute alive.
         self._texts: dict[int, tuple[Attribute, str]] = {}
         self._blobs: dict[str, str] = {}
+        self._module_attributes: Mapping[str, Attribute] | None = None
+
+    def print_module(self, module: ModuleOp) -> None:
+        """Its attributes, which are the chip and the facts, get a line each."""
+        self._module_attributes = module.attributes
+        self.print_op(module)
 
     def text(self) -> str:
         return "".join(self.pieces)
@@ -81,23 +88,43 @@ class CanonicalPrinter(Printer):
             self._texts[id(attribute)] = attribute, "".join(self.pieces[start:])
 
     def print_attr_dict(self, attr_dict: Mapping[str, Attribute]) -> None:
-        super().print_attr_dict({key: attr_dict[key] for key in sorted(attr_dict)})
+        if attr_dict is not self._module_attributes:
+            super().print_attr_dict({key: attr_dict[key] for key in sorted(attr_dict)})
+            return
+        with self.in_braces():
+            with self.indented():
+                for index, key in enumerate(sorted(attr_dict)):
+                    self.print_string(",\n" if index else "\n")
+                    self._print_attr_string((key, attr_dict[key]))
+            self.print_string("\n")
 
     def print_resource_handle(self, dialect: str, handle: str) -> None:
         self.print_identifier_or_string_literal(handle)
         if blob := blob_of(handle):
             self._blobs[handle] = blob
 
-    def print_resources(self) -> None:
+    def print_resources(self, external: Resources) -> None:
         """The section that ends a file, with the data of the resources that were printed."""
-        if not self._blobs:
-            return
-        self.pieces.append("\n\n{-#\n  dialect_resources: {\n    builtin: {")
-        for index, name in enumerate(sorted(self._blobs)):
-            self.pieces.append(f"{',' if index else ''}\n      ")
-            self.print_identifier_or_string_literal(name)
-            self.pieces += [': "', self._blobs[name], '"']
-        self.pieces.append("\n    }\n  }\n#-}")
+        sections = {"dialect_resources": {"builtin": dict(sorted(self._blobs.items()))}, "external_resources": external}
+        if used := {name: groups for name, groups in sections.items() if any(groups.values())}:
+            self.pieces.append("\n\n{-#")
+            self._print_entries(used)
+            self.pieces.append("\n#-}")
+
+    def _print_entries(self, entries: Mapping[str, object]) -> None:
+        with self.indented():
+            for index, (key, value) in enumerate(item for item in entries.items() if item[1] != {}):
+                self.print_string(",\n" if index else "\n")
+                self.print_identifier_or_string_literal(key)
+                self.pieces.append(": ")
+                if isinstance(value, Mapping):
+                    with self.in_braces():
+                        self._print_entries(value)
+                        self.print_string("\n")
+                elif isinstance(value, str):
+                    self.print_string_literal(value)
+                else:
+                    self.pieces.append(str(value).lower())
 
     def print_bytes_literal(self, bytestring: bytes) -> None:
         escaped = _NEEDS_ESCAPE.sub(lambda m: rb"\\" if m[0] == b"\\" else b"\\%02X" % m[0][0], bytestring)

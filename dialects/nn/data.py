@@ -20,6 +20,8 @@ from npu.dialects.nn.parameters import format_parameters
 from npu.dialects.tensors import Array, Spec
 
 INLINE_BYTES = 1024
+ELIDED = "__elided__"
+"""The key of a constant whose elements were left out when it was printed."""
 Lookup: TypeAlias = Callable[[str, Spec], Array | None]
 """Finds the stored tensor with a key, as in a weights file."""
 
@@ -97,10 +99,12 @@ class Stored(Constant):
 
     def array(self) -> Array:
         array = self.lookup(self._key, self.spec)
+        if self._key == ELIDED:
+            raise NpuError("a constant was elided; print the IR without --mlir-elide-elementsattrs-if-larger")
         if array is None:
             raise NpuError(
                 f"weight {self._key} ({self.spec}) was not found; keep the .safetensors file beside the .mlir file, "
-                "or name it with --weights"
+                "name it with --weights, or print the IR with --embed-weights"
             )
         return array
 

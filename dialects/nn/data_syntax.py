@@ -13,7 +13,7 @@ import numpy as np
 from xdsl.parser import AttrParser
 
 from npu.dialects.limits import MAX_NESTING
-from npu.dialects.nn.data import Constant, Literal, Lookup, Recipe, Stored
+from npu.dialects.nn.data import ELIDED, Constant, Literal, Lookup, Recipe, Stored
 from npu.dialects.nn.operator import OPERATORS, Operator
 from npu.dialects.nn.parameters import format_parameters, parse_parameters
 from npu.dialects.syntax import checked, format_float, parse_number, require
@@ -57,6 +57,8 @@ def format_constant(constant: Constant, nested: bool = False) -> str:
         text = f"{constant.operator.name}{format_parameters(constant.operator)}({operands})"
         if nested:
             return text
+    elif isinstance(constant, Stored) and constant.key == ELIDED:
+        text = f"dense_resource<{ELIDED}>"
     else:
         text = _format_literal(constant) if isinstance(constant, Literal) else f'weight "{constant.key}"'
     return f"{text} : tensor<{constant.spec}>"
@@ -83,6 +85,10 @@ def _parse_leaf(parser: AttrParser, lookup: Lookup) -> Callable[[Spec], Constant
         if not (key.isascii() and key.isalnum()):
             parser.raise_error("a weight is named by the hex digits of its digest")
         return lambda spec: Stored(spec, key, lookup)
+    if parser.parse_optional_keyword("dense_resource"):
+        with parser.in_angle_brackets():
+            parser.parse_keyword(ELIDED)
+        return lambda spec: Stored(spec, ELIDED, lookup)
     if (digits := parser.parse_optional_str_literal()) is not None:
         return lambda spec: _literal(_from_hex(digits, spec), spec)
     listed = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_number(parser))

@@ -1,8 +1,9 @@
 """`#target.chip<...>`: the whole chip and its budget, so that later stages never need the chip's file."""
 
+from itertools import groupby
 from typing import TypeVar
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -16,6 +17,7 @@ from npu.dialects.target.chip import Chip
 from npu.dialects.target.families import target_from
 
 TargetT = TypeVar("TargetT", bound=Target)
+_LINE_WIDTH = 112
 
 
 @irdl_attr_definition
@@ -41,13 +43,23 @@ class ChipAttr(Data[Target]):
             parser.raise_error(error.message, start)
 
     def print_parameter(self, printer: Printer) -> None:
-        for index, (key, value) in enumerate(self.data.figures().items()):
-            printer.print_string(f"{', ' if index else '<'}{key} = ")
-            if isinstance(value, str):
-                printer.print_string_literal(value)
-            else:
-                printer.print_string(f"[{', '.join(value)}]" if isinstance(value, list) else str(value))
-        printer.print_string(">")
+        """Each table of the chip's file starts a line."""
+        lines: list[list[str]] = []
+        for _, figures in groupby(self.data.figures().items(), key=lambda figure: figure[0].rpartition(".")[0]):
+            lines.append([])
+            for text in (f"{key} = {_format_value(value)}" for key, value in figures):
+                if lines[-1] and len(", ".join([*lines[-1], text])) > _LINE_WIDTH:
+                    lines.append([])
+                lines[-1].append(text)
+        with printer.indented():
+            printer.print_string("<\n" + ",\n".join(map(", ".join, lines)))
+        printer.print_string("\n>")
+
+
+def _format_value(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(value)}]"
+    return str(StringAttr(value) if isinstance(value, str) else value)
 
 
 def _parse_value(parser: AttrParser) -> object:

@@ -14,7 +14,7 @@ from npu.dialects.context import is_upstream
 from npu.dialects.ir import OpError, functions, op_name
 from npu.dialects.syntax import require
 from npu.dialects.tensors import spec_of
-from npu.passes.inline import inline_calls
+from npu.passes.generic.inline import inline_calls
 from npu.passes.upstream.axes import permuted, spread
 from npu.passes.upstream.reading import numbers, spec_like
 from npu.passes.upstream.scalars import SCALAR_OPS, convert_scalar

@@ -9,16 +9,17 @@ from npu.compiler.program import Program
 from npu.dialects import nn
 from npu.passes.ane.dequantize import _Rewriter
 from npu.passes.nki.codegen import nests
-from support.random_graphs.trials import FAMILIES, Graph, attempt, trial_of
+from support.random_graphs.trials import FAMILIES, Graph, attempt, diagnose, trial_of
 
 SEEDS = {"hexagon": 30, "ane": 30, "trainium": 30}
 KINDS = ("cnn", "transformer", "algebra")
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_small_graphs_are_right_and_many_spill(family):
+def test_small_graphs_are_right_and_many_spill(family, tmp_path):
     outcomes = {seed: attempt(trial_of(family, seed)) for seed in range(SEEDS[family])}
-    assert {seed: outcome.cause for seed, outcome in outcomes.items() if outcome.verdict == "wrong"} == {}
+    for seed, outcome in outcomes.items():
+        assert outcome.verdict != "wrong", f"{outcome.cause}\n{diagnose(trial_of(family, seed), tmp_path)}"
     refusals = [outcome.cause for outcome in outcomes.values() if outcome.verdict == "refused"]
     assert len(refusals) <= 1 and all(" fit" in cause for cause in refusals), refusals
     assert sum(outcome.spilled for outcome in outcomes.values()) >= len(outcomes) / 3
@@ -32,7 +33,13 @@ def test_deep_graphs(family, seed):
     assert outcome.verdict == "right", outcome.cause
 
 
-def test_values_that_trainium_shares_without_their_axes_are_caught(monkeypatch):
+@pytest.mark.parametrize("seed", [*range(5), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(5, 30))])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_pass_changes_a_value(family, seed, tmp_path):
+    assert diagnose(trial_of(family, seed), tmp_path).startswith("no pass changes a value")
+
+
+def test_values_that_trainium_shares_without_their_axes_are_caught(monkeypatch, tmp_path):
     """A sum of a square's rows then stands in for the sum of its columns."""
 
     def shared(binder, value):
@@ -41,8 +48,9 @@ def test_values_that_trainium_shares_without_their_axes_are_caught(monkeypatch):
     monkeypatch.setattr(nests._Binder, "_shared", shared)
     nests.bind.cache_clear()
     try:
-        causes = (attempt(trial_of("trainium", seed)).cause for seed in range(SEEDS["trainium"]))
-        assert any("is off by" in cause for cause in causes)
+        trials = (trial_of("trainium", seed) for seed in range(SEEDS["trainium"]))
+        wrong = next(trial for trial in trials if "is off by" in attempt(trial).cause)
+        assert "select-variant changed the value" in diagnose(wrong, tmp_path)
     finally:
         nests.bind.cache_clear()
 

@@ -2,14 +2,16 @@
 
 import io
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from npu.passes.registry import PASSES
+from npu.passes.registry import PASSES, load_pass
 from npu.tools.opt import main
+from support.needs import ROOT
 
 GOOD = "func.func @main(%x: tensor<2xf32>) {\n  %y = nn.relu %x : tensor<2xf32>\n  return\n}\n"
 BAD = GOOD.replace("%x : tensor<2", "%x : tensor<3")
@@ -169,3 +171,86 @@ def test_closed_pipe_and_lazy_loading():
     assert all(line.startswith("import time:") for line in result.stderr.splitlines())
     loaded = {line.split()[-1] for line in result.stderr.splitlines()}
     assert "numpy" in loaded and not loaded & {"onnx", "highspy", "rich", "npu.passes.graph"}
+
+
+TWICE = """func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
+  %c = nn.constant [1.5, 2.5, 3.5] : tensor<3xf32>
+  %a = nn.mul %x, %c : tensor<3xf32>
+  %b = nn.mul %x, %c : tensor<3xf32>
+  %y = nn.sub %a, %b : tensor<3xf32>
+  return %y : tensor<3xf32>
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "dumps"),
+    [
+        ("--mlir-print-ir-before=cse", ["Before Cse", "Before Cse"]),
+        ("--mlir-print-ir-after=inline,im2col", ["After Inline", "After Im2col Failed"]),
+        ("--mlir-print-ir-after-change", ["After Cse", "After Im2col Failed"]),
+        ("--mlir-print-ir-after-change --mlir-print-ir-after=inline", []),
+        ("--mlir-print-ir-after-failure", ["After Im2col Failed"]),
+    ],
+)
+def test_printing_around_passes(opt, flags, dumps):
+    status, _, err = opt("-p", "inline,cse,cse,im2col", *flags.split(), text=TWICE)
+    assert (status, re.findall(r"IR Dump (.*) \(", err)) == (1, dumps)
+
+
+def test_printing_into_a_folder(opt):
+    status, _, err = opt("--inline", "--cse", "--mlir-print-ir-after-all", "--mlir-print-ir-tree-dir=d", text=TWICE)
+    assert (status, err) == (0, "")
+    files = {path.name: path.read_text().count("nn.mul") for path in Path("d").glob("*/*")}
+    assert files == {"0_inline.mlir": 2, "1_cse.mlir": 1}
+
+
+def test_elided_constants_read_back_but_have_no_value(opt):
+    assert "1.5" in opt("--mlir-elide-elementsattrs-if-larger=3", text=TWICE)[1]
+    out = opt("--mlir-elide-elementsattrs-if-larger=2", text=TWICE)[1]
+    assert "nn.constant dense_resource<__elided__> : tensor<3xf32>" in out and opt(text=out)[1] == out
+    assert "a constant was elided" in opt("--cse", "--check-each", text=out)[2]
+
+
+def test_statistics_and_dialects(opt):
+    assert re.search(r"Cse \(cse\)\n +\(S\) +1 nn.mul removed", opt("--cse", "--mlir-pass-statistics", text=TWICE)[2])
+    assert {"builtin", "func", "nn", "hexagon"} <= set(opt("--show-dialects")[1].split()[-1].split(","))
+
+
+def test_verification_can_be_switched_off(opt, monkeypatch):
+    def misplace(step, ctx, module):
+        block = module.body.block.first_op.body.block
+        block.insert_op_before(block.detach_op(block.first_op), block.last_op)
+
+    monkeypatch.setattr(load_pass("cse"), "apply", misplace)
+    assert "cse left invalid IR" in opt("--cse", "--verify-each", text=TWICE)[2]
+    assert opt("--cse", "--verify-each=false", text=TWICE)[0] == 0
+    assert "does not read back" in opt("--cse", "--verify-each=0", "--verify-roundtrip", text=TWICE)[2]
+    assert opt("--hexagon-pipeline", "--verify-roundtrip", text=TWICE)[0] == 0
+
+
+@pytest.mark.parametrize(("local", "products", "pipeline"), [("false", 2, "cse,im2col"), ("true", 1, "im2col")])
+def test_crash_reproducer(opt, local, products, pipeline):
+    flags = "--mlir-pass-pipeline-crash-reproducer=crash.mlir", f"--mlir-pass-pipeline-local-reproducer={local}"
+    assert opt("--cse", *flags, text=TWICE)[0] == 0 and not Path("crash.mlir").exists()
+    assert opt("--cse", "--im2col", *flags, text=TWICE)[0] == 1
+    text = Path("crash.mlir").read_text()
+    assert text.count("nn.mul") == products and f'pipeline: "builtin.module({pipeline})"' in text
+    assert opt(text=text)[0] == 0
+    assert "im2col takes IR at the level tile" in opt("--run-reproducer", text=text)[2]
+    assert "this is no reproducer" in opt("--run-reproducer")[2]
+
+
+def test_a_pipe_keeps_its_weights_or_says_how(opt, monkeypatch, capsys):
+    def piped(text):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+        return main(["--hexagon-pipeline", "-o", "out.mlir"]), capsys.readouterr().err
+
+    model = str(ROOT / "tests/release/0.1.0/hexagon/model.mlir")
+    assert main([model, "--canonicalize"]) == 0
+    status, err = piped(capsys.readouterr().out)
+    assert status == 1 and err.startswith("npu-opt: warning: ") and "--embed-weights" in err.splitlines()[0]
+    assert main([model, "--canonicalize", "--embed-weights"]) == 0
+    assert piped(capsys.readouterr().out) == (0, "")
+    assert main([model, "--canonicalize", "--hexagon-pipeline", "-o", "direct.mlir"]) == 0
+    assert Path("out.safetensors").read_bytes() == Path("direct.safetensors").read_bytes()

@@ -13,7 +13,8 @@
 // CHECK: nn.constant "0x0100C07F" : tensor<f32>
 // CHECK: tile.kernel @product(%{{.*}}) on matrix scratch 4096
 // CHECK: vtcm.alloc at 4096 core 1
-// CHECK: #target.chip<name = "two cores"
+// CHECK: #target.chip<
+// CHECK-NEXT: name = "two cores"
 
 // This file also serves as the separator between the others.
 // -----

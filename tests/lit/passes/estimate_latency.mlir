@@ -52,7 +52,8 @@ func.func @main(%past: tensor<1000xf16>) -> (tensor<1001xf16> {nn.extends = 0 : 
 
 // Two cores have a queue each but share DRAM, so their loads of 8000 ns do not overlap.
 
-// CHECK: npu.bound = "DRAM", {{.*}}npu.latency_s = {expected = 2.600000e-05 : f64, overlapped = 2.600000e-05 : f64, serial = 2.600000e-05 : f64}
+// CHECK: npu.bound = "DRAM"
+// CHECK: npu.latency_s = {expected = 2.600000e-05 : f64, overlapped = 2.600000e-05 : f64, serial = 2.600000e-05 : f64}
 func.func @main(%x: tensor<4000xf16>) {
   %a = vtcm.alloc at 0 : !vtcm.buffer<4000xf16>
   %b = vtcm.alloc at 0 core 1 : !vtcm.buffer<4000xf16>

@@ -1,7 +1,8 @@
 // RUN: npu-opt %s --pass-pipeline='set-target{name=trn1},estimate-latency' | filecheck %s
 
 // 16 engines move 512 KiB at 95% of 17 bytes a ns in 2029 ns, each way. Each transfer starts 1300 ns after it could.
-// CHECK: npu.bound = "dma", {{.*}}npu.latency_s = {expected = 6.658000e-06 : f64, overlapped = 4.058000e-06 : f64, serial = 6.658000e-06 : f64}
+// CHECK: npu.bound = "dma"
+// CHECK: npu.latency_s = {expected = 6.658000e-06 : f64, overlapped = 4.058000e-06 : f64, serial = 6.658000e-06 : f64}
 func.func @main(%x: tensor<128x1024xf32>) -> tensor<128x1024xf32> {
   %y = nki.kernel(%x) {
     argument x : 128x1024xf32

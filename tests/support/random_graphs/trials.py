@@ -9,6 +9,8 @@ from npu.compiler.backends import BACKENDS
 from npu.compiler.frontends.models import import_model
 from npu.compiler.pipelines import PIPELINES
 from npu.compiler.program import Program
+from npu.compiler.workflows.check_each import run_checked
+from npu.compiler.workflows.reduce import reduce
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.target.loading import load_target
@@ -171,6 +173,19 @@ def attempt(trial):
         if not error <= allowed:
             faults.append(f"{name} is off by {error:.3g}, where {allowed:.3g} is allowed")
     return Outcome("wrong" if faults else "right", "; ".join(faults), ops, report["spill_bytes"] > 0, max(shares))
+
+
+def diagnose(trial, folder):
+    """What `--check-each` says of a wrong trial, and the lit test that `npu reduce` makes of it."""
+    model, inputs = trial.model()
+    module = import_model(model, inputs=inputs if trial.sampled else None).module
+    passes = parse_pipeline(trial.pipeline(), PIPELINES)
+    try:
+        run_checked(module.clone(), passes, inputs)
+    except NpuError as error:
+        (path := folder / f"{trial.family}-{trial.seed}.mlir").write_text(reduce(module, passes, inputs).lit_test())
+        return f"{error}; reduced to {path}"
+    return "no pass changes a value, so look at the import, the ops' definitions or the report"
 
 
 def _false_claims(report, counters):

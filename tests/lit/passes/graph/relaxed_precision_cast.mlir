@@ -2,7 +2,7 @@
 
 // Ports keep their types, the bias stays wide, weights become recipes, and a value is cast once.
 // CHECK:       not checked; give a sample
-// CHECK-SAME:    npu.precision_changes = [{from = "f32", nodes = ["image"], reason = "the chip's matrix type", tensor = "input", to = "f16"}
+// CHECK:         npu.precision_changes = [{from = "f32", nodes = ["image"], reason = "the chip's matrix type", tensor = "input", to = "f16"}
 // CHECK-SAME:    nodes = ["conv1"], reason = "the chip's matrix type", tensor = "weight"
 // CHECK-SAME:    nodes = ["conv1", "skip"], reason = "the chip's matrix type", tensor = "activation"
 // CHECK-LABEL: func.func @layer(%x: tensor<1x2x4x4xf32> {nn.name = "image"}) -> tensor<1x2x4x4xf32>
@@ -125,8 +125,8 @@ func.func @cache(%past: tensor<7xf32>, %x: tensor<1xf32>) -> tensor<8xf32> {
 
 // The sample shows an overflow. It and its ranges are then dropped.
 // CHECK:       npu.kept_wide = [{nodes = ["conv", "relu"], reason = "overflows f16 on the sample, or nearly"}]
-// CHECK-SAME:    npu.precision_error = 0.0
-// CHECK-SAME:    node 'conv' reaches 180000 on the sample
+// CHECK:         npu.precision_error = 0.0
+// CHECK:         node 'conv' reaches 180000 on the sample
 // CHECK-LABEL: func.func @overflow(%x: tensor<1x2x4x4xf32>) -> tensor<1x1x4x4xf32> {
 // CHECK:         %y = nn.conv {{.*}} <to = f32> : tensor<1x1x4x4xf32>
 // CHECK-NEXT:    %z = nn.relu %y : tensor<1x1x4x4xf32>

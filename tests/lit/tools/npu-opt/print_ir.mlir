@@ -2,11 +2,11 @@
 // RUN:   --pass-pipeline='builtin.module(set-target{name=sm8350}, func.func(set-target{name=sm8750}))' 2>&1 | filecheck %s
 
 // CHECK: // -----// IR Dump After SetTarget (set-target) //----- //
-// CHECK-NEXT: name = "sm8350"
+// CHECK: name = "sm8350"
 // CHECK: // -----// IR Dump After SetTarget (set-target) //----- //
-// CHECK-NEXT: name = "sm8750"
+// CHECK: name = "sm8750"
 // CHECK: Execution time report
 // CHECK: Parser
-// CHECK-NEXT: set-target
+// CHECK: set-target
 // CHECK: Total
 module {}

@@ -24,7 +24,8 @@ func.func @alone(%x: tensor<128x256xf32>) -> tensor<128x256xf32> {
 
 // A kept halo is set aside compactly and joined to the next tile, whose origin keeps the new rows aligned.
 // Nine rows and then seven fill three croutons where sixteen fill two, and that padding counts as recomputation.
-// CHECK:       npu.macs = 65536 : i64, npu.recomputed_macs = 32768
+// CHECK:       npu.macs = 65536 : i64,
+// CHECK-NEXT: npu.recomputed_macs = 32768
 // CHECK-LABEL: @halo
 // CHECK:       tile.load %x[0:1, 0:32, 0:9, 0:4]
 // CHECK:       %[[W:.*]] = tile.load %{{.*}} : !tile.tile<32x32x1x1xf16, crouton<rows = [1], cols = [0]>>

@@ -1,0 +1,1 @@
+"""Passes that MLIR has too, and that work on ops of any dialect."""
