@@ -36,7 +36,7 @@ def test_flags_of_npu(command, capsys):
 
 
 def test_flags_of_npu_opt(capsys):
-    assert flags_of(opt.main, [], capsys) - code_in("npu-opt") == set()
+    assert flags_of(opt.main, [], capsys) - code_in("npu-opt") - code_in("debugging") == set()
 
 
 def test_python_api():
