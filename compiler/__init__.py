@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from npu.compiler.program import Program, load
     from npu.compiler.workflows.retile import retile
     from npu.compiler.workflows.sweep import sweep
+    from npu.compiler.workflows.tune import tune
     from npu.dialects.errors import NpuError
 
-__all__ = ["NpuError", "Program", "compile", "load", "retile", "sweep"]
+__all__ = ["NpuError", "Program", "compile", "load", "retile", "sweep", "tune"]
 
 _HOMES = {
     "NpuError": "npu.dialects.errors",
@@ -22,6 +23,7 @@ _HOMES = {
     "load": "npu.compiler.program",
     "retile": "npu.compiler.workflows.retile",
     "sweep": "npu.compiler.workflows.sweep",
+    "tune": "npu.compiler.workflows.tune",
 }
 
 

@@ -13,6 +13,7 @@ from npu.dialects.sizes import parse_size
 
 PRECISIONS = ("native", "keep", "relaxed")
 _PLANNING = ("effort", "max_error", "max_recompute", "objective")
+_LONGEST_TIMEOUT_S = 1_000_000
 _COUNT = "0*[0-9]{1,18}"
 
 
@@ -81,6 +82,26 @@ def add_planning_arguments(parser: argparse.ArgumentParser) -> None:
 def planning(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `compile` that `add_planning_arguments` gathers."""
     return {name: getattr(args, name) for name in _PLANNING}
+
+
+def add_vendor_arguments(parser: argparse.ArgumentParser, without: str = "this one") -> None:
+    """For the commands that run Qualcomm's compiler."""
+    add = parser.add_argument
+    add("--target", required=True, metavar="CHIP", help="a chip from `npu targets`, or a TOML file")
+    add("--vtcm", type=size, metavar="SIZE", help="what Qualcomm's compiler is given, such as 2MiB (default: all)")
+    add("--check-with", metavar="PYTHON", help=f"an interpreter that has onnxruntime-qnn (default: {without})")
+    add("--check-timeout", type=_seconds, metavar="SECONDS", help="CPU time for a run of that compiler (default: 300)")
+
+
+def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of these options that the user gave, as keywords."""
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _seconds(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) <= _LONGEST_TIMEOUT_S):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of seconds from 1 to {_LONGEST_TIMEOUT_S}")
+    return int(text)
 
 
 def output_path(text: str) -> Path:

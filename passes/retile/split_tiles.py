@@ -10,10 +10,10 @@ from npu.dialects import facts
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
 from npu.dialects.nn.graph import read_graph, write_graph
-from npu.dialects.target import chip_of
+from npu.dialects.target import Chip, chip_of
 from npu.passes.options import check_max_recompute
 from npu.passes.retile.memory import MemoryModel
-from npu.passes.retile.planning import plan_tiles, uncut_traffic
+from npu.passes.retile.planning import RetilePlan, plan_tiles, uncut_traffic
 from npu.passes.retile.splitting import split
 from npu.passes.retile.strategy import ImageCuts, Strategy
 from npu.passes.tiling.tensors import TiledGraph, TiledTensor
@@ -38,24 +38,32 @@ class SplitTiles(ModulePass):
     """Whether a tensor may be rematerialized for a late reader."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        function = entry(op)
+        tiled, figures = self.tiled(read_graph(function, TiledTensor), chip_of(op))
+        facts.record(op, "retiling", figures)
+        write_graph(tiled, function)
+
+    def plan(self, graph: TiledGraph, chip: Chip) -> RetilePlan:
         check_max_recompute(self.name, self.max_recompute)
         if not self.share > 0:
             raise NpuError(f"{self.name}: share must be more than 0, not {self.share}")
-        chip, function = chip_of(op), entry(op)
-        graph = read_graph(function, TiledTensor)
-        strategy = Strategy(self.share, self.images, self.split_batches, self.compute_twice)
-        macs, compulsory = _macs(graph), MemoryModel(graph, chip, strategy).compulsory(graph)
-        plan = plan_tiles(graph, chip, strategy, self.max_recompute * macs)
-        tiled = split(plan.graph, plan.groups)
-        figures = {
+        return plan_tiles(graph, chip, self._strategy, self.max_recompute * _macs(graph))
+
+    def tiled(self, graph: TiledGraph, chip: Chip) -> tuple[TiledGraph, dict[str, int]]:
+        """The graph in tiles, and the figures by which the plan was chosen."""
+        plan, macs = self.plan(graph, chip), _macs(graph)
+        tiled, compulsory = split(plan.graph, plan.groups), MemoryModel(graph, chip, self._strategy).compulsory(graph)
+        return tiled, {
             "bytes_before": compulsory + round(uncut_traffic(graph, chip)),
             "bytes_after": compulsory + round(plan.traffic),
             "macs": macs,
             "recomputed_macs": max(0, _macs(tiled) - macs),
             "groups": sum(bool(group.tiling.axes) for group in plan.groups),
         }
-        facts.record(op, "retiling", figures)
-        write_graph(tiled, function)
+
+    @property
+    def _strategy(self) -> Strategy:
+        return Strategy(self.share, self.images, self.split_batches, self.compute_twice)
 
 
 def _macs(graph: TiledGraph) -> int:

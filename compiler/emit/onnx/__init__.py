@@ -1,5 +1,5 @@
 """Exports `nn` ops as standard ONNX."""
 
-from npu.compiler.emit.onnx.model import export_onnx, write_onnx
+from npu.compiler.emit.onnx.model import export_onnx
 
-__all__ = ["export_onnx", "write_onnx"]
+__all__ = ["export_onnx"]

@@ -83,7 +83,10 @@ def _gelu(spell: Speller, operator: nn.Gelu, y: Tensor) -> Tensor:
 
 @spells(nn.Softmax)
 def _softmax(spell: Speller, operator: nn.Softmax, y: Tensor) -> Tensor | None:
-    return spell.onnx("Softmax", y.spec, *y.operands, axis=operator.axes[0]) if len(operator.axes) == 1 else None
+    """The last axis is written as -1, which means the same in every opset."""
+    if len(operator.axes) != 1:
+        return None
+    return spell.onnx("Softmax", y.spec, *y.operands, axis=-1 if _is_trailing(operator, y) else operator.axes[0])
 
 
 @spells(nn.LayerNorm)

@@ -8,31 +8,20 @@ import numpy as np
 from npu.compiler.emit.onnx.writer import Call, Called, Speller, spells
 from npu.dialects import nn
 from npu.dialects.nn.graph import Tensor
+from npu.dialects.nn.shuffles import as_depth_to_space, as_space_to_depth
 from npu.dialects.nn.windows import Window
 from npu.dialects.tensors import F16, F32, I32, I64, Shape, Spec, is_float, wide
 
-_PIXEL_SHUFFLES = {"CRD": "ncijhw", "DCR": "nijchw"}
-"""The modes of DepthToSpace, by where the row `i` and the column `j` within a block lie among the channels."""
-
 
 @spells(nn.Reshape)
-def _depth_to_space(spell: Speller, operator: nn.Reshape, y: Tensor) -> Tensor | None:
+def _pixel_shuffle(spell: Speller, operator: nn.Reshape, y: Tensor) -> Tensor | None:
     """Pixel shuffles and transposed convolutions otherwise end in a transpose of rank 6, which NPUs do not take."""
-    (moved,) = y.operands
-    if not (isinstance(moved.operator, nn.Transpose) and isinstance(moved.operands[0].operator, nn.Reshape)):
+    if y.spec.dtype not in (F16, F32):
         return None
-    (x,) = moved.operands[0].operands
-    if x.spec.rank != 4 or y.spec.rank != 4 or y.spec.dtype not in (F16, F32):
-        return None
-    (n, depth, h, w), block = x.spec.shape, y.spec.shape[2] // x.spec.shape[2]
-    if block < 2 or y.spec.shape != (n, depth // block**2, h * block, w * block):
-        return None
-    sizes = dict(zip("ncijhw", (n, y.spec.shape[1], block, block, h, w), strict=True))
-    places = np.arange(x.spec.size)
-    order = places.reshape(moved.operands[0].spec.shape).transpose(moved.operator.permutation).ravel()
-    for mode, axes in _PIXEL_SHUFFLES.items():
-        if np.array_equal(order, np.einsum(f"{axes}->nchiwj", places.reshape([sizes[a] for a in axes])).ravel()):
-            return spell.onnx("DepthToSpace", y.spec, x, blocksize=block, mode=mode)
+    if shuffle := as_depth_to_space(y):
+        return spell.onnx("DepthToSpace", y.spec, shuffle.source, blocksize=shuffle.block, mode=shuffle.mode)
+    if shuffle := as_space_to_depth(y):
+        return spell.onnx("SpaceToDepth", y.spec, shuffle.source, blocksize=shuffle.block)
     return None
 
 

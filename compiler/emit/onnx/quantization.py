@@ -64,7 +64,7 @@ def _dequantized_last(spell: Speller, y: Tensor) -> Tensor | None:
             moved.append(spell.reshape(parameter, tuple(next(sizes) if n > 1 else 1 for n in y.spec.shape)))
         else:
             return None
-    return spell(nn.Dequantize(), spell(y.operator, codes), *moved)
+    return Speller.at(source)(nn.Dequantize(), spell(y.operator, codes), *moved)
 
 
 @spells(nn.Reshape, nn.Transpose, first=True)

@@ -1,7 +1,7 @@
 """Collects the nodes of an ONNX graph, and holds the table of rules that spell each operator."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -101,21 +101,28 @@ class EmittedNode:
     output: str
     attributes: dict[str, Any]
     place: tuple[int, int] = (0, 1)
+    name: str = ""
+    """If it is not that of the output."""
 
 
 class Writer:
     """Names tensors. Asking for the name of one writes whatever nodes and constants it needs."""
 
-    def __init__(self, inputs: dict[str, Tensor], reserved: Iterable[str]) -> None:
+    def __init__(
+        self, inputs: dict[str, Tensor], reserved: Iterable[str], weights: Mapping[nn.Constant, str] | None = None
+    ) -> None:
+        """`inputs` and `weights` have their names already."""
         self.nodes: list[EmittedNode] = []
-        self.constants: dict[nn.Constant, str] = {}
-        self._names = {tensor: name for name, tensor in inputs.items()}
+        self.constants = dict(weights or {})
+        self.stems: dict[str, str] = {}
+        """What each fresh name was made from."""
+        self.named = {tensor: name for name, tensor in inputs.items()}
         self._taken, self._counts = {*inputs, *reserved}, Counter[str]()
 
     def name(self, tensor: Tensor) -> str:
-        if tensor not in self._names:
-            self._names[tensor] = self._write(tensor)
-        return self._names[tensor]
+        if tensor not in self.named:
+            self.named[tensor] = self._write(tensor)
+        return self.named[tensor]
 
     def _write(self, tensor: Tensor) -> str:
         if tensor.constant:
@@ -137,4 +144,5 @@ class Writer:
             self._counts[stem] += 1
             name = f"{stem}.{self._counts[stem]}"
         self._taken.add(name)
+        self.stems[name] = stem
         return name

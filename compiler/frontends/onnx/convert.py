@@ -44,17 +44,17 @@ class _TooManyNodes(NpuError):
     """Ends the conversion, where the refusal of one node does not."""
 
 
-class _Blocked(Exception):
+class Blocked(Exception):
     """A value is unknown because a node before it was refused."""
 
 
 @dataclass
-class _Scope:
+class Scope:
     """The names in one graph or one call of a function. A name that maps to None is blocked."""
 
     opsets: Opsets
     values: dict[str, Tensor | LazyArray | None]
-    parent: "_Scope | None" = None
+    parent: "Scope | None" = None
     attributes: Mapping[str, object] = field(default_factory=dict)
     omitted: frozenset[str] = frozenset()
     prefix: str = ""
@@ -67,7 +67,7 @@ class _Scope:
             return self.parent[name]
         value = self.values[name]
         if value is None:
-            raise _Blocked
+            raise Blocked
         if not isinstance(value, Tensor):
             value = self.values[name] = constant(value())
         return value
@@ -97,14 +97,14 @@ def _named(node: OnnxNode, results: Sequence[Tensor | None]) -> Results:
     return {name: x for name, x in zip(node.outputs, results, strict=False) if x}
 
 
-class _Conversion:
+class Conversion:
     def __init__(self, model: Model, for_export: bool) -> None:
         self.functions, self.for_export = model.functions, for_export
         self.refused: dict[tuple[str, str], list[str]] = {}
         self.wanted_constant: list[str] = []
         self.node_count = 0
 
-    def graph(self, graph: Graph, scope: _Scope) -> list[Tensor]:
+    def graph(self, graph: Graph, scope: Scope) -> list[Tensor]:
         nodes = graph.live_nodes()
         self.node_count += len(nodes) or 1
         if self.node_count > MAX_MODEL_OPS:
@@ -121,7 +121,7 @@ class _Conversion:
                         raise NpuError(f"result {number} of this operator is not supported")
             except (MissingWeights, _TooManyNodes):
                 raise
-            except _Blocked:
+            except Blocked:
                 pass
             except (NpuError, VerifyException) as error:
                 reason = error.message if isinstance(error, NpuError) else str(error)
@@ -131,7 +131,7 @@ class _Conversion:
             scope.values.update((name, credit(x, node.name)) for name, x in results.items())
         return [scope[name] for name in graph.outputs]
 
-    def node(self, node: OnnxNode, scope: _Scope) -> Results:
+    def node(self, node: OnnxNode, scope: Scope) -> Results:
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self.call(function, node, scope)
         if node.kind not in CONVERTERS:
@@ -154,14 +154,14 @@ class _Conversion:
             raise NpuError(f"the node's attributes and inputs ({given}) do not fit together: {error}") from None
         return kept(node, inputs, results, opset) if self.for_export else results
 
-    def by_definition(self, node: OnnxNode, scope: _Scope) -> Results:
+    def by_definition(self, node: OnnxNode, scope: Scope) -> Results:
         """An operator without a converter can still be expanded if it is a function, or folded if it is constant."""
         from npu.compiler.frontends.onnx import standard
 
         if standard.has_function(node, scope.opsets):
             specs = [x.spec if x else None for x in scope.inputs(node)]
             return self.call(standard.function_of(node, scope.opsets, specs), node, scope)
-        with suppress(_Blocked):
+        with suppress(Blocked):
             inputs = scope.inputs(node)
             if all(x.known for x in inputs if x):
                 arrays = [x.array() if x else None for x in inputs]
@@ -169,7 +169,7 @@ class _Conversion:
                     return _named(node, list(map(constant, results)))
         raise NpuError(_REASONS.get(node.kind) or _REASONS.get(node.domain, "this operator is not supported"))
 
-    def call(self, function: Function, node: OnnxNode, scope: _Scope) -> Results:
+    def call(self, function: Function, node: OnnxNode, scope: Scope) -> Results:
         """The body is walked even if an argument is blocked, to find what else in it is unsupported."""
         if function.body in scope.callers or len(scope.callers) >= MAX_NESTING:
             raise NpuError(f"this function calls itself, or calls nest more than {MAX_NESTING} deep")
@@ -177,9 +177,9 @@ class _Conversion:
         given = {formal: actual for formal, actual in zip(formals, node.inputs, strict=False) if actual}
         values: dict[str, Tensor | LazyArray | None] = dict.fromkeys(given)
         for formal, actual in given.items():
-            with suppress(_Blocked):
+            with suppress(Blocked):
                 values[formal] = scope[actual]
-        inner = _Scope(
+        inner = Scope(
             {**scope.opsets, **function.opsets},
             values,
             attributes={**function.defaults, **node.attributes},
@@ -191,7 +191,7 @@ class _Conversion:
         results = self.graph(replace(function.body, outputs=tuple(wanted.values())), inner)
         return dict(zip(wanted, results, strict=True))
 
-    def body(self, graph: Graph, scope: _Scope, *arguments: Tensor) -> list[Tensor]:
+    def body(self, graph: Graph, scope: Scope, *arguments: Tensor) -> list[Tensor]:
         given = {port.name: x for port, x in zip(graph.inputs, arguments, strict=True)}
         return self.graph(graph, replace(scope, values={**graph.initializers, **given}, parent=scope))
 
@@ -230,9 +230,9 @@ def convert(
     """
     if (opset := model.opsets.get("", OLDEST_OPSET)) < OLDEST_OPSET:
         raise NpuError(f"opset {opset} is too old; export the model with opset {OLDEST_OPSET} or later")
-    conversion = _Conversion(model, for_export)
-    with suppress(_Blocked):
-        outputs = conversion.graph(model.graph, _Scope(model.opsets, {**model.graph.initializers, **inputs}))
+    conversion = Conversion(model, for_export)
+    with suppress(Blocked):
+        outputs = conversion.graph(model.graph, Scope(model.opsets, {**model.graph.initializers, **inputs}))
     if conversion.refused:
         raise conversion.refusal(sample)
     return outputs

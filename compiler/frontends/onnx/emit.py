@@ -13,11 +13,17 @@ from npu.dialects.errors import NpuError
 from npu.dialects.tensors import tensor_type
 
 
-def emit_module(inputs: Mapping[str, Tensor], outputs: Sequence[tuple[str, Tensor]]) -> ModuleOp:
-    """An input without elements, such as a cache before the first token, does not become an argument."""
+def emit_module(
+    inputs: Mapping[str, Tensor], outputs: Sequence[tuple[str, Tensor]], values: dict[Tensor, SSAValue] | None = None
+) -> ModuleOp:
+    """An input without elements, such as a cache before the first token, does not become an argument.
+
+    `values` is filled with the value of each input and computed tensor.
+    """
     arguments = {name: tensor for name, tensor in inputs.items() if not tensor.empty}
     block = Block(arg_types=[tensor_type(tensor.spec) for tensor in arguments.values()])
-    values: dict[Tensor, SSAValue] = dict(zip(arguments.values(), block.args, strict=True))
+    values = {} if values is None else values
+    values.update(zip(arguments.values(), block.args, strict=True))
     constants: dict[nn.Constant, SSAValue] = {}
 
     def value_of(tensor: Tensor, user: nn.Builder) -> SSAValue:

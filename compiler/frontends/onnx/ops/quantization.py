@@ -62,7 +62,9 @@ def dequantize_linear(
     keep_qdq: bool = False,
 ) -> Tensor:
     zero_point = zero_point or x.like(0)
-    if x.has_four_bits:
+    if keep_qdq and block_size and scale.spec.size > 1:
+        raise NpuError("weights that are quantized in blocks cannot be written back")
+    if x.has_four_bits and not keep_qdq:
         codes, zero_point = (weights.unsigned(y, signed=x.dtype != _U8) for y in (x, zero_point))
         x = weights.repacked(codes)
     else:

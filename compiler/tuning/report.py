@@ -1,0 +1,114 @@
+"""What a tuning did: the contents of `tune.json`, and its summary."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from npu.compiler.editing.document import label
+from npu.compiler.tuning.search import Version
+from npu.compiler.vendor.judge import provider_options
+from npu.compiler.vendor.qnn_runner import QnnStats
+from npu.compiler.vendor.verdict import Verdict
+from npu.dialects.target import Chip
+
+_NODES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `tune` returns."""
+
+    report: dict[str, Any]
+    """The contents of `tune.json`."""
+
+    def summary(self) -> str:
+        return "\n".join(f"{heading:<12}{text}" for heading, text in _rows(self.report))
+
+
+def tuning_of(chip: Chip, chosen: Version, verdicts: tuple[Verdict, Verdict] | None, notes: list[str]) -> Tuning:
+    original, *versions = chosen.history()
+    before, after = (verdict.report() for verdict in verdicts) if verdicts else (None, None)
+    mode = after["mode"] if after else None
+    if (opset := chosen.document.opset) > original.document.opset:
+        notes = [*notes, f"the opset went from {original.document.opset} to {opset}, which a rewrite needs"]
+    names = {label(node) for node in original.document.proto.graph.node}
+    report = {
+        "target": chip.name,
+        "before": before,
+        "after": after,
+        "mode": mode,
+        "provider_options": None if mode is None else provider_options(chip, mode),
+        "rewrites": [_rewrite(version, names) for version in versions],
+        "precision": [],
+        "error": None,
+        "notes": notes,
+    }
+    return Tuning(report)
+
+
+def _rewrite(version: Version, names: set[str]) -> dict[str, Any]:
+    """The savings are measured on the whole model, after the rewrites before this one."""
+    old, new = version.earlier and version.earlier.result, version.result
+    saved_cycles = saved_bytes = None
+    if isinstance(old, QnnStats) and isinstance(new, QnnStats):
+        saved_cycles = old.cycles and new.cycles and old.cycles.expected - new.cycles.expected
+        saved_bytes = old.ddr_bytes - new.ddr_bytes
+    nodes = dict.fromkeys(filter(None, (_users_name(node, names) for node in version.nodes)))
+    sites = {"name": version.forms[0].name, "sites": version.site_count, "nodes": list(nodes)}
+    return {**sites, "saved_cycles": saved_cycles, "saved_bytes": saved_bytes}
+
+
+def _users_name(name: str, names: set[str]) -> str | None:
+    """The nodes that a rewrite makes are numbered after the one that they stand for."""
+    while name and name not in names:
+        name = match[1] if (match := re.fullmatch(r"(.+)(\.\d+|/[^/]*)", name, re.DOTALL)) else ""
+    return name or None
+
+
+def _rows(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    before, after = report["before"], report["after"]
+    if after:
+        yield from _figures(before, after, report["target"])
+    for at, rewrite in enumerate(report["rewrites"]):
+        yield "" if at else "rewritten", _described(rewrite)
+    if not report["rewrites"]:
+        yield "rewritten", "nothing, as no candidate beat the original" if after else "nothing"
+    if after:
+        yield "deploy with", json.dumps(report["provider_options"])
+    else:
+        yield "unchecked", "Qualcomm's compiler was not run, so there are no figures"
+    yield from (("note", note) for note in report["notes"])
+
+
+def _figures(before: dict[str, Any], after: dict[str, Any], target: str) -> Iterator[tuple[str, str]]:
+    def change(old: float | None, new: float, unit: str, digits: int = 2) -> str:
+        if not old:
+            return f"{'unknown' if before['compiles'] else 'rejected'} -> {new:.{digits}f} {unit}"
+        return f"{old:.{digits}f} -> {new:.{digits}f} {unit} ({new / old:.2f})"
+
+    if after["latency_s"]:
+        times = change(
+            before["latency_s"] and before["latency_s"]["expected"] * 1e3, after["latency_s"]["expected"] * 1e3, "ms"
+        )
+        yield "time", f"{times}, modelled for {target}"
+    if after["cycles"]:
+        cycles = change(
+            before["cycles"] and before["cycles"]["expected"] / 1e6, after["cycles"]["expected"] / 1e6, "million"
+        )
+        yield "cycles", f"{cycles}, by Qualcomm's simulator on {after['estimated_on']}"
+    old, new = (x["compiles"] and (x["ddr_read_bytes"] + x["ddr_write_bytes"]) / 1e6 for x in (before, after))
+    yield "traffic", f"{change(old, new, 'MB', 1)}, by Qualcomm's compiler for {target}"
+
+
+def _described(rewrite: dict[str, Any]) -> str:
+    nodes, count = rewrite["nodes"], rewrite["sites"]
+    shown = ", ".join(map(repr, nodes[:_NODES_SHOWN])) + (
+        f" and {len(nodes) - _NODES_SHOWN} more" * (len(nodes) > _NODES_SHOWN)
+    )
+    if rewrite["saved_cycles"] is not None:
+        saved = f" saved {rewrite['saved_cycles']:,} cycles"
+    else:
+        saved = "" if rewrite["saved_bytes"] is None else f" saved {rewrite['saved_bytes'] / 1e6:.1f} MB"
+    return f"{rewrite['name']}{saved} at {count} site{'s' * (count > 1)}: {shown}"
