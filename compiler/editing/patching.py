@@ -82,7 +82,8 @@ def _match_quantizers(document: Document, nodes: list[NodeProto], arrays: dict[s
         if domain:
             node.domain = domain
         original = originals.get(writer.stems.get(node.name, ""))
-        if original and (element := types.get(original.input[0])) in (TensorProto.INT4, TensorProto.UINT4):
+        element = types.get(original.input[0]) if original and node.input[0] in arrays else None
+        if element in (TensorProto.INT4, TensorProto.UINT4):
             for place in (0, 2):
                 narrow = arrays[node.input[place]].astype(helper.tensor_dtype_to_np_dtype(element))
                 node.input[place] = writer.fresh(node.input[place])
