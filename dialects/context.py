@@ -35,8 +35,8 @@ def _load_upstream(name: str) -> Dialect:
     return dialect
 
 
-def _load(module: str) -> Dialect:
-    dialect: Dialect = import_module(module).dialect()
+def load_dialect(name: str) -> Dialect:
+    dialect: Dialect = import_module(DIALECTS[name]).dialect()
     return dialect
 
 
@@ -46,8 +46,8 @@ class NpuContext(Context):
         self.weights = weights
         self.load_dialect(Builtin)
         self.load_dialect(Func)
-        for name, module in DIALECTS.items():
-            self.register_dialect(name, partial(_load, module))
+        for name in DIALECTS:
+            self.register_dialect(name, partial(load_dialect, name))
         for name in _UPSTREAM:
             self.register_dialect(name, partial(_load_upstream, name))
 
