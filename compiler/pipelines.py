@@ -108,7 +108,9 @@ class AnePipeline(Pipeline):
             _step("calibrate"),
             _step("rescale-sums"),
             *([_step("split-kernel-dma")] if self.split_kernels else []),
-            _step("convert-nn-to-ane", effort=self.effort),
+            _step("ane-lower"),
+            _step("ane-place", effort=self.effort),
+            _step("ane-encode"),
             _step("emit-td", attested_only=self.attested_only, payload_offset=self.payload_offset),
         ]
 

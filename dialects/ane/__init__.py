@@ -4,9 +4,10 @@ from xdsl.ir import Dialect
 
 from npu.dialects.ane.attributes import SurfacesAttr, TaskAttr
 from npu.dialects.ane.ops import ProgramOp, TaskOp
+from npu.dialects.ane.steps import BufferOp, HomeAttr, StepOp, WorkAttr
 
-__all__ = ["ProgramOp", "TaskAttr", "TaskOp", "dialect"]
+__all__ = ["BufferOp", "ProgramOp", "StepOp", "TaskAttr", "TaskOp", "dialect"]
 
 
 def dialect() -> Dialect:
-    return Dialect("ane", [ProgramOp, TaskOp], [TaskAttr, SurfacesAttr])
+    return Dialect("ane", [ProgramOp, BufferOp, StepOp, TaskOp], [TaskAttr, SurfacesAttr, HomeAttr, WorkAttr])

@@ -8,7 +8,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from npu.dialects.ane.image import Surface
-from npu.dialects.ane.registers import FIELDS
+from npu.dialects.ane.registers import FIELDS, FORMER_NAMES
 from npu.dialects.ane.task import FULL, SHORT, Packets, Task, Value
 from npu.dialects.errors import NpuError
 from npu.dialects.syntax import format_ints, parse_int, parse_ints, parse_list, parse_range
@@ -45,6 +45,7 @@ class TaskAttr(Data[Task]):
             if name in ("short", "packets"):
                 packets = SHORT if name == "short" else parse_list(parser, lambda: parse_range(parser))
                 return
+            name = FORMER_NAMES.get(name, name)
             if name in fields:
                 parser.raise_error(f"{name} is given twice", position)
             parser.parse_punctuation("=")

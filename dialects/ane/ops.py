@@ -1,4 +1,4 @@
-"""The two ops of the `ane` dialect: a program that the host submits, and one task of it.
+"""A program that the host submits, and one task of it. `steps.py` has what it holds before it is encoded.
 
 %y = ane.program(%x) inputs [[4, 1, 64, 1, 1, 64, 64]] outputs [[5, 1, 64, 1, 1, 64, 64]] : tensor<1x64x1x1xf16> {
   ane.task <Win = 1, Hin = 1, Cin = 64, ...>
@@ -14,46 +14,25 @@ from typing import Self
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, LocationAttr, i64
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 
 from npu.dialects.ane.attributes import SurfacesAttr, TaskAttr, format_surfaces, parse_surfaces
+from npu.dialects.ane.constants import TASK_CONSTANTS, HoldsConstants, parse_constants
 from npu.dialects.ane.image import BARS, DRAM_ALIGNMENT, ELEMENT_BYTES, FIRST_SURFACE_BAR, Image, Surface, assemble
+from npu.dialects.ane.steps import UNPLACED, BufferOp, Home, StepOp
 from npu.dialects.ane.task import Task
-from npu.dialects.context import lookup_of
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, PlainOp, traits
+from npu.dialects.ir import OpError, traits
 from npu.dialects.nn.data import Constant, raw_bytes
-from npu.dialects.nn.data_syntax import format_constant, parse_constant
 from npu.dialects.nn.ops import ConstantAttr
 from npu.dialects.syntax import parse_int, parse_operand, require
 from npu.dialects.tensors import F16, Spec, spec_of, tensor_type
 
-TASK_CONSTANTS = ("weights", "bias", "table")
 
-
-class _HoldsConstants(PlainOp):
-    def constant(self, name: str) -> Constant | None:
-        return self.required(name, ConstantAttr).data if name in self.properties else None
-
-    def print_constants(self, printer: Printer, names: Sequence[str]) -> None:
-        for name in names:
-            if (constant := self.constant(name)) is not None:
-                printer.print_string(f" {name}({format_constant(constant)})")
-
-
-def _parse_constants(parser: Parser, names: Sequence[str]) -> dict[str, Constant]:
-    constants = {}
-    for name in names:
-        if parser.parse_optional_keyword(name):
-            with parser.in_parens():
-                constants[name] = parse_constant(parser, lookup_of(parser.ctx))
-    return constants
-
-
-class TaskOp(_HoldsConstants):
+class TaskOp(HoldsConstants):
     """One task descriptor, as the fields that differ from their usual values."""
 
     name = "ane.task"
@@ -77,7 +56,7 @@ class TaskOp(_HoldsConstants):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        op = cls.of(TaskAttr.parse_parameter(parser), _parse_constants(parser, TASK_CONSTANTS))
+        op = cls.of(TaskAttr.parse_parameter(parser), parse_constants(parser, TASK_CONSTANTS))
         op.attributes.update(parser.parse_optional_attr_dict())
         return op
 
@@ -88,7 +67,7 @@ class TaskOp(_HoldsConstants):
         printer.print_op_attributes(self.attributes)
 
 
-class ProgramOp(_HoldsConstants):
+class ProgramOp(HoldsConstants):
     """A chain of tasks. Each operand and result has as many elements as its surface, in the same order."""
 
     name = "ane.program"
@@ -99,7 +78,7 @@ class ProgramOp(_HoldsConstants):
         cls,
         inputs: Sequence[tuple[SSAValue, Surface]],
         outputs: Sequence[tuple[Spec, Surface]],
-        tasks: Sequence[TaskOp],
+        body: Sequence[Operation],
         scratch_bytes: int = 0,
         kernels: Constant | None = None,
     ) -> Self:
@@ -107,7 +86,7 @@ class ProgramOp(_HoldsConstants):
             operands=[value for value, _ in inputs],
             result_types=[tensor_type(spec) for spec, _ in outputs],
             properties=_properties([x for _, x in inputs], [x for _, x in outputs], scratch_bytes, kernels),
-            regions=[Region(Block(tasks))],
+            regions=[Region(Block(body))],
         )
 
     @property
@@ -124,8 +103,26 @@ class ProgramOp(_HoldsConstants):
         return size
 
     @property
+    def body(self) -> list[Operation]:
+        return list(self.regions[0].ops)
+
+    @property
+    def is_encoded(self) -> bool:
+        return isinstance(self.regions[0].block.first_op, TaskOp)
+
+    @property
+    def is_placed(self) -> bool:
+        return not any(
+            op.work.windows == UNPLACED if isinstance(op, StepOp) else isinstance(op, BufferOp) and op.home == Home()
+            for op in self.body
+        )
+
+    @property
     def task_ops(self) -> list[TaskOp]:
-        return [op for op in self.regions[0].ops if isinstance(op, TaskOp)]
+        if not self.is_encoded:
+            passes = "ane-encode" if self.is_placed else "ane-place,ane-encode"
+            raise OpError(self, f"this program has steps, and no tasks yet; run {passes} first")
+        return [op for op in self.body if isinstance(op, TaskOp)]
 
     def image(self) -> Image:
         """The bytes of a program whose tasks are packed and chained."""
@@ -145,7 +142,8 @@ class ProgramOp(_HoldsConstants):
         self.verify_shape(operands=None, results=len(self.outputs), properties=names, regions=1)
         require(len(self.operands) == len(self.inputs), "must have one input surface for each operand")
         require(len(self.regions[0].blocks) == 1, "must have one block of tasks")
-        require(0 < len(self.task_ops) == len(self.regions[0].ops), "must hold tasks, and nothing else")
+        kinds = set(map(type, self.body))
+        require(kinds in ({TaskOp}, {BufferOp, StepOp}), "must hold tasks, and nothing else; or only buffers and steps")
         require(0 <= self.scratch_bytes < 1 << 32, "scratch must be from 0 to 4 GiB")
         kernels = self.constant("kernels")
         require(kernels is None or kernels.spec.dtype == np.uint8, "kernels must be bytes, of type ui8")
@@ -162,7 +160,7 @@ class ProgramOp(_HoldsConstants):
         parser.parse_keyword("outputs")
         outputs = parse_surfaces(parser)
         scratch = parse_int(parser) if parser.parse_optional_keyword("scratch") else 0
-        properties = _properties(inputs, outputs, scratch, _parse_constants(parser, ["kernels"]).get("kernels"))
+        properties = _properties(inputs, outputs, scratch, parse_constants(parser, ["kernels"]).get("kernels"))
         types = []
         if parser.parse_optional_punctuation(":"):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)

@@ -76,7 +76,7 @@ def _format(prefix: str, address: int) -> Iterator[Field]:
     yield Field(f"{prefix}Shift", address, 8, 8)
     yield Field(f"{prefix}MemFmt", address, 12, 13, "2 for fp16", usual=2)
     yield Field(f"{prefix}OffsetCh", address, 16, 18)
-    yield Field(f"{prefix}Interleave", address, 24, 27, usual=1)
+    yield Field(f"{prefix}Interleave", address, 24, 27, "channels that alternate within a row", usual=1)
     yield Field(f"{prefix}CmpVec", address, 28, 31)
 
 
@@ -107,14 +107,14 @@ _HEADER = (
     Field("Exceptions", HEADER + 0x0C, 0, 23),
     Field("DebugLogEvents", HEADER + 0x10, 0, 23),
     Field("DebugExceptions", HEADER + 0x14, 0, 23),
-    Field("DisallowAbort", HEADER + 0x18, 8, 8),
+    Field("DisallowAbort", HEADER + 0x18, 8, 8, "set on a reduction into L2"),
     Field("TDSkip", HEADER + 0x18, 9, 9),
     Field("KPC", HEADER + 0x18, 10, 10),
-    Field("SPL", HEADER + 0x18, 11, 11, usual=1),
+    Field("SPL", HEADER + 0x18, 11, 11, "the chain may have been interrupted before this task", usual=1),
     Field("TSR", HEADER + 0x18, 12, 12, usual=1),
-    Field("SPC", HEADER + 0x18, 13, 13),
-    Field("DPC", HEADER + 0x18, 14, 14),
-    Field("TSE", HEADER + 0x18, 15, 15, usual=1),
+    Field("SPC", HEADER + 0x18, 13, 13, "after an interruption, the source is restored to L2"),
+    Field("DPC", HEADER + 0x18, 14, 14, "on an interruption, the result is saved from L2"),
+    Field("TSE", HEADER + 0x18, 15, 15, "the chain may be interrupted after this task; TSR goes with it", usual=1),
     Field("NextPriority", HEADER + 0x18, 16, 21),
     Field("TDE", HEADER + 0x18, 24, 24, "the header has an eleventh word"),
     Field("SrcLoc", HEADER + 0x18, 28, 28, "0 if the source is in L2", usual=1),
@@ -172,11 +172,12 @@ _COMMON = (
     Field("TileHeight", 0x28, 0, 14, "output rows that pass through L2 at a time"),
     Field("PatchW", 0x2C, 0, 3, "log2 of the planar engine's patch width", ours=True),
     Field("PatchH", 0x2C, 4, 7, "log2 of its height", ours=True),
-    Field("Broadcast", 0x30, 0, 7, "source 2 repeats along W (0x10), H (0x20) or C (0x80)", ours=True),
+    Field("Broadcast", 0x30, 0, 7, "source 2 repeats on W (0x10), H (0x20) or C (0x80); source 1 on W (1)", ours=True),
+    Field("Transposed", 0x30, 8, 31, "C and W exchanged in L2: source 1 (1), source 2 (2), result (4)", ours=True),
     Field("Valid", 0x34, 0, 0, "always 1", usual=1, ours=True),
     Field("Src2Dma", 0x34, 1, 1, "source 2 comes from DRAM", ours=True),
     Field("SmallSourceMode", 0x34, 2, 2, "constant weights and an output of at most 8 x 8"),
-    Field("TaskType", 0x34, 4, 7, "0 cores; planar engine: 2 one source, 3 two, 5 reduction", ours=True),
+    Field("TaskType", 0x34, 4, 7, "0 cores; 2 one source, 3 two, 4 offset and gain, 5 reduction, 6 of two", ours=True),
     Field("ShPref", 0x34, 8, 10),
     Field("ShMin", 0x34, 12, 14),
     Field("ShMax", 0x34, 16, 18),
@@ -223,11 +224,12 @@ _PLANAR = (
     Field("PlanarOp", 0x8800, 2, 4, "0 add, 1 multiply, 2 maximum, 3 minimum, 4 square of the sum"),
     Field("ReluEn", 0x8800, 5, 5, "ReLU on the result"),
     Field("Cond", 0x8800, 6, 6),
-    Field("FirstSrc", 0x8800, 16, 16),
+    Field("Finish", 0x8800, 7, 15, "of a reduction: 0x20 its reciprocal, 0x40 its inverse root", ours=True),
+    Field("FirstSrc", 0x8800, 16, 16, "source 1 is negated"),
     Field("SecSrc", 0x8800, 18, 19, "0 none, 2 source 2, 3 source 2 negated"),
-    Field("Bias", 0x8804, 0, 15, "fp16, added to source 1"),
-    Field("Scale", 0x8804, 16, 31, "fp16, multiplies source 1 first"),
-    Field("Epsilon", 0x8808, 0, 15, "fp16", ours=True),
+    Field("Bias", 0x8804, 0, 15, "fp16, added after Scale"),
+    Field("Scale", 0x8804, 16, 31, "fp16, multiplies the source, or what two combine to"),
+    Field("Epsilon", 0x8808, 0, 15, "fp16, added before Finish", ours=True),
     Field("PreScale", 0x8808, 16, 31, "fp16, 1.0 on the planar engine", ours=True),
     Field("FinalScale", 0x880C, 0, 31, "fp32, multiplies the result"),
 )
@@ -296,3 +298,5 @@ def _unnamed(block: Block) -> Iterator[Field]:
 NAMED = {field.name: field for block in BLOCKS for field in block.fields}
 FIELDS = NAMED | {field.name: field for block in BLOCKS for field in _unnamed(block)}
 """Every bit of a task belongs to exactly one of these. The unnamed ones are called like `Reg0c800Bit11`."""
+FORMER_NAMES = {"Reg00030Bit8": "Transposed", "Reg08800Bit7": "Finish"}
+"""What stored IR may call a field that has been named since."""

@@ -2,15 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import MISSING, Field, fields
-from typing import Any
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from xdsl.parser import AttrParser
 
 from npu.dialects.errors import suggest
-from npu.dialects.nn.operator import Operator
 from npu.dialects.syntax import checked, format_float, format_ints, parse_int, parse_ints, parse_number
 from npu.dialects.tensors import DTYPE_NAMES, DType, Shape, dtype_of
+
+
+class Parameters(Protocol):
+    """A dataclass, such as an operator."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+    name: ClassVar[str]
+
+
+P = TypeVar("P", bound=Parameters)
 
 
 def _parse_dtype(parser: AttrParser) -> DType:
@@ -44,14 +53,14 @@ def _is_default(text: str, field: Field[Any]) -> bool:
     return field.default is not MISSING and text == _format(field.default, field.type)
 
 
-def format_parameters(operator: Operator) -> str:
+def format_parameters(operator: Parameters) -> str:
     ordered = sorted(fields(operator), key=lambda field: field.kw_only is True)
     texts = [(field, _format(getattr(operator, field.name), field.type)) for field in ordered]
     given = [f"{field.name} = {text}" for field, text in texts if not _is_default(text, field)]
     return f"<{', '.join(given)}>" if given else ""
 
 
-def parse_parameters(parser: AttrParser, cls: type[Operator]) -> Operator:
+def parse_parameters(parser: AttrParser, cls: type[P]) -> P:
     known = {field.name: field for field in fields(cls)}
     values: dict[str, object] = {}
     start = parser.pos

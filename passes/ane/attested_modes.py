@@ -14,8 +14,9 @@ from npu.dialects.ane.values import (
     REPEATS_C,
     REPEATS_H,
     REPEATS_W,
-    SECOND_NEGATED,
 )
+from npu.dialects.tensors import Array
+from npu.passes.ane.lowering.tables import is_clamp_or_leak, is_knotless
 
 LABEL, GUESSES = "ane.evidence", "ane.guesses"
 """The attributes of a task that hold its label, and the reasons if it is a guess."""
@@ -24,9 +25,10 @@ ATTESTED, GUESS = "attested mode", "guess"
 _SEEN_SPARSE_LANES = (4, 8)
 
 
-def guesses(task: Task, has_knotless_table: bool) -> list[str]:
+def guesses(task: Task, table: Array | None) -> list[str]:
     found = list(_on_planar_engine(task) if task["TaskType"] else _on_cores(task))
-    return [*found, "a table of two straight lines, split at zero"] if has_knotless_table else found
+    is_unseen = table is not None and is_knotless(table) and not is_clamp_or_leak(table)
+    return [*found, "a table of two straight lines, split at zero"] if is_unseen else found
 
 
 def _on_cores(task: Task) -> Iterator[str]:
@@ -52,8 +54,6 @@ def _on_planar_engine(task: Task) -> Iterator[str]:
     stages = (task["Scale"] != ONE_F16, task["Bias"], task["TaskType"] != ONE_SOURCE)
     if sum(map(bool, stages)) > 1 or (task["FinalScale"] != ONE_F32 and (task["ReluEn"] or task["Bias"])):
         yield "the order of the planar engine's stages"
-    if task["SecSrc"] == SECOND_NEGATED:
-        yield "which source a subtraction negates"
     if task["Broadcast"] not in (0, REPEATS_H | REPEATS_W, REPEATS_C):
         yield "a source that repeats other than along C, or along both H and W"
     if task["Broadcast"] and task["Src2Dma"]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES
 from npu.dialects.ane.task import Task
 from npu.dialects.ane.values import (
-    REDUCTION,
+    REDUCTIONS,
     REPEATS_C,
     REPEATS_H,
     REPEATS_W,
@@ -54,10 +54,11 @@ def cost_of(task: Task) -> TaskCost:
     repeats = (REPEATS_C, REPEATS_H, REPEATS_W)
     second = [1 if task["Broadcast"] & bit else size for bit, size in zip(repeats, source, strict=True)]
     elements = task["NumGroups"] * result[0] * result[1] * result[2]
-    if task["TaskType"] == REDUCTION:
+    if task["TaskType"] in REDUCTIONS:
         result = (task["Cout"], 1, 1)
     if task["TransposeOut"]:
         result = result[::-1]
+    result = result[0] // task["DstInterleave"], result[1], result[2] * task["DstInterleave"]
     reads = [Transfer(task["RBase0"], lines(*source))] if task["SrcEn"] else []
     reads += [Transfer(task["RBase1"], lines(*second))] if task["Src2Dma"] else []
     writes = [Transfer(task["WBase"], lines(*result))] if task["DstEn"] else []

@@ -9,9 +9,9 @@ from xdsl.passes import ModulePass
 
 from npu.dialects import facts, nn
 from npu.dialects.ane import ProgramOp, TaskAttr, TaskOp
+from npu.dialects.ane.constants import TASK_CONSTANTS
 from npu.dialects.ane.container import PAYLOAD_OFFSETS, check_payload_offset
 from npu.dialects.ane.image import DRAM_ALIGNMENT, PAGE_BYTES, TASK_ALIGNMENT, assemble
-from npu.dialects.ane.ops import TASK_CONSTANTS
 from npu.dialects.ane.registers import CORES, FIELDS, WORD_BYTES
 from npu.dialects.ane.task import Task
 from npu.dialects.ane.values import (
@@ -23,7 +23,7 @@ from npu.dialects.sizes import round_up
 from npu.passes.ane import attested_modes
 from npu.passes.ane.cost import cost_of
 from npu.passes.ane.lowering.chain import MAX_TASKS
-from npu.passes.ane.lowering.tables import NO_KNOTS, SPACING_WORD, TABLE_WORDS
+from npu.passes.ane.lowering.tables import TABLE_WORDS
 from npu.passes.ane.packing import pack
 
 # Apple's ExeCycles counts half microseconds, in which DRAM gives this many bytes...
@@ -80,8 +80,7 @@ def _label(op: TaskOp) -> None:
     table = op.constant("table")
     if table is not None and table.spec.shape != (TABLE_WORDS,):
         raise OpError(op, f"a table has {TABLE_WORDS} entries, not {table.spec}")
-    is_knotless = table is not None and bool(table.array().view(np.uint16)[SPACING_WORD] == NO_KNOTS)
-    reasons = attested_modes.guesses(op.task, is_knotless)
+    reasons = attested_modes.guesses(op.task, None if table is None else table.array())
     op.attributes[attested_modes.LABEL] = StringAttr(attested_modes.GUESS if reasons else attested_modes.ATTESTED)
     if reasons:
         op.attributes[attested_modes.GUESSES] = ArrayAttr(map(StringAttr, reasons))

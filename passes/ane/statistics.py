@@ -16,8 +16,8 @@ from npu.dialects.tensors import DTYPE_NAMES, F16, is_float, spec_of
 from npu.passes.analysis.compulsory import settle_compulsory
 from npu.passes.ane.cost import cost_of
 from npu.passes.ane.lowering.host import HostSplit
-from npu.passes.ane.lowering.memory import Placement, l2_size, root
 from npu.passes.ane.lowering.steps import TaskSpec
+from npu.passes.ane.placement import Placement, l2_size
 
 _REASON = "the Neural Engine computes only in fp16"
 
@@ -28,16 +28,12 @@ def record_statistics(
     division: HostSplit,
     inputs: Sequence[SSAValue],
     outputs: Sequence[SSAValue],
-    placement: Placement,
 ) -> None:
     constants = dict.fromkeys(nn.constant_value(x) for op in division.engine for x in op.operands)
     elements = sum(constant.spec.size for constant in constants if constant and constant.splat() is None)
     elements += sum(spec_of(value.type).size for value in (*inputs, *outputs))
     facts.record(module, "compulsory_bytes", settle_compulsory(module, elements * ELEMENT_BYTES))
     facts.record(module, "macs", sum(op.operator.macs(*op.operand_specs) for op in division.engine))
-    counts = {"in_l2": len(placement.l2), "in_dram": len(placement.scratch), "rounds": placement.rounds}
-    facts.record(module, "placement", counts)
-    facts.record(module, "peak_bytes", placement.peak_bytes)
     steps = dict.fromkeys(_host_steps(function, division, inputs, outputs))
     facts.record(module, "host_steps", [{"node": node, "step": step} for node, step in steps])
     narrowed: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
@@ -53,13 +49,16 @@ def record_statistics(
     facts.extend(module, "precision_changes", changes)
 
 
-def record_buffers(module: ModuleOp, steps: Sequence[TaskSpec], placement: Placement) -> None:
-    """For the memory map. A buffer is its rows, its width, and its range in L2 if it has one. A task is the range of
+def record_placement(module: ModuleOp, steps: Sequence[TaskSpec], placement: Placement) -> None:
+    """In the memory map, a buffer is its rows, its width, and its range in L2 if it has one. A task is the range of
     its windows, and then the buffers that it writes and reads, with -1 for what is no intermediate value."""
-    numbers = {buffer: number for number, buffer in enumerate([*placement.l2, *placement.scratch])}
-    buffers = [[x.rows, x.width, *([placement.l2[x], l2_size(x)] if x in placement.l2 else ())] for x in numbers]
+    homes, in_l2 = placement.homes, sum(home.in_l2 for home in placement.homes.values())
+    facts.record(module, "placement", {"in_l2": in_l2, "in_dram": len(homes) - in_l2, "rounds": placement.rounds})
+    facts.record(module, "peak_bytes", placement.peak_bytes)
+    numbers = {buffer: number for number, buffer in enumerate(homes)}
+    buffers = [[x.rows, x.width, *[at.l2, l2_size(x, at.pitch)] * at.in_l2] for x, at in homes.items()]
     tasks = [
-        [start, size, *(numbers.get(root(x), -1) for x in (step.result, step.kernel, *step.sources) if x)]
+        [start, size, *(numbers.get(view.buffer, -1) for view in step.views)]
         for step, start, size in zip(steps, placement.windows, placement.window_sizes, strict=True)
     ]
     facts.record(module, "l2_map", {"buffers": buffers, "tasks": tasks})

@@ -8,17 +8,24 @@ from npu.dialects.ane.registers import FIELDS, NAMED
 from npu.dialects.ane.task import Task
 from npu.dialects.ane.values import (
     CORES_TASK,
+    FIRST_REPEATS_W,
     FP16,
+    INTERLEAVES,
+    INVERSE_ROOT,
     MAX_CHANNELS,
     MAX_EXTENT,
+    OFFSET_AND_GAIN,
     ONE_F16,
     ONE_SOURCE,
+    RECIPROCAL,
     REDUCTION,
+    REDUCTIONS,
     REPEATS_C,
     REPEATS_H,
     REPEATS_W,
+    RESULT_TRANSPOSED,
     TABLE,
-    TWO_SOURCES,
+    WITH_SECOND_SOURCE,
 )
 from npu.dialects.sizes import round_up
 
@@ -35,8 +42,11 @@ _KNOWN: dict[str, Collection[int]] = {
     "Kh": range(1, 30),
     "OCGSize": range(6),
     "ActiveNE": range(5),
-    "TaskType": (CORES_TASK, ONE_SOURCE, TWO_SOURCES, REDUCTION),
-    "Broadcast": [w | h | c for w in (0, REPEATS_W) for h in (0, REPEATS_H) for c in (0, REPEATS_C)],
+    "TaskType": (CORES_TASK, ONE_SOURCE, REDUCTION, *WITH_SECOND_SOURCE),
+    "Finish": (0, RECIPROCAL, INVERSE_ROOT),
+    "Transposed": range(8),
+    "DstInterleave": (1, *INTERLEAVES),
+    "Broadcast": [w | h | c for w in (0, REPEATS_W, FIRST_REPEATS_W) for h in (0, REPEATS_H) for c in (0, REPEATS_C)],
     "CoeffMode": (0, 0x40, 0x60),
     "Src2Fmt": (0, 0x2030),
     "SrcExtra": (0, 0x100),
@@ -49,16 +59,16 @@ _KNOWN: dict[str, Collection[int]] = {
     "BinaryPoint": (0, 0x1C),
     "NonlinearMode": (0, 1, 2),
     # Apple sets these in chains of planar tasks, whose results do not seem to depend on them.
-    "Reg0c800Bit11": (0, 2, 8),
-    "Reg17800Bit10": (0, 0x100, 0x1100),
+    "Reg0c800Bit11": (0, 2, 8, 10),
+    "Reg17800Bit10": (0, 0x100, 0x1100, 0x4200),
 }
 _MUST_BE_USUAL = {
     *("Exceptions", "DebugExceptions", "TDSkip", "TQDis", "Din", "Dout", "DepthConfig", "InFmt", "OutFmt", "Ox", "Oy"),
-    *("ElemMultMode", "Valid", "Category", "PixelOffset", "InputReLU", "Cond", "FirstSrc", "Epsilon", "PalettizedEn"),
+    *("ElemMultMode", "Valid", "Category", "PixelOffset", "InputReLU", "Cond", "PalettizedEn"),
     *("GroupKernelReuse", "MatrixBiasEn", "PostScaleMode", "MatrixVectorBias", "AccBias", "AccBiasShift"),
-    *("PostRightShift", "CmpVecFill", "BypassEOW"),
-    *(f"{side}{name}" for side in ("Src", "Dst") for name in ("Shift", "OffsetCh", "Interleave", "CmpVec")),
-    *(f"{side}DMA{name}" for side in ("Source", "Result") for name in ("Interleave", "CmpVec", "OffsetCh")),
+    *("PostRightShift", "CmpVecFill", "BypassEOW", "SrcInterleave", "SourceDMAInterleave"),
+    *(f"{side}{name}" for side in ("Src", "Dst") for name in ("Shift", "OffsetCh", "CmpVec")),
+    *(f"{side}DMA{name}" for side in ("Source", "Result") for name in ("CmpVec", "OffsetCh")),
 }
 _NEVER_ZERO = ("Din", "Dout", "Kw", "NumGroups", "TileHeight", "SrcEn", "SrcFmtMode", "SourceChannelStride")
 _NEVER_ZERO_ON_CORES = (*_NEVER_ZERO, "ResultType", "OpMode", "DstFmtMode")
@@ -78,7 +88,8 @@ def _hangs(task: Task) -> Iterator[str]:
             yield f"the word that holds {name} is 0"
     strip = _LEAST_TRANSPOSED_STRIP_BYTES if task["TransposeOut"] else _LEAST_STRIP_BYTES
     row = round_up(task["Win"] * ELEMENT_BYTES, L2_ALIGNMENT)
-    if task["SourceChannelStride"] < (min(row, strip) if task["SrcEn"] else row):
+    is_column = task["Broadcast"] & FIRST_REPEATS_W
+    if not is_column and task["SourceChannelStride"] < (min(row, strip) if task["SrcEn"] else row):
         yield f"SourceChannelStride = {task['SourceChannelStride']:#x} is too small for a row of {task['Win']} elements"
     if not on_cores:
         if task["ENE"] or task["OpMode"] or task["ActiveNE"]:
@@ -111,7 +122,18 @@ def _contradictions(task: Task) -> Iterator[str]:
             yield f"{side}En = {task[f'{side}En']} contradicts {'SourceType' if side == 'Src' else 'ResultType'}"
         if task[f"{side}En"] and not (task[f"{side}FmtMode"] and task[f"{side}Truncate"] and task[f"{side}MemFmt"]):
             yield f"{side}FmtMode, {side}Truncate and {side}MemFmt do not say fp16"
-    if (kind == TWO_SOURCES) != bool(task["SecSrc"]) or (kind == TWO_SOURCES) != bool(task["In2Fmt"]):
+    if (task["Finish"] and kind not in REDUCTIONS) or (task["Epsilon"] and not task["Finish"]):
+        yield "Finish is known only in a reduction, and Epsilon only with Finish"
+    if task["Transposed"] and kind == CORES_TASK:
+        yield "Transposed is known only on the planar engine"
+    if task["Src2Dma"] and (kind == OFFSET_AND_GAIN or task["Transposed"]):
+        yield "a source 2 that is transposed, or holds offsets and gains, is known only in L2"
+    interleave = task["DstInterleave"]
+    if interleave != task["ResultDMAInterleave"]:
+        yield "DstInterleave and ResultDMAInterleave differ"
+    elif interleave > 1 and (kind == CORES_TASK or task["Transposed"] & RESULT_TRANSPOSED or task["Cout"] % interleave):
+        yield f"DstInterleave = {interleave} is known only for whole sets of channels from the planar engine"
+    if {bool(task["SecSrc"]), bool(task["In2Fmt"])} != {kind in WITH_SECOND_SOURCE}:
         yield f"SecSrc = {task['SecSrc']} and In2Fmt = {task['In2Fmt']} do not fit TaskType = {kind}"
     if task["Src2Dma"] != task["Source2Dma"]:
         yield "Src2Dma and Source2Dma differ"

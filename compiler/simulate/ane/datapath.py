@@ -13,11 +13,16 @@ from npu.dialects.ane.image import DRAM_ALIGNMENT, ELEMENT_BYTES, L2_ALIGNMENT, 
 from npu.dialects.ane.task import Task
 from npu.dialects.ane.values import (
     CORES_TASK,
+    FIRST_REPEATS_W,
+    FIRST_TRANSPOSED,
+    OFFSET_AND_GAIN,
     REPEATS_C,
     REPEATS_H,
     REPEATS_W,
+    RESULT_TRANSPOSED,
+    SECOND_TRANSPOSED,
     TABLE,
-    TWO_SOURCES,
+    WITH_SECOND_SOURCE,
 )
 from npu.dialects.errors import NpuError
 from npu.dialects.sizes import round_up
@@ -25,6 +30,8 @@ from npu.dialects.tensors import Array, Shape
 
 COUNTERS = ("ddr_read_bytes", "ddr_write_bytes", "spill_bytes", "fill_bytes")
 _KEPT = 1
+_TRANSPOSED = {"Source": FIRST_TRANSPOSED, "Source2": SECOND_TRANSPOSED}
+_EXCHANGED = (0, 3, 2, 1)
 _BAR_FIELDS = {
     "Src": ("RBase0", "RBE0"),
     "Src2": ("RBase1", "RBE1"),
@@ -50,17 +57,18 @@ class Datapath:
             if task["TaskType"] == CORES_TASK:
                 result, stuck = run_cores(task, sources[0], self._kernel(task))
             else:
-                result, stuck = run_planar(task, sources[0], sources[1] if sources[1:] else None), False
+                result, stuck = run_planar(task, *sources), False
         if (stuck or np.isinf(result).any()) and all(np.isfinite(source).all() for source in sources):
             self.overflows.append(task["TID"])
         self._store(task, result)
 
     def _fetch(self, task: Task) -> list[Array]:
         shape = (task["NumGroups"], task["Cin"], task["Hin"], task["Win"])
-        sides = [("Src", "Source", task["SrcEn"], shape)]
-        if task["TaskType"] == TWO_SOURCES:
+        sides = [("Src", "Source", task["SrcEn"], (*shape[:3], 1) if task["Broadcast"] & FIRST_REPEATS_W else shape)]
+        if task["TaskType"] in WITH_SECOND_SOURCE:
             flags = (0, REPEATS_C, REPEATS_H, REPEATS_W)
-            groups, *others = (1 if task["Broadcast"] & flag else size for flag, size in zip(flags, shape, strict=True))
+            repeats = REPEATS_H | REPEATS_W if task["TaskType"] == OFFSET_AND_GAIN else task["Broadcast"]
+            groups, *others = (1 if repeats & flag else size for flag, size in zip(flags, shape, strict=True))
             sides.append(("Src2", "Source2", task["Src2Dma"], (groups, others[0], others[1], others[2])))
         # What streams through L2 destroys what lay there, before any of it is read.
         for _, l2, by_dma, (_, _, height, _) in sides:
@@ -70,12 +78,19 @@ class Datapath:
         if task["ResultL2BfrMode"]:
             self.l2.forget(task["ResultBase"], L2_ALIGNMENT)
         sources = [
-            self._load(task, dma, shape) if by_dma else self.l2.read(task[f"{l2}Base"], shape, _l2_strides(task, l2))
+            self._load(task, dma, shape) if by_dma else self._resident(task, l2, shape)
             for dma, l2, by_dma, shape in sides
         ]
+        if task["TaskType"] == OFFSET_AND_GAIN:
+            sources.append(self._resident(task, "Source2", sources[1].shape, skip=task["Source2RowStride"]))
         if task["SourceType"] == _KEPT:
             self.l2.write(task["SourceBase"], sources[0], _l2_strides(task, "Source"))
         return sources
+
+    def _resident(self, task: Task, side: str, shape: Shape, skip: int = 0) -> Array:
+        order = _EXCHANGED if task["Transposed"] & _TRANSPOSED[side] else range(len(shape))
+        stored = tuple(shape[axis] for axis in order)
+        return self.l2.read(task[f"{side}Base"] + skip, stored, _l2_strides(task, side)).transpose(order)
 
     def _load(self, task: Task, side: str, shape: Shape) -> Array:
         memory, offset = self._behind_bar(task, side)
@@ -90,10 +105,15 @@ class Datapath:
         return read_kernel(task, lambda start, count: memory.read_bytes(offset + start, count))
 
     def _store(self, task: Task, result: Array) -> None:
+        if task["Transposed"] & RESULT_TRANSPOSED:
+            result = result.transpose(_EXCHANGED)
         if task["DstEn"]:
+            groups, channels, height, _ = result.shape
+            sets = result.reshape(groups, -1, task["DstInterleave"], *result.shape[2:])
+            lines = np.moveaxis(sets, 2, -1).reshape(groups, channels // task["DstInterleave"], height, -1)
             memory, offset = self._behind_bar(task, "Dst")
-            memory.write(offset + task["DstBase"], result, _dram_strides(task, "Dst"))
-            self._count(task, "Dst", _dma_bytes(result.shape))
+            memory.write(offset + task["DstBase"], lines, _dram_strides(task, "Dst"))
+            self._count(task, "Dst", _dma_bytes(lines.shape))
         if not task["ResultL2BfrMode"]:
             self.l2.write(task["ResultBase"], result, _l2_strides(task, "Result"))
 

@@ -9,7 +9,8 @@ from npu.compiler.simulate.ane.tables import look_up
 from npu.dialects.ane.task import Task
 from npu.dialects.ane.values import (
     CONVOLUTION,
-    REDUCTION,
+    INVERSE_ROOT,
+    REDUCTIONS,
     RELU,
     SECOND_NEGATED,
 )
@@ -68,13 +69,20 @@ def _convolve(task: Task, source: Array, kernel: Kernel) -> Array:
     return np.concatenate(sums, -1).reshape(groups, outputs, rows, columns)
 
 
-def run_planar(task: Task, first: Array, second: Array | None) -> Array:
-    x = _operand(first) * _half(task["Scale"]) + _half(task["Bias"])
+def run_planar(task: Task, first: Array, second: Array | None = None, gain: Array | None = None) -> Array:
+    """Nothing is rounded to fp16 on the way."""
+    x = -_operand(first) if task["FirstSrc"] else _operand(first)
     if second is not None:
         x = _COMBINERS[task["PlanarOp"]](x, -_operand(second) if task["SecSrc"] == SECOND_NEGATED else _operand(second))
-    if task["TaskType"] == REDUCTION:
+    if gain is not None:
+        x = x * _operand(gain)
+    x = x * _half(task["Scale"]) + _half(task["Bias"])
+    if task["TaskType"] in REDUCTIONS:
         x = x.max((2, 3), keepdims=True) if task["Reduce"] else x.sum((2, 3), np.float64, keepdims=True)
-    result = _rounded(x * np.uint32(task["FinalScale"]).view(F32))
+    x = x * np.uint32(task["FinalScale"]).view(F32)
+    if task["Finish"]:
+        x = (x + _half(task["Epsilon"])) ** (-0.5 if task["Finish"] == INVERSE_ROOT else -1.0)
+    result = _rounded(x)
     if task["ReluEn"]:
         result[np.signbit(result)] = 0
     return result

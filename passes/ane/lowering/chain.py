@@ -10,9 +10,10 @@ from npu.dialects.ane.image import ELEMENT_BYTES
 from npu.dialects.errors import NpuError
 from npu.dialects.target import NeuralEngine
 from npu.dialects.tensors import F16, Array
+from npu.passes.ane.lowering.limits import tiles
 from npu.passes.ane.lowering.steps import Activation, Engine, Planar, TaskSpec
-from npu.passes.ane.lowering.task_views import aligned_task_views, along, looped, merged, run_of, task_view
-from npu.passes.ane.lowering.tiling import tiles
+from npu.passes.ane.lowering.stores import fuse_stores
+from npu.passes.ane.lowering.task_views import aligned_task_views, along, as_matrix, looped, merged, run_of, task_view
 from npu.passes.ane.lowering.views import LINE, PitchedBuffer, PitchedView, Role, allocate, pitch
 
 MAX_TASKS = (1 << 16) - 1
@@ -43,6 +44,15 @@ class Chain:
         self._settled: set[PitchedBuffer] = set()
         """Buffers whose contents something relies on."""
         self._layouts: dict[tuple[PitchedView, int | None], PitchedView] = {}
+        self.kernels: dict[tuple[PitchedView, int], PitchedView] = {}
+        """The copies that have been made of matrices for the cores to load, by how many rows alternate in them."""
+
+    def finished(self) -> list[TaskSpec]:
+        """The steps, on outermost buffers only."""
+        for step in self.steps:
+            step.source, step.result = step.source.located(), step.result.located()
+            step.second, step.kernel = (view.located() if view else None for view in (step.second, step.kernel))
+        return fuse_stores(self.steps, self.chip.capacity_bytes)
 
     def add(self, steps: Iterable[TaskSpec]) -> None:
         for piece in (piece for step in steps for piece in tiles(step, self.chip.capacity_bytes)):
@@ -72,11 +82,9 @@ class Chain:
         axes = [axis for axis in range(len(source.shape)) if axis not in (source.lane, result.lane)]
         rows, *others = merged(views, axes) or [run_of(views, None)]
         for a, b in looped(views, others):
-            operands = (
-                task_view(a, along(new, 0), along(rows, 0), old.size),
-                task_view(b, along(old, 1), along(rows, 1), new.size),
-            )
-            self.add([TaskSpec(Engine.BYPASS, *operands, activation=activation, transposes=True)])
+            first = as_matrix(task_view(a, along(new, 0), along(rows, 0), old.size))
+            second = as_matrix(task_view(b, along(old, 1), along(rows, 1), new.size))
+            self.add([TaskSpec(Engine.BYPASS, first, second, activation=activation, transposes=True)])
         return result
 
     def has_lane(self, view: PitchedView, lane: int | None) -> bool:

@@ -1,4 +1,4 @@
-"""Convolutions and matrix products on the cores."""
+"""Convolutions on the cores, of which a product with a constant matrix is one."""
 
 from math import prod
 
@@ -6,18 +6,17 @@ import numpy as np
 
 from npu.dialects import nn
 from npu.dialects.ane.image import ELEMENT_BYTES
-from npu.dialects.ane.registers import CORES
 from npu.dialects.ane.values import MAX_CHANNELS, MAX_EXTENT
 from npu.dialects.nn.windows import Window
 from npu.dialects.tensors import Array, Shape, with_entry
 from npu.passes.ane.lowering import movement
 from npu.passes.ane.lowering.chain import Chain, to_f16
-from npu.passes.ane.lowering.movement import Operand
+from npu.passes.ane.lowering.limits import can_tile
 from npu.passes.ane.lowering.planar import combine
-from npu.passes.ane.lowering.steps import CHANNELS, Engine, Filters, TaskSpec, TaskView
+from npu.passes.ane.lowering.products import halves, multiply
+from npu.passes.ane.lowering.steps import Engine, Filters, TaskSpec, TaskView
 from npu.passes.ane.lowering.task_views import along, looped, merged, run_of, task_view
-from npu.passes.ane.lowering.tiling import can_tile
-from npu.passes.ane.lowering.views import LINE, PitchedView, allocate
+from npu.passes.ane.lowering.views import PitchedView, allocate
 
 MAX_KERNEL = (29, 13)
 _ATTESTED_KERNEL = 3
@@ -110,14 +109,14 @@ class _Filtering:
             return self._by_outputs(x, weights, bias, groups, shape)
         first, second = (
             self.run(x.sliced(self.axis, half), weights[:, half.start : half.stop], start, 1, shape)
-            for half, start in zip(_halves(inputs), (bias, None), strict=True)
+            for half, start in zip(halves(inputs), (bias, None), strict=True)
         )
         return combine(self.chain, "add", first, second)
 
     def _by_outputs(self, x: PitchedView, weights: Array, bias: Array | None, groups: int, shape: Shape) -> PitchedView:
         outputs, inputs = weights.shape[:2]
         parts, each = [], outputs // groups if groups > 1 else 1
-        for half in _halves(outputs // each):
+        for half in halves(outputs // each):
             chosen = slice(half.start * each, half.stop * each)
             source = x.sliced(self.axis, range(half.start * inputs, half.stop * inputs)) if groups > 1 else x
             part = with_entry(shape, self.axis, len(half) * each)
@@ -139,54 +138,3 @@ class _Filtering:
             (task_view(a, channels[0], rows[0], widths[0]), task_view(b, channels[1], rows[1], widths[1]))
             for a, b in looped(views, others)
         ]
-
-
-def _halves(size: int) -> tuple[range, range]:
-    middle = size // 2 if size <= 2 * LINE else size // (2 * LINE) * LINE
-    return range(middle), range(middle, size)
-
-
-def _swapped(x: PitchedView) -> PitchedView:
-    rank = len(x.shape)
-    return x.transposed([*range(rank - 2), rank - 1, rank - 2])
-
-
-def multiply(chain: Chain, a: Operand, b: Operand) -> PitchedView:
-    """`a @ b` where both are tensors. One of them has to be the kernel, so it is read from DRAM."""
-    rank = max(len(a.shape), len(b.shape))
-    a, b = movement.with_rank(a, rank), movement.with_rank(b, rank)
-    rows, columns = rank - 2, rank - 1
-
-    def cost(lane: int, kernel_rows: int) -> tuple[int, int]:
-        moves = sum(isinstance(x, PitchedView) and not chain.has_lane(x, lane) for x in (a, b))
-        return moves, -(-kernel_rows // CORES)
-
-    if cost(columns, a.shape[rows]) <= cost(rows, b.shape[columns]):
-        return _multiply(chain, movement.placed(chain, a, columns), movement.placed(chain, b, columns))
-    kernel, x = (_swapped(movement.placed(chain, operand, rows)) for operand in (b, a))
-    return _swapped(_multiply(chain, kernel, x))
-
-
-def _multiply(chain: Chain, kernel: PitchedView, x: PitchedView) -> PitchedView:
-    """Each core takes one row of the kernel, so a task gives 16 rows of the result."""
-    (rows, depth), columns, last = kernel.shape[-2:], x.shape[-1], len(x.shape) - 1
-    batch = np.broadcast_shapes(kernel.shape[:-2], x.shape[:-2])
-    result = allocate((*batch, rows, columns), last)
-    views, steps = [result, kernel, x], []
-    for moved in looped(views, merged(views, range(len(batch)))):
-        out, weights, source = map(_matrix, moved)
-        for start in range(0, rows, CORES):
-            part, its_weights = (whole.cut(CHANNELS, start, min(rows, start + CORES)) for whole in (out, weights))
-            steps.append(TaskSpec(Engine.CONVOLUTION, source, part, kernel=its_weights))
-    fits_core = depth * ELEMENT_BYTES <= chain.chip.kernel_memory_bytes
-    if (fits_core and can_tile(steps[0], chain.chip.capacity_bytes)) or depth <= 2 * LINE:
-        chain.add(steps)
-        return result
-    first, second = (_multiply(chain, kernel.sliced(last, half), x.sliced(last - 1, half)) for half in _halves(depth))
-    return combine(chain, "add", first, second)
-
-
-def _matrix(view: PitchedView) -> TaskView:
-    """Its rows are the channels. Apple then gives the one row of each channel the stride of the whole matrix."""
-    matrix = task_view(view, (view.shape[-2], view.strides[-2]), (1, 0), view.shape[-1])
-    return matrix._replace(row=matrix.channels * matrix.plane)

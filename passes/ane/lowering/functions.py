@@ -6,14 +6,18 @@ from math import prod, sqrt
 import numpy as np
 
 from npu.dialects.tensors import Array
-from npu.passes.ane.lowering.chain import Chain
+from npu.passes.ane.lowering.chain import Chain, to_f16
 from npu.passes.ane.lowering.movement import Operand
-from npu.passes.ane.lowering.planar import affine, combine, reduce_axes
+from npu.passes.ane.lowering.planar import affine, combine, reduce_and_finish, reduce_axes
+from npu.passes.ane.lowering.steps import Planar
 from npu.passes.ane.lowering.tables import LEAST_NORMAL, POINTS, RSQRT, SQRT, activation_for, exponential
 from npu.passes.ane.lowering.views import PitchedView, widest
 
 _LOG_ROOTS = 5
 _LOG_REFINEMENTS = 2
+_GAINS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
+_LEAST_SUBNORMAL = 2.0**-24
+_LEAST_EPSILON = 128 * _LEAST_SUBNORMAL
 
 
 def stepped(chain: Chain, x: PitchedView, values: Array) -> PitchedView:
@@ -82,15 +86,29 @@ def softmax(chain: Chain, x: PitchedView, axes: Sequence[int]) -> PitchedView:
     weights = chain.activate(combine(chain, "sub", x, reduce_axes(chain, "max", x, axes)), exponential())
     # A sum of n weights can reach n, so a long one is scaled to keep its reciprocal a normal number.
     share = min(1.0, 1 / (LEAST_NORMAL * prod(x.shape[axis] for axis in axes)))
-    inverse = positive_reciprocal(chain, reduce_axes(chain, "add", weights, axes, share))
-    return affine(chain, combine(chain, "mul", weights, inverse), share)
+    inverse = reduce_and_finish(chain, Planar(final=share, finish="reciprocal"), weights, axes)
+    inverse = inverse or positive_reciprocal(chain, reduce_axes(chain, "add", weights, axes, share))
+    return combine(chain, "mul", weights, inverse, share)
 
 
 def normalize(chain: Chain, x: PitchedView, axes: Sequence[int], epsilon: float, centred: bool) -> PitchedView:
-    """Squares overflow from 256 on. Each row is first divided by about its largest magnitude, which cancels."""
+    """As in Apple's layer norm, one task squares, sums and takes the inverse root, and stores no square."""
     x, share = _along(chain, x, axes), 1 / prod(x.shape[axis] for axis in axes)
     if centred:
-        x = combine(chain, "add", x, reduce_axes(chain, "add", x, axes, -share))
+        x = combine(chain, "sub", x, reduce_axes(chain, "add", x, axes, share))
+    # Epsilon has to be an fp16 number, so the variance is taken at a scale at which it is one.
+    gain = next((gain for gain in _GAINS if epsilon * gain**2 >= _LEAST_EPSILON), _GAINS[-1])
+    guard = max(epsilon * gain**2, _LEAST_SUBNORMAL)
+    variance = Planar("square", final=share * gain**2 / 4, epsilon=float(to_f16(guard)), finish="rsqrt")
+    if inverse := reduce_and_finish(chain, variance, x, axes):
+        return combine(chain, "mul", x, inverse, gain)
+    return _normalize_in_stages(chain, x, axes, epsilon, share)
+
+
+def _normalize_in_stages(
+    chain: Chain, x: PitchedView, axes: Sequence[int], epsilon: float, share: float
+) -> PitchedView:
+    """Squares overflow from 256 on. Each row is first divided by about its largest magnitude, which cancels."""
     peak = affine(chain, reduce_axes(chain, "max", magnitude(chain, x), axes), bias=max(sqrt(epsilon), LEAST_NORMAL))
     factor = _square(chain, chain.activate(peak, RSQRT))
     x = combine(chain, "mul", x, factor)

@@ -10,10 +10,10 @@ from npu.dialects.nn.windows import Window
 from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering import movement
 from npu.passes.ane.lowering.chain import Chain, to_f16
+from npu.passes.ane.lowering.limits import can_tile
 from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.steps import Combiner, Engine, Planar, TaskSpec
 from npu.passes.ane.lowering.task_views import along, looped, merged, run_of, task_view
-from npu.passes.ane.lowering.tiling import can_tile
 from npu.passes.ane.lowering.views import LINE, PitchedView, Role, allocate, widest
 
 _IDENTITIES: dict[Combiner, float] = {"add": 0.0, "max": -np.inf, "min": np.inf}
@@ -34,11 +34,11 @@ def negate(chain: Chain, x: Operand) -> Operand:
     return affine(chain, x, -1.0) if isinstance(x, PitchedView) else -x
 
 
-def combine(chain: Chain, how: Combiner, a: Operand, b: Operand) -> PitchedView:
+def combine(chain: Chain, how: Combiner, a: Operand, b: Operand, factor: float = 1.0) -> PitchedView:
     """With NumPy's broadcasting. Only the second source can repeat."""
     shape = np.broadcast_shapes(a.shape, b.shape)
     a, b = movement.with_rank(a, len(shape)), movement.with_rank(b, len(shape))
-    if how == "sub" and not (isinstance(a, PitchedView) and isinstance(b, PitchedView) and a.shape == b.shape):
+    if how == "sub" and not (isinstance(a, PitchedView) and isinstance(b, PitchedView) and a.shape == shape):
         how, b = "add", negate(chain, b)
     if (b.shape == shape, isinstance(b, PitchedView)) > (a.shape == shape, isinstance(a, PitchedView)):
         a, b = b, a
@@ -52,7 +52,7 @@ def combine(chain: Chain, how: Combiner, a: Operand, b: Operand) -> PitchedView:
     if b.shape != shape and b.buffer.role is not Role.INTERMEDIATE:
         # A source that repeats is only known to come from L2.
         b = chain.move(b, allocate(b.shape, b.lane))
-    return chain.planar(Planar(how), a, b)
+    return chain.planar(Planar(how, final=factor), a, b)
 
 
 def _leads(chain: Chain, second: PitchedView, first: PitchedView) -> bool:
@@ -81,20 +81,33 @@ def reduce_axes(chain: Chain, how: Combiner, x: PitchedView, axes: Sequence[int]
     return reduce_axes(chain, how, _reduce_once(chain, how, x, now, share), axes, scale / share if share else 1.0)
 
 
-def _reduce_once(chain: Chain, how: Combiner, x: PitchedView, axes: Sequence[int], scale: float) -> PitchedView:
+def reduce_and_finish(chain: Chain, planar: Planar, x: PitchedView, axes: Sequence[int]) -> PitchedView | None:
+    """A function of a whole sum, if one task can take that. The lane must be among the axes."""
+    if len(merged([x], [axis for axis in axes if axis != x.lane])) > 1:
+        return None
+    result, steps = _reduction(planar, x, axes)
+    if not can_tile(steps[0], chain.chip.capacity_bytes):
+        return None
+    chain.add(steps)
+    return result
+
+
+def _reduction(planar: Planar, x: PitchedView, axes: Sequence[int]) -> tuple[PitchedView, list[TaskSpec]]:
+    """The square is that of a sum of two sources, so `x` is then both."""
     result = allocate(tuple(1 if axis in axes else size for axis, size in enumerate(x.shape)), None)
-    views, none = [x, result], run_of([x, result], None)
+    views, none, steps = [x, result], run_of([x, result], None), []
     channels, *others = merged(views, [axis for axis in range(len(x.shape)) if axis not in axes]) or [none]
     (rows,) = merged(views, [axis for axis in axes if axis != x.lane]) or [none]
-    steps = [
-        TaskSpec(
-            Engine.REDUCTION,
-            task_view(a, along(channels, 0), along(rows, 0), run_of(views, x.lane).size),
-            task_view(b, along(channels, 1), along(none, 1), 1),
-            planar=Planar(how, final=scale),
-        )
-        for a, b in looped(views, others)
-    ]
+    for a, b in looped(views, others):
+        source = task_view(a, along(channels, 0), along(rows, 0), run_of(views, x.lane).size)
+        sums = task_view(b, along(channels, 1), along(none, 1), 1)
+        second = source if planar.combine == "square" else None
+        steps.append(TaskSpec(Engine.REDUCTION, source, sums, second, planar=planar))
+    return result, steps
+
+
+def _reduce_once(chain: Chain, how: Combiner, x: PitchedView, axes: Sequence[int], scale: float) -> PitchedView:
+    result, steps = _reduction(Planar(how, final=scale), x, axes)
     axis = max(axes, key=lambda axis: x.shape[axis] / (LINE if axis == x.lane else 1))
     if can_tile(steps[0], chain.chip.capacity_bytes) or x.shape[axis] <= LINE:
         chain.add(steps)

@@ -10,7 +10,7 @@ from npu.dialects.errors import NpuError
 from npu.dialects.nn.graph import read_op
 from npu.dialects.nn.movement import checked_indices
 from npu.dialects.tensors import F32, Array
-from npu.passes.ane.lowering import contractions, functions, movement, planar, scalar
+from npu.passes.ane.lowering import contractions, functions, movement, planar, products, scalar
 from npu.passes.ane.lowering.chain import Chain
 from npu.passes.ane.lowering.movement import Operand
 from npu.passes.ane.lowering.steps import Combiner
@@ -104,7 +104,7 @@ def _matmul(chain: Chain, _: nn.Operator, a: Operand, b: Operand, *start: Operan
             bias, start = _as_bias(start, axis, len(matrix))
             ranked = _tensor(chain, movement.with_rank(x, rank))
             return _started(chain, "add", contractions.project(chain, ranked, rank + axis, matrix, bias), start)
-    return _started(chain, "add", contractions.multiply(chain, a, b), start)
+    return _started(chain, "add", products.multiply(chain, a, b), start)
 
 
 def _combiner(combine: str) -> Combiner:

@@ -12,8 +12,12 @@ from npu.dialects.sizes import round_up
 from npu.passes.ane.lowering.views import PitchedBuffer
 
 CHANNELS, HEIGHT, WIDTH = range(3)
-Combiner = Literal["add", "mul", "max", "min", "sub"]
+Combiner = Literal["add", "mul", "max", "min", "sub", "square"]
+"""The last is the square of the sum."""
+Finish = Literal["none", "reciprocal", "rsqrt"]
 
+STEP_BYTES = 64 << 10
+"""What DRAM moves in about the time that a task takes to start, for weighing tasks against traffic."""
 BANK_ROUND_BYTES = 64 * L2_ALIGNMENT
 """Addresses this far apart are in the same bank of L2."""
 _LEAST_SKEW_BYTES = 0x20
@@ -43,15 +47,23 @@ class TaskView(NamedTuple):
     width: int
     plane: int
     row: int
+    interleave: int = 1
+    """How many channels alternate within a row. `plane` then leads from one such set to the next."""
 
     @property
     def extents(self) -> tuple[int, int, int]:
         return self.channels, self.height, self.width
 
     def cut(self, axis: int, start: int, stop: int) -> "TaskView":
-        offset = self.offset + start * (self.plane, self.row, ELEMENT_BYTES)[axis]
+        steps = self.plane // self.interleave, self.row, ELEMENT_BYTES * self.interleave
+        offset = self.offset + start * steps[axis]
         channels, height, width = (stop - start if i == axis else size for i, size in enumerate(self.extents))
         return self._replace(offset=offset, channels=channels, height=height, width=width)
+
+    def located(self) -> "TaskView":
+        """As a view of the outermost buffer that holds it."""
+        buffer, offset = self.buffer.located(self.offset)
+        return self._replace(buffer=buffer, offset=offset)
 
 
 class Activation(NamedTuple):
@@ -77,12 +89,17 @@ class Filters(NamedTuple):
 
 
 class Planar(NamedTuple):
-    """`final * combine(scale * source + bias, second)`; a reduction combines the elements of each channel."""
+    """`final * (scale * combine(source, second) + bias)`.
+
+    A reduction takes the sum of each channel, or its maximum, before `final`. It then adds `epsilon`, and finishes.
+    """
 
     combine: Combiner = "add"
     scale: float = 1.0
     bias: float = 0.0
     final: float = 1.0
+    epsilon: float = 0.0
+    finish: Finish = "none"
 
 
 class L2Window(NamedTuple):
@@ -103,7 +120,7 @@ class TaskSpec:
     """The planar engine's other source, with an extent of 1 wherever it repeats."""
     filters: Filters | None = None
     kernel: TaskView | None = None
-    """Weights that are a tensor: one channel for each output channel."""
+    """Weights that are a tensor: one channel for each core, in which its rows alternate."""
     planar: Planar = field(default_factory=Planar)
     activation: Activation = field(default_factory=Activation)
     transposes: bool = False
@@ -112,6 +129,14 @@ class TaskSpec:
     @property
     def sources(self) -> list[TaskView]:
         return [self.source, self.second] if self.second else [self.source]
+
+    @property
+    def views(self) -> list[TaskView]:
+        return [view for view in (self.result, self.kernel, *self.sources) if view]
+
+    @property
+    def is_planar(self) -> bool:
+        return self.engine in (Engine.PLANAR, Engine.REDUCTION)
 
     @property
     def groups(self) -> int:
@@ -126,7 +151,9 @@ class TaskSpec:
     @property
     def extents(self) -> tuple[int, int, int]:
         """Of the result, before any reduction or transposition."""
-        return (self.result if self.engine is Engine.CONVOLUTION else self.source).extents
+        if self.engine is not Engine.CONVOLUTION:
+            return self.source.extents
+        return self.result.extents[::-1] if self.transposes else self.result.extents
 
     def window(self, view: TaskView) -> L2Window:
         """As Apple lays it out: rows outermost, skewed across the banks, and wide rows in strips."""

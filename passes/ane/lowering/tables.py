@@ -18,7 +18,7 @@ _POSITIVE = np.arange(1, _INFINITY_BITS, dtype=np.uint16).view(F16).astype(F64)
 POINTS = np.concatenate([-_POSITIVE[::-1], [0.0], _POSITIVE])
 LEAST_NORMAL = 2.0**-14
 
-TABLE_WORDS, SPACING_WORD, NO_KNOTS = 64, 41, 0x40
+TABLE_WORDS, _SPACING_WORD, _NO_KNOTS = 64, 41, 0x40
 _CENTRED, _ODD, _POWER_OF_TWO, _ROOT, _INVERSE_ROOT = 0x01, 0x60, 0x0A, 0xC5, 0xC6
 _INTERVALS = 32
 _SPACINGS = range(7)
@@ -43,8 +43,8 @@ def _table(left: Tail, right: Tail, knots: Array | float, spacing: int, mode: in
     table = np.zeros(TABLE_WORDS, F16)
     table[:4] = left.bound, right.bound, left.limit, right.limit
     table[4:37] = knots
-    table[37:SPACING_WORD] = left.slope, left.intercept, right.slope, right.intercept
-    table.view(np.uint16)[SPACING_WORD : SPACING_WORD + 2] = spacing, mode
+    table[37:_SPACING_WORD] = left.slope, left.intercept, right.slope, right.intercept
+    table.view(np.uint16)[_SPACING_WORD : _SPACING_WORD + 2] = spacing, mode
     return nn.constant_of(table)
 
 
@@ -110,8 +110,27 @@ def _activation_for(values: bytes, approximate: bool, size: float) -> Activation
                 return activation
         if not np.isfinite(y).all():
             return None
-        table = _two_lines(y) or (_fitted(y, size) if approximate else None)
+        table = _clamp(y) or _two_lines(y) or (_fitted(y, size) if approximate else None)
     return None if table is None else Activation(table=table)
+
+
+def is_knotless(table: Array) -> bool:
+    return bool(table.view(np.uint16)[_SPACING_WORD] == _NO_KNOTS)
+
+
+def is_clamp_or_leak(table: Array) -> bool:
+    """Whether a table without knots is one as Apple writes for a maximum, a minimum or a leaky ReLU."""
+    low, high, below, above = table[:4]
+    slope, *others = table[37:_SPACING_WORD]
+    is_clamp, is_leak = slope == 1 and (low, high) == (below, above), (low, high) == (-np.inf, np.inf)
+    return others == [0, 1, 0] and bool(is_clamp or is_leak)
+
+
+def _clamp(y: Array) -> nn.Constant | None:
+    low, high = (float(y[end]) if y[end] != POINTS[end] else np.inf * POINTS[end] for end in (0, -1))
+    if not (low < high and np.abs(y).max() <= POINTS[-1] and np.array_equal(y, np.clip(POINTS, low, high))):
+        return None
+    return _table(Tail(low, low, 1.0), Tail(high, high, 1.0), low if low > -np.inf else 0.0, _NO_KNOTS, _CENTRED)
 
 
 def _two_lines(y: Array) -> nn.Constant | None:
@@ -129,7 +148,7 @@ def _two_lines(y: Array) -> nn.Constant | None:
     if np.abs(numbers[np.isfinite(numbers)]).max() > _POSITIVE[-1]:
         return None
     tails = Tail(low[0], low[1], *left), Tail(high[0], high[1], *right)
-    return _table(*tails, 0.0, NO_KNOTS, _CENTRED)
+    return _table(*tails, 0.0, _NO_KNOTS, _CENTRED)
 
 
 def _limit(line: tuple[float, float], infinity: float) -> float:

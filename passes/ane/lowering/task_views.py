@@ -50,6 +50,11 @@ def task_view(view: PitchedView, channels: tuple[int, int], rows: tuple[int, int
     return TaskView(view.buffer, view.offset, count, height, width, plane, row)
 
 
+def as_matrix(view: TaskView) -> TaskView:
+    """Where the rows of a matrix are the channels, Apple gives the one row of each the stride of the whole matrix."""
+    return view._replace(row=view.channels * view.plane) if view.height == 1 else view
+
+
 def along(run: Run, index: int) -> tuple[int, int]:
     return run.size, run.strides[index]
 

@@ -1,22 +1,25 @@
 """A placed step as the fields of a task, chosen as Apple's compiler of macOS 26 chooses them."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from npu.dialects.ane.image import ELEMENT_BYTES, KERNEL_BAR, L2_ALIGNMENT, L2_BYTES, SCRATCH_BAR
-from npu.dialects.ane.registers import CORES
+from npu.dialects.ane.registers import CORES, FIELDS
+from npu.dialects.ane.steps import Home
 from npu.dialects.ane.task import FULL, SHORT, Task, Value
 from npu.dialects.ane.values import (
     BY_DMA,
     BYPASS,
     DENSE,
     FP16,
+    INVERSE_ROOT,
     NO_ACTIVATION,
     ONE_F16,
     ONE_SOURCE,
+    RECIPROCAL,
     REDUCTION,
+    REDUCTION_OF_TWO,
     RELU,
     REPEATS_C,
     REPEATS_H,
@@ -28,24 +31,21 @@ from npu.dialects.ane.values import (
     TWO_SOURCES,
 )
 from npu.dialects.sizes import round_up
-from npu.passes.ane.lowering.memory import Placement, in_l2, root
+from npu.passes.ane.lowering.limits import GRANULE
 from npu.passes.ane.lowering.steps import BANK_ROUND_BYTES, Engine, TaskSpec, TaskView
-from npu.passes.ane.lowering.tiling import GRANULE
-from npu.passes.ane.lowering.views import PitchedBuffer, Role, pitch
+from npu.passes.ane.lowering.views import PitchedBuffer, pitch
+from npu.passes.solvers.packing.lifetimes import lifetimes
 
 Fields = dict[str, Value]
 
-_PLANAR_OPS = {"add": 0, "sub": 0, "mul": 1, "max": 2, "min": 3}
+_PLANAR_OPS = {"add": 0, "sub": 0, "mul": 1, "max": 2, "min": 3, "square": 4}
+_FINISHES = {"none": 0, "reciprocal": RECIPROCAL, "rsqrt": INVERSE_ROOT}
+_FORMAT = ("FmtMode", "Truncate", "MemFmt")
 _SMALL_SOURCE = 8
 _PIXELS_PER_PASS = 128
 """Apple fits a chunk of weights into kernel memory only for more output pixels than this, which need it again."""
 _TALL_UNIT_INPUTS, _TALL_UNIT_WIDTH = 64, 32
 """Apple insists on work units of several rows for a spatial kernel with at least so many inputs, at most so wide."""
-
-
-class Address(NamedTuple):
-    bar: int
-    offset: int
 
 
 def _half(number: float) -> int:
@@ -60,13 +60,23 @@ class Encoder:
     """Takes the steps in order, since a task says whether, and on what, it depends."""
 
     def __init__(
-        self, placement: Placement, addresses: Mapping[PitchedBuffer, Address], kernel_memory_bytes: int
+        self, steps: Sequence[TaskSpec], homes: Mapping[PitchedBuffer, Home], kernel_memory_bytes: int
     ) -> None:
-        self.placement, self.kernel_memory_bytes = placement, kernel_memory_bytes
-        self.addresses = {**addresses, **{x: Address(SCRATCH_BAR, at) for x, at in placement.scratch.items()}}
+        self.steps, self.homes, self.kernel_memory_bytes = steps, homes, kernel_memory_bytes
         self._writers: dict[PitchedBuffer, int] = {}
+        self._may_stop = np.ones(len(steps), np.bool_)
+        """Whether the chain may be interrupted after each step, which loses what is in L2."""
+        for buffer, (first, stop) in lifetimes((view.buffer for view in step.views) for step in steps).items():
+            if homes[buffer].in_l2:
+                self._may_stop[first + self._is_saved(buffer, first) : stop - 1] = False
 
-    def task(self, index: int, step: TaskSpec) -> Task:
+    def _is_saved(self, buffer: PitchedBuffer, index: int) -> bool:
+        """Whether an interruption after this step saves the buffer, for the next step to restore."""
+        home = self.homes[buffer]
+        return index == 0 and home.in_l2 and home.bar == SCRATCH_BAR
+
+    def task(self, index: int, windows: int) -> Task:
+        step = self.steps[index]
         channels, height, width = step.extents
         fields: Fields = {
             "Cin": step.source.channels // step.groups,
@@ -74,13 +84,38 @@ class Encoder:
             "Win": step.source.width,
         }
         fields |= {"Cout": channels // step.groups, "Hout": height, "Wout": width, "TileHeight": height}
-        is_planar = step.engine in (Engine.PLANAR, Engine.REDUCTION)
-        fields |= _planar(step) if is_planar else self._cores(step)
-        fields |= self._operands(step, self.placement.windows[index])
-        fields |= {f"{side}AliasPlanar{end}": index == 0 for side in ("Source", "Result") for end in ("Src", "Rslt")}
-        self._writers[root(step.result)] = index
+        fields |= _planar(step) if step.is_planar else self._cores(step)
+        fields |= self._sources(step, windows) | self._hazards(step, index) | self._interruption(step, index)
+        self._writers[step.result.buffer] = index
         numbers = {name: int(value) if isinstance(value, bool) else value for name, value in fields.items()}
         return Task.of(numbers, FULL if "KBE0" in fields else SHORT)
+
+    def _hazards(self, step: TaskSpec, index: int) -> Fields:
+        """An alias bit makes a task wait for an earlier one. The result need not, if a source has waited already."""
+        writers = [self._writers.get(x.buffer, index) for x in step.sources if self.homes[x.buffer].in_l2]
+        has_waited = index - 1 in writers and not self.steps[index - 1].is_planar
+        fields: Fields = {f"{x}AliasPlanar{end}": index == 0 for x in ("Source", "Result") for end in ("Src", "Rslt")}
+        if any(self.steps[writer].is_planar for writer in writers):
+            fields["SourceAliasPlanarRslt"] = 1
+        fields |= dict.fromkeys(("ResultAliasConvSrc", "ResultAliasConvRslt"), not has_waited)
+        return fields | {"SourceAliasConvRslt": 1}
+
+    def _interruption(self, step: TaskSpec, index: int) -> Fields:
+        fields: Fields = dict.fromkeys(("TSE", "TSR"), bool(self._may_stop[index]))
+        fields["SPL"] = index == 0 or bool(self._may_stop[index - 1])
+        fields["DisallowAbort"] = step.engine is Engine.REDUCTION and self.homes[step.result.buffer].in_l2
+        if self._is_saved(step.result.buffer, index):
+            fields |= self._backup("Dst", step.result) | {"DPC": 1, "WBase": SCRATCH_BAR, "WBE": 1}
+            fields |= {"ZeroPadLast": 1, "ZeroPadFirst": 1}
+        if self._is_saved(step.source.buffer, index - 1):
+            fields |= self._backup("Src", step.source) | {"SPC": 1, "RBase0": SCRATCH_BAR, "RBE0": 1}
+            fields |= {"SrcDependencyMode": 1, "SourceDMAFmt": 1}
+        return fields
+
+    def _backup(self, side: str, view: TaskView) -> Fields:
+        return self._in_dram(side, view._replace(row=view.plane), 1) | {
+            side + x: FIELDS[side + x].usual for x in _FORMAT
+        }
 
     def _cores(self, step: TaskSpec) -> Fields:
         channels, height, width = step.extents
@@ -94,7 +129,7 @@ class Encoder:
         if step.filters:
             return fields | self._filters(step, fields["ShMax"])
         if step.kernel:
-            return fields | self._tensor_kernel(step.kernel)
+            return fields | self._tensor_kernel(step.kernel, channels)
         return fields | {"OpMode": BYPASS, "KernelMode": 1, "UnicastEn": 1}
 
     def _filters(self, step: TaskSpec, work_shift: Value) -> Fields:
@@ -116,21 +151,22 @@ class Encoder:
             return fields | {"ShPref": work_shift, "ShMin": work_shift}
         return fields
 
-    def _tensor_kernel(self, kernel: TaskView) -> Fields:
+    def _tensor_kernel(self, kernel: TaskView, outputs: int) -> Fields:
         bar, offset = self._address(kernel)
         idle = CORES - kernel.channels
         fields: Fields = {"RuntimeKernel": 1, "KBase0": bar, "KBE0": 1, "CoeffMode": DENSE}
+        fields["OCGSize"] = _log2_up(outputs // kernel.channels)
         fields["CoeffEn"] = (1,) * kernel.channels + (0,) * idle
         fields["CoeffBaseAddr"] = (*(offset + core * kernel.plane for core in range(kernel.channels)), *(0,) * idle)
         fields["CoeffBfrSize"] = (pitch(kernel.width),) * kernel.channels + (pitch(1),) * idle
-        return fields | ({"TDE": 1, "DTID": self._writers[root(kernel)]} if root(kernel) in self._writers else {})
+        return fields | ({"TDE": 1, "DTID": self._writers[kernel.buffer]} if kernel.buffer in self._writers else {})
 
-    def _operands(self, step: TaskSpec, free: int) -> Fields:
+    def _sources(self, step: TaskSpec, free: int) -> Fields:
         """Windows follow each other from `free` on, and the result's comes directly after the last."""
-        fields: Fields = {"SourceAliasConvRslt": 1, "ResultAliasConvSrc": 1, "ResultAliasConvRslt": 1}
+        fields: Fields = {}
         start = free
         for view, dma, l2, bar in zip(step.sources, ("Src", "Src2"), ("Source", "Source2"), "01", strict=False):
-            if root(view) in self.placement.l2:
+            if self.homes[view.buffer].in_l2:
                 fields |= self._resident(l2, view, step.groups)
                 continue
             if free > start:
@@ -140,51 +176,54 @@ class Encoder:
             window = step.window(view)
             fields |= _strides(l2, "Channel", free, window.channel, window.row, window.dense, window.dense)
             fields |= self._in_dram(dma, view, step.groups) | self._reading(dma, view)
-            fields |= {f"RBase{bar}": self._address(view).bar, f"RBE{bar}": 1}
+            fields |= {f"RBase{bar}": self.homes[view.buffer].bar, f"RBE{bar}": 1}
             free += window.nbytes
         if "RBE0" in fields:
             fields |= {"SrcEn": 1, "SourceType": BY_DMA, "SourceAliasConvSrc": 1}
         else:
-            fields |= {"SrcLoc": 0, "SrcDependencyMode": 1}
+            fields |= dict.fromkeys(("SrcLoc", "SourceDMAFmt", *(f"Src{name}" for name in _FORMAT)), 0)
         if "RBE1" in fields:
             fields |= {"Src2Dma": 1, "Source2Dma": 1, "Src2Fmt": 0x2030}
         return fields | self._result(step, free)
 
     def _reading(self, side: str, view: TaskView) -> Fields:
         hints: Fields = {f"{side}CacheHintReuse": 14, f"{side}CacheHintNoReuse": 12}
-        if root(view) in self._writers:
+        if view.buffer in self._writers:
             hints |= {f"{side}CacheHint": 4, f"{side}CacheHintNoReuse": 4, f"{side}DependencyMode": 1}
         return hints
 
     def _result(self, step: TaskSpec, window: int) -> Fields:
-        view = step.result
-        if root(view) in self.placement.l2:
-            unused = dict.fromkeys(
-                ("DstLoc", "DstFmtMode", "DstTruncate", "DstMemFmt", "ZeroPadLast", "ZeroPadFirst"), 0
-            )
+        view, home = step.result, self.homes[step.result.buffer]
+        if home.in_l2:
+            unused = dict.fromkeys(("DstLoc", "ZeroPadLast", "ZeroPadFirst", *(f"Dst{name}" for name in _FORMAT)), 0)
             return self._resident("Result", view, step.groups) | unused
-        fields: Fields = {"WBase": self._address(view).bar, "WBE": 1, "DstEn": 1, "DstL2BfrMode": 1}
+        fields: Fields = {"WBase": home.bar, "WBE": 1, "DstEn": 1, "DstL2BfrMode": 1}
         fields |= {"ResultType": BY_DMA, "ResultL2BfrMode": 1, "ResultBase": window}
-        if root(view).role is Role.INTERMEDIATE:
+        fields |= dict.fromkeys(("DstInterleave", "ResultDMAInterleave"), view.interleave)
+        if home.bar == SCRATCH_BAR:
             fields["DstCacheHint"] = 15
         return fields | self._in_dram("Dst", view, step.groups)
 
-    def _address(self, view: TaskView) -> Address:
-        buffer, offset = view.buffer.located(view.offset)
-        return Address(self.addresses[buffer].bar, self.addresses[buffer].offset + offset)
+    def _address(self, view: TaskView) -> tuple[int, int]:
+        home = self.homes[view.buffer]
+        return home.bar, home.offset + view.offset
 
     def _in_dram(self, side: str, view: TaskView, groups: int) -> Fields:
-        depth = view.channels * view.plane
-        return _strides(side, "Plane", self._address(view).offset, view.plane, view.row, depth, depth // groups)
+        depth = view.channels // view.interleave * view.plane
+        return _strides(side, "Plane", self._address(view)[1], view.plane, view.row, depth, depth // groups)
 
     def _resident(self, side: str, view: TaskView, groups: int) -> Fields:
-        buffer, offset = view.buffer.located(view.offset)
-        least = round_up(view.width * ELEMENT_BYTES, L2_ALIGNMENT)
-        channel = in_l2(buffer, view.plane) if view.channels > 1 else least
-        row = in_l2(buffer, view.row) if view.height > 1 else least
+        home = self.homes[view.buffer]
+
+        def in_l2(dram_bytes: int) -> int:
+            rows, rest = divmod(dram_bytes, pitch(view.buffer.width))
+            return rows * home.pitch + rest
+
+        channel = in_l2(view.plane) if view.channels > 1 else round_up(view.width * ELEMENT_BYTES, L2_ALIGNMENT)
         depth = min(view.channels * channel, L2_BYTES - L2_ALIGNMENT)
+        row = in_l2(view.row) if view.height > 1 else depth
         group = view.channels // groups * channel if groups > 1 else 0
-        return _strides(side, "Channel", self.placement.l2[buffer] + in_l2(buffer, offset), channel, row, depth, group)
+        return _strides(side, "Channel", home.l2 + in_l2(view.offset), channel, row, depth, group)
 
 
 def _strides(side: str, channel_name: str, base: int, channel: int, row: int, depth: int, group: int) -> Fields:
@@ -198,11 +237,14 @@ def _planar(step: TaskSpec) -> Fields:
     fields: Fields = {"PatchW": patch, "PatchH": min(_log2_up(height), max(0, 8 - patch)), "PreScale": ONE_F16}
     fields |= {"Scale": _half(planar.scale), "Bias": _half(planar.bias), "ReluEn": step.activation.relu}
     fields["FinalScale"] = int(np.float32(planar.final).view(np.uint32))
-    if step.engine is Engine.REDUCTION:
-        return fields | {"TaskType": REDUCTION} | ({"Reduce": 2, "PaddingMode": 1} if planar.combine == "max" else {})
+    reduces = step.engine is Engine.REDUCTION
+    if reduces:
+        fields |= {"Finish": _FINISHES[planar.finish], "Epsilon": _half(planar.epsilon)}
     if step.second is None:
-        return fields | {"TaskType": ONE_SOURCE}
-    fields |= {"TaskType": TWO_SOURCES, "In2Fmt": FP16, "PlanarOp": _PLANAR_OPS[planar.combine]}
+        maximum: Fields = {"Reduce": 2, "PaddingMode": 1} if reduces and planar.combine == "max" else {}
+        return fields | maximum | {"TaskType": REDUCTION if reduces else ONE_SOURCE}
+    fields |= {"TaskType": REDUCTION_OF_TWO if reduces else TWO_SOURCES}
+    fields |= {"In2Fmt": FP16, "PlanarOp": _PLANAR_OPS[planar.combine]}
     fields["SecSrc"] = SECOND_NEGATED if planar.combine == "sub" else SECOND_PLAIN
     return fields | {"Broadcast": _broadcast(step.source, step.second)}
 

@@ -81,7 +81,9 @@ def _limit(step: TaskSpec, axis: int) -> int:
 
 
 def _unit(step: TaskSpec, axis: int) -> int:
-    return LINE if axis == WIDTH or (axis == CHANNELS and step.transposes) else 1
+    if axis == WIDTH or (axis == CHANNELS and step.transposes):
+        return LINE
+    return step.result.interleave if axis == CHANNELS else 1
 
 
 def _cut(step: TaskSpec, axis: int, start: int, stop: int) -> TaskSpec:
