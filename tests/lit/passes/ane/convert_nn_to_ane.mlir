@@ -6,8 +6,8 @@
 // The host converts; the convolution takes its bias and ReLU along, and its result waits in L2 for the reduction.
 // CHECK: %[[X:.*]] = nn.cast %{{.*}} <to = f16>
 // CHECK-NEXT: %[[Y:.*]] = ane.program(%[[X]])
-// CHECK-NEXT: ane.task <DstLoc = 0, {{.*}} BiasMode = 1, {{.*}} NonlinearMode = 1, {{.*}} weights(0.5 : tensor<16x4x1x1xf16>) bias(
-// CHECK-NEXT: ane.task <short, SrcLoc = 0, {{.*}} TaskType = 5, {{.*}} Reduce = 2,
+// CHECK-NEXT: ane.task <{{.*}} DstLoc = 0, {{.*}} BiasMode = 1, {{.*}} NonlinearMode = 1, {{.*}} weights(0.5 : tensor<16x4x1x1xf16>) bias(
+// CHECK-NEXT: ane.task <short, {{.*}} SrcLoc = 0, {{.*}} TaskType = 5, {{.*}} Reduce = 2,
 // CHECK-NEXT: }
 // CHECK-NEXT: nn.cast %[[Y]] <to = f32>
 func.func @main(%x: tensor<1x4x8x8xf32>) -> tensor<1x16x1x1xf32> {

@@ -10,12 +10,12 @@
 // CHECK-SAME: CoeffBaseAddr = [0x0, 0x40, 0x0,
 // CHECK-SAME: > {ane.evidence = "attested mode"}
 // CHECK-NEXT: ane.task <short, TID = 1, LNID = 1, EON = 1, LogEvents = 0x422,
-// CHECK-SAME: {ane.evidence = "guess", ane.guesses = ["which source a subtraction negates"]}
+// CHECK-SAME: {ane.evidence = "guess", ane.guesses = ["a repeating source that comes from DRAM"]}
 
 // REFUSED: error: 1 of 2 tasks rest on a guess
 ane.program() inputs [] outputs [] {
   ane.task <Cin = 1, Cout = 2, ActiveNE = 1> weights(1.0 : tensor<2x1x1x1xf16>)
-  ane.task <short, TaskType = 3, SecSrc = 3, Scale = 0x3c00, FinalScale = 0x3f800000>
+  ane.task <short, TaskType = 3, Broadcast = 0x30, Src2Dma = 1, Scale = 0x3c00, FinalScale = 0x3f800000>
 }
 
 // -----
