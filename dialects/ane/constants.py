@@ -2,21 +2,26 @@
 
 from collections.abc import Sequence
 
+from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from npu.dialects.context import lookup_of
-from npu.dialects.ir import PlainOp
 from npu.dialects.nn.data import Constant
 from npu.dialects.nn.data_syntax import format_constant, parse_constant
 from npu.dialects.nn.ops import ConstantAttr
+from npu.dialects.syntax import require
 
 TASK_CONSTANTS = ("weights", "bias", "table")
 
 
-class HoldsConstants(PlainOp):
+class HoldsConstants(Operation):
     def constant(self, name: str) -> Constant | None:
-        return self.required(name, ConstantAttr).data if name in self.properties else None
+        found = self.properties.get(name)
+        if isinstance(found, ConstantAttr):
+            return found.data
+        require(found is None, f"needs the property '{name}' to be a {ConstantAttr.name}")
+        return None
 
     def print_constants(self, printer: Printer, names: Sequence[str]) -> None:
         for name in names:

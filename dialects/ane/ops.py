@@ -25,14 +25,14 @@ from npu.dialects.ane.image import BARS, DRAM_ALIGNMENT, ELEMENT_BYTES, FIRST_SU
 from npu.dialects.ane.steps import UNPLACED, BufferOp, Home, StepOp
 from npu.dialects.ane.task import Task
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, traits
+from npu.dialects.ir import OpError, PlainOp, traits
 from npu.dialects.nn.data import Constant, raw_bytes
 from npu.dialects.nn.ops import ConstantAttr
 from npu.dialects.syntax import parse_int, parse_operand, require
 from npu.dialects.tensors import F16, Spec, spec_of, tensor_type
 
 
-class TaskOp(HoldsConstants):
+class TaskOp(PlainOp, HoldsConstants):
     """One task descriptor, as the fields that differ from their usual values."""
 
     name = "ane.task"
@@ -67,7 +67,7 @@ class TaskOp(HoldsConstants):
         printer.print_op_attributes(self.attributes)
 
 
-class ProgramOp(HoldsConstants):
+class ProgramOp(PlainOp, HoldsConstants):
     """A chain of tasks. Each operand and result has as many elements as its surface, in the same order."""
 
     name = "ane.program"

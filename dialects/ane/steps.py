@@ -12,15 +12,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
-from xdsl.dialects.builtin import DenseArrayBase, LocationAttr, MemRefType, f16, i64
-from xdsl.ir import Attribute, Data, SSAValue
-from xdsl.irdl import irdl_attr_definition
+from xdsl.dialects.builtin import DenseArrayBase, LocationAttr, MemRefType, f16, i32, i64
+from xdsl.ir import Attribute, Data, Operation, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+)
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
 from npu.dialects.ane.constants import TASK_CONSTANTS, HoldsConstants, parse_constants
 from npu.dialects.ane.image import BARS, DRAM_ALIGNMENT, ELEMENT_BYTES, L2_ALIGNMENT
-from npu.dialects.ir import PlainOp
 from npu.dialects.nn.data import Constant
 from npu.dialects.nn.ops import ConstantAttr
 from npu.dialects.nn.parameters import format_parameters, parse_parameters
@@ -30,6 +39,8 @@ from npu.dialects.tensors import F16
 
 UNPLACED = -1
 SIDES = ("source", "second", "kernel", "result")
+_ROWS = MemRefType.constr(f16)
+_VIEW = DenseArrayBase.constr(i64)
 _WORDS = {
     "engine": ("convolution", "bypass", "planar", "reduction"),
     "combine": ("add", "mul", "max", "min", "sub", "square"),
@@ -109,10 +120,16 @@ class WorkAttr(Data[Work]):
         printer.print_string(format_parameters(self.data))
 
 
-class BufferOp(PlainOp):
+@irdl_op_definition
+class BufferOp(IRDLOperation):
     """Rows of fp16 elements: a port, a constant, or an intermediate value, which has no home until it is placed."""
 
     name = "ane.buffer"
+
+    result = result_def(_ROWS)
+    place = prop_def(HomeAttr, prop_name="home")
+
+    __init__ = Operation.__init__
 
     @classmethod
     def of(cls, rows: int, width: int, home: Home) -> Self:
@@ -120,15 +137,13 @@ class BufferOp(PlainOp):
 
     @property
     def home(self) -> Home:
-        return self.required("home", HomeAttr).data
+        return self.place.data
 
     @property
     def shape(self) -> tuple[int, ...]:
-        kind = self.results[0].type
-        return kind.get_shape() if isinstance(kind, MemRefType) and kind.element_type == f16 else ()
+        return self.result.type.get_shape()
 
     def verify_(self) -> None:
-        self.verify_shape(operands=(0,), results=1, properties=("home",))
         require((parent := self.parent_op()) and parent.name == "ane.program", "must be inside an ane.program")
         require(len(self.shape) == 2 and min(self.shape) > 0, "must be rows of fp16, as in memref<4x32xf16>")
         home = self.home
@@ -148,10 +163,27 @@ class BufferOp(PlainOp):
         printer.print_string(f" {format_parameters(self.home)}".rstrip() + f" : {self.results[0].type}")
 
 
-class StepOp(HoldsConstants):
+@irdl_op_definition
+class StepOp(IRDLOperation, HoldsConstants):
     """What one task does, as views of buffers and arithmetic."""
 
     name = "ane.step"
+
+    source = operand_def(_ROWS)
+    second = opt_operand_def(_ROWS)
+    kernel = opt_operand_def(_ROWS)
+    result = operand_def(_ROWS)
+    source_view = prop_def(_VIEW)
+    second_view = opt_prop_def(_VIEW)
+    kernel_view = opt_prop_def(_VIEW)
+    result_view = prop_def(_VIEW)
+    arithmetic = prop_def(WorkAttr, prop_name="work")
+    weights = opt_prop_def(ConstantAttr)
+    bias = opt_prop_def(ConstantAttr)
+    table = opt_prop_def(ConstantAttr)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    __init__ = Operation.__init__  # unlike IRDL's, it takes a location
 
     @classmethod
     def of(
@@ -162,31 +194,30 @@ class StepOp(HoldsConstants):
         location: LocationAttr | None = None,
     ) -> Self:
         properties: dict[str, Attribute] = {"work": WorkAttr(work)}
-        properties |= {side: DenseArrayBase.from_list(i64, view) for side, (_, view) in views.items()}
+        properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, [int(side in views) for side in SIDES])
+        properties |= {f"{side}_view": DenseArrayBase.from_list(i64, view) for side, (_, view) in views.items()}
         properties |= {name: ConstantAttr(constant) for name, constant in constants.items()}
-        return cls.create(operands=[views[x][0] for x in SIDES if x in views], properties=properties, location=location)
+        return cls(operands=[views[x][0] for x in SIDES if x in views], properties=properties, location=location)
 
     @property
     def work(self) -> Work:
-        return self.required("work", WorkAttr).data
+        return self.arithmetic.data
 
     @property
     def views(self) -> dict[str, tuple[SSAValue, View]]:
-        sides = [side for side in SIDES if side in self.properties]
+        sides = [side for side in SIDES if f"{side}_view" in self.properties]
         require(len(sides) == len(self.operands), "must have one view of each operand")
         return {side: (buffer, self._view(side)) for side, buffer in zip(sides, self.operands, strict=True)}
 
     def _view(self, side: str) -> View:
-        numbers = self.required(side, DenseArrayBase)
-        require(numbers.elt_type == i64 and len(numbers) == len(View._fields), f"{side} must be six numbers")
-        return View(*map(int, numbers.get_values()))
+        numbers = getattr(self, f"{side}_view").get_values()
+        require(len(numbers) == len(View._fields), f"{side}_view must be six numbers")
+        return View(*numbers)
 
     def verify_(self) -> None:
-        self.verify_shape(operands=(2, 3), results=0, properties=("work", *SIDES, *TASK_CONSTANTS))
         views, work, weights = self.views, self.work, self.constant("weights")
         for key, words in _WORDS.items():
             require(getattr(work, key) in words, f"{key} must be one of {', '.join(words)}")
-        require("source" in views and "result" in views, "needs a source and a result")
         require(min(work.groups, work.stride, work.interleave) > 0, "groups, stride and interleave must be positive")
         require(
             ("kernel" in views) + (weights is not None) == (work.engine == "convolution"),
@@ -209,6 +240,8 @@ class StepOp(HoldsConstants):
                 if list(map(len, lists)) != [1, 3, 2] or any(abs(x) >> 62 for each in lists for x in each):
                     parser.raise_error("a view is [offset] [channels, rows, columns] [plane, row]", position)
                 views[side] = buffer, View(*lists[0], *lists[1], *lists[2])
+        if "source" not in views or "result" not in views:
+            parser.raise_error("a step needs a source and a result")
         return cls.of(views, WorkAttr.parse_parameter(parser), parse_constants(parser, TASK_CONSTANTS))
 
     def print(self, printer: Printer) -> None:

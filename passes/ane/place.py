@@ -35,8 +35,8 @@ class AnePlace(ModulePass):
                     raise OpError(step_op, f"this step does not pass through {capacity} bytes of L2; cut it in parts")
             placement = place_buffers(list(steps.values()), capacity, self.effort)
             for buffer, home in placement.homes.items():
-                buffers[buffer].properties["home"] = HomeAttr(home)
+                buffers[buffer].place = HomeAttr(home)
             for step_op, start in zip(steps, placement.windows, strict=True):
-                step_op.properties["work"] = WorkAttr(replace(step_op.work, windows=start))
+                step_op.arithmetic = WorkAttr(replace(step_op.work, windows=start))
             program.properties["scratch"] = IntegerAttr(placement.scratch_bytes, i64)
             record_placement(op, list(steps.values()), placement)

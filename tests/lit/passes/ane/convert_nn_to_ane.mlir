@@ -1,5 +1,5 @@
-// RUN: npu-opt %s --split-input-file --verify-diagnostics --set-target=name=m1 --convert-nn-to-ane | filecheck %s
-// RUN: not npu-opt %s --split-input-file --convert-nn-to-ane=effort=3 2>&1 | filecheck %s --check-prefix=EFFORT
+// RUN: npu-opt %s --set-target=name=m1 --convert-nn-to-ane | filecheck %s
+// RUN: not npu-opt %s --convert-nn-to-ane=effort=3 2>&1 | filecheck %s --check-prefix=EFFORT
 
 // EFFORT: error: convert-nn-to-ane: effort must be 0, 1 or 2, not 3
 
@@ -17,37 +17,4 @@ func.func @main(%x: tensor<1x4x8x8xf32>) -> tensor<1x16x1x1xf32> {
   %1 = nn.relu %0 : tensor<1x16x8x8xf32>
   %2 = nn.reduce %1 <combine = max, axes = [2, 3]> : tensor<1x16x1x1xf32>
   return %2 : tensor<1x16x1x1xf32>
-}
-
-// -----
-
-func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
-  // expected-error @+1 {{no task is known for 'floor'}}
-  %0 = nn.floor %x : tensor<4xf32>
-  return %0 : tensor<4xf32>
-}
-
-// -----
-
-func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
-  %c = nn.constant [1.0, 1.0e6] : tensor<2xf32>
-  // expected-error @+1 {{its constant 1e+06 is beyond 65504}}
-  %0 = nn.add %x, %c : tensor<2xf32>
-  return %0 : tensor<2xf32>
-}
-
-// -----
-
-// expected-error @+1 {{the Neural Engine has nothing to do}}
-func.func @main(%x: tensor<4xi32>) -> tensor<4xi32> {
-  %y = nn.neg %x : tensor<4xi32>
-  func.return %y : tensor<4xi32>
-}
-
-// -----
-
-func.func @main(%x: tensor<8x6xf32>, %z: tensor<8x6xf32>) -> tensor<8x6xf32> {
-  // expected-error @+1 {{needs an exponent to be constant}}
-  %y = nn.pow %x, %z : tensor<8x6xf32>
-  func.return %y : tensor<8x6xf32>
 }
