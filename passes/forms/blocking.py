@@ -6,7 +6,7 @@ from npu.dialects import nn
 from npu.dialects.nn.graph import Tensor, TensorBuilder
 from npu.dialects.tensors import Array, is_float
 from npu.passes.forms.pointwise import CHANNELS, by_channel
-from npu.passes.forms.quantized import refiltered, stored, taken
+from npu.passes.forms.quantized import folded, redone, refiltered, stored, taken
 
 
 def plain_conv(y: Tensor) -> nn.Conv | None:
@@ -53,5 +53,14 @@ def blocked_conv(y: Tensor, x: Tensor, inner: int, outer: int) -> Tensor | None:
     spans = zip(y.spec.shape[2:], taps, before, x.spec.shape[2:], strict=True)
     after = [step * (size // outer - 1) + span - first - have for size, span, first, have in spans]
     pads = (*before, *(0 if -step < pad < 0 else pad for pad in after))
-    bias = [taken(by_channel(start) or start, CHANNELS, channels) for start in y.operands[2:]]
+    bias = [taken(_spread(by_channel(start) or start, count), CHANNELS, channels) for start in y.operands[2:]]
     return TensorBuilder.at(y)(nn.Conv((step, step), (1, 1), pads, 1), x, new_filters, *bias)
+
+
+def _spread(bias: Tensor, count: int) -> Tensor:
+    """A convolution takes a bias only with an entry for each channel, so a single one is repeated."""
+    if bias.spec.size > 1:
+        return bias
+    codes, *parameters = (bias,) if bias.constant else bias.operands
+    entries = folded(nn.Broadcast((max(count, 2), 1, 1)), folded(nn.Reshape(()), codes))
+    return redone(bias, entries, *parameters) if parameters else entries

@@ -113,7 +113,7 @@ def gate(net):
 
 def pool(net):
     size = net.pick(3, 5)
-    return net.layer("MaxPool", net.image(1, 3, net.pick(1, 7), 6), kernel_shape=[size] * 2, pads=[size // 2] * 4)
+    return net.layer("MaxPool", net.image(1, 3, net.pick(4, 7), 6), kernel_shape=[size] * 2, pads=[size // 2] * 4)
 
 
 def windows(net):
