@@ -97,6 +97,24 @@ def dinov2(path: Path) -> dict:
     return trace(model, lambda m, x: m(x).last_hidden_state, inputs, ["features"], path, dynamo=False)
 
 
+def sam(path: Path) -> dict:
+    """Segmentation from one point. The position embedding is cropped to a picture of 448 pixels a side."""
+    import torch
+    from transformers import SamModel
+
+    model, size = SamModel.from_pretrained("facebook/sam-vit-base", attn_implementation="eager"), 448
+    encoder, prompts, patches = model.vision_encoder, model.prompt_encoder, size // 16
+    encoder.pos_embed = torch.nn.Parameter(encoder.pos_embed[:, :patches, :patches].contiguous())
+    encoder.patch_embed.image_size, prompts.input_image_size = (size, size), size
+    prompts.image_embedding_size, model.config.prompt_encoder_config.image_embedding_size = (patches,) * 2, patches
+
+    def forward(m, pixels, points):
+        return m(pixels, input_points=points).pred_masks
+
+    inputs = {"pixel_values": picture(0, size), "input_points": np.array([[[[200, 240]]]], np.float32)}
+    return trace(model, forward, inputs, ["masks"], path)
+
+
 def minilm_dynamic(path: Path) -> dict:
     """int8 weights, with each activation quantized by the range that it has at run time."""
     from onnxruntime.quantization import quantize_dynamic
@@ -115,7 +133,7 @@ def minilm_fused(path: Path) -> dict:
     return dict(np.load(source.with_suffix(".inputs.npz")))
 
 
-MAKERS = wav2vec2, whisper, detr, t5, gpt2, dinov2, minilm_dynamic, minilm_fused
+MAKERS = wav2vec2, whisper, detr, t5, gpt2, dinov2, sam, minilm_dynamic, minilm_fused
 MORE_MODELS = {make.__name__.replace("_", "-"): make for make in MAKERS}
 MODELS.update(MORE_MODELS)
 

@@ -24,6 +24,8 @@ class Opened(NamedTuple):
     files: list[Path]
     """The model's file, and then those of its weights."""
     notes: list[str]
+    has_new_inputs: bool
+    """Whether a size was fixed or an input bound, so that the document no longer says what the file does."""
 
 
 def open_model(
@@ -50,6 +52,7 @@ def open_model(
     except NpuError as error:
         error.place = error.place or str(path)
         raise
+    declared = [port.SerializeToString() for port in model.graph.input]
     for port in list(model.graph.input):
         if port.name in values:
             model.graph.input.remove(port)
@@ -61,4 +64,5 @@ def open_model(
             for axis, size in enumerate(specs[port.name].shape):
                 (shape.dim[axis] if axis < len(shape.dim) else shape.dim.add()).dim_value = size
     notes = [f"the model has no input {name!r}, so that array was ignored" for name in sample if name not in specs]
-    return Opened(Document(model, space), [path, *sorted(weights)], notes)
+    has_new_inputs = declared != [port.SerializeToString() for port in model.graph.input]
+    return Opened(Document(model, space), [path, *sorted(weights)], notes, has_new_inputs)

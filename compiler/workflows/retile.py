@@ -106,7 +106,7 @@ def retile(
                 chosen, verdicts = settled(judge, search.run(opened.document, plan), "bytes")
                 trials = tuple((trial.result,) for trial in search.trials if trial.result)
             result = _judged(replace(_planned(chosen, chip, split), trials=trials), *verdicts)
-        save(opened, chosen, Path(output), is_bound=bool(bind))
+        save(opened, chosen, Path(output), is_changed=bool(bind))
     return replace(result, notes=tuple(opened.notes))
 
 

@@ -71,7 +71,7 @@ def tune(
                 else:
                     last = Search(judge, objective, effort).run(opened.document, plan)
                 chosen, verdicts = settled(judge, last, objective)
-        save(opened, chosen, Path(output), is_bound=bool(bind))
+        save(opened, chosen, Path(output), opened.has_new_inputs)
         return tuning_of(chip, chosen, verdicts, notes)
 
 
@@ -113,9 +113,9 @@ def settled(judge: Judge, last: Version, objective: Objective) -> tuple[Version,
     return chosen, (before, after)
 
 
-def save(opened: Opened, chosen: Version, output: Path, is_bound: bool) -> None:
+def save(opened: Opened, chosen: Version, output: Path, is_changed: bool) -> None:
     """A model of one file that nothing was done to is copied byte for byte."""
-    if chosen.earlier or is_bound or len(opened.files) > 1:
+    if chosen.earlier or is_changed or len(opened.files) > 1:
         chosen.document.save(output)
     else:
         write_whole(output, opened.files[0].read_bytes())

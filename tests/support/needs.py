@@ -1,6 +1,7 @@
 """Things a test may need that a user's machine may lack."""
 
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -19,3 +20,8 @@ def shared(relative):
     if not path.exists():
         missing(f"needs the reference file ../shared/{relative}")
     return path
+
+
+def vendor_compiler():
+    if not find_spec("onnxruntime_qnn"):
+        missing("needs Qualcomm's compiler: the `qualcomm` extra")

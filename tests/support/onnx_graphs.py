@@ -82,6 +82,13 @@ def reference(model, inputs):
     return dict(zip([output.name for output in session.get_outputs()], session.run(None, dict(inputs)), strict=True))
 
 
+def typed(model, inputs):
+    """The model with the types of its outputs declared, which ONNX's checker wants."""
+    for port, array in zip(model.graph.output, reference(model, inputs).values(), strict=True):
+        port.type.CopyFrom(helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape))
+    return model
+
+
 def run_nn(module, inputs):
     """The outputs by name of a module of `nn` ops."""
     function = ir.entry(module)

@@ -1,11 +1,7 @@
 """`npu retile`, unchecked, checked by a stand-in for Qualcomm's compiler, and checked by the real one."""
 
-import json
-import shutil
-import subprocess
 import sys
-import tempfile
-from hashlib import sha256
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -14,31 +10,13 @@ import pytest
 from onnx import numpy_helper
 
 from npu.compiler import retile
-from npu.compiler.vendor import qnn
-from npu.compiler.vendor.qnn_runner import QnnFailure, QnnRunner
-from npu.dialects.target import load_chip
 from npu.tools import cli
-from support.needs import missing
+from support import case_graphs
+from support.needs import vendor_compiler
 from support.onnx_graphs import Net, reference, snr_db
+from support.stand_in import OUT_OF_TIME, REFUSES, StandIn
 
 RETILE = "retile model.onnx --target sm8650 --vtcm 1MiB --dim batch=1 -o out.onnx"
-STAND_IN = """\
-#!{python}
-import hashlib, json, os, pathlib, signal, sys, time
-_, script, model, *options = sys.argv
-options = dict(zip(options[::2], options[1::2]))
-calls = pathlib.Path("calls")
-with calls.open("a") as log:
-    print(json.dumps([hashlib.sha256(pathlib.Path(model).read_bytes()).hexdigest(), options]), file=log)
-answer = {answers}[: len(calls.read_text().splitlines())][-1]
-if isinstance(answer, str):
-    exec(answer)
-if isinstance(answer, dict):
-    usual = dict(ddr_write_bytes=0, spill_bytes=10**6, cpu_nodes=0, partitions=1, cpu_s=1)
-    print(json.dumps(usual | dict(ddr_read_bytes=answer.pop("mb") * 10**6) | answer))
-"""
-REFUSES = f"print('error code 1002', file=sys.stderr); sys.exit({qnn.REFUSED})"
-OUT_OF_TIME = "os.kill(os.getpid(), signal.SIGXCPU)"
 
 
 def stack(size=128, width=32, depth=2):
@@ -50,7 +28,7 @@ def stack(size=128, width=32, depth=2):
 
 
 @pytest.fixture(autouse=True)
-def sample(tmp_path, monkeypatch):
+def sample(tmp_path, monkeypatch, own_cache):
     """Enters a folder that holds `model.onnx`."""
     monkeypatch.chdir(tmp_path)
     model, inputs = stack()
@@ -62,20 +40,10 @@ def npu(line):
     return cli.run(line.split())
 
 
-def write_stand_in(*answers):
-    """A compiler that gives these answers in turn, and then the last again; a number is megabytes of traffic."""
-    answers = [{"mb": answer} if isinstance(answer, int) else answer for answer in answers]
-    Path("python").write_text(STAND_IN.format(python=sys.executable, answers=answers))
-    Path("python").chmod(0o755)
-
-
-def checked(*answers, options=""):
-    write_stand_in(*answers)
+def checked(original, tiled="answer = {}", options=""):
+    """With a rule of the stand-in for each kind of model."""
+    StandIn(".", f"exec({tiled!r} if count('Slice') else {original!r})")
     return npu(f"{RETILE} --check-with ./python {options}")
-
-
-def calls():
-    return [json.loads(line) for line in Path("calls").read_text().splitlines()]
 
 
 def kinds(path):
@@ -84,7 +52,8 @@ def kinds(path):
 
 def test_unchecked_is_tiled_equal_repeatable_and_says_so(sample, capsys):
     assert npu(RETILE) == 0
-    assert "unchecked" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "unchecked" in printed and "MB" not in printed
     assert kinds("out.onnx").count("Conv") >= 8
     assert snr_db(reference("out.onnx", sample)["y"], reference("model.onnx", sample)["y"]) > 100
     first = Path("out.onnx").read_bytes()
@@ -92,93 +61,73 @@ def test_unchecked_is_tiled_equal_repeatable_and_says_so(sample, capsys):
     assert Path("out.onnx").read_bytes() == first
 
 
-def runs():
-    """Each run's mode, and its model as a number that counts the distinct ones."""
-    digests = list(dict.fromkeys(digest for digest, _ in calls()))
-    return [(digests.index(digest), int(options["--mode"])) for digest, options in calls()]
-
-
-def test_candidates_run_once_in_the_leaders_mode_and_the_winner_in_both(capsys):
-    assert checked(50, 40, 35, 30, 45, 20, 45) == 0
-    *screened, last = runs()[4:]
-    assert runs()[:4] == [(0, 3), (0, 0), (1, 3), (1, 0)]
-    assert screened == [(model, 0) for model in range(2, len(screened) + 2)] and last == (3, 3)
-    assert {(options["--soc"], options["--vtcm-mib"]) for _, options in calls()} == {("sm8650", "1")}
-    assert sha256(Path("out.onnx").read_bytes()).hexdigest() == calls()[-1][0]
+def test_each_side_is_given_in_its_better_mode(capsys):
+    assert checked("answer = dict(mb=40 if mode else 50)", "answer = dict(mb=30 if mode else 20)") == 0
     printed = capsys.readouterr().out
-    assert "40.0 MB -> 20.0 MB" in printed and "mode=0" in printed and "unchecked" not in printed
+    assert "40.0 MB -> 20.0 MB" in printed and "mode=0" in printed
+    assert "1.00 -> 1.00 million" in printed and "warning" not in printed and "unchecked" not in printed
 
 
-def test_the_winner_is_deployed_in_its_better_mode(capsys):
-    assert checked(50, 40, 35, 30, 20, "answer = dict(mb=10 if options['--mode'] == '3' else 45)") == 0
-    printed = capsys.readouterr().out
-    assert "40.0 MB -> 10.0 MB" in printed and "mode=3" in printed
+def test_the_candidate_with_the_least_traffic_is_written(capsys):
+    assert checked("answer = dict(mb=900)", "answer = dict(mb=count('Conv'))") == 0
+    assert f"900.0 MB -> {kinds('out.onnx').count('Conv')}.0 MB" in capsys.readouterr().out
+    judged = kinds("out.onnx").count("Conv")
+    assert npu(RETILE) == 0
+    assert judged < kinds("out.onnx").count("Conv")
 
 
-def test_the_search_ends_when_nothing_spills():
-    assert checked(50, 40, {"mb": 5, "spill_bytes": 0}) == 0
-    assert len(calls()) == 3
+def test_bytes_that_cost_time_come_with_a_warning(capsys):
+    assert checked("answer = dict(mb=40)", "answer = dict(mb=20, cycles=1_460_000)") == 0
+    assert "takes 46% more cycles" in capsys.readouterr().out
+
+
+def test_no_tiles_are_tried_when_nothing_spills():
+    assert checked("answer = dict(spill_bytes=0)", "answer = dict(mb=1)") == 0
+    assert "Slice" not in kinds("out.onnx")
 
 
 @pytest.mark.parametrize(
-    ("took", "options", "limits"), [(1, "", [45, 15]), (20, "", [80, 120]), (20, "--check-timeout 90", [80, 90])]
+    "tiled",
+    [
+        "answer = dict(mb=40)",
+        "answer = dict(mb=1, on_cpu=[['Relu', 'r', 'r']])",
+        "answer = dict(mb=1, partitions=2)",
+        "os.abort()",
+        REFUSES,
+        OUT_OF_TIME,
+    ],
 )
-def test_a_run_that_is_far_slower_than_those_before_is_given_up(took, options, limits, capsys):
-    answers = 50, {"mb": 40, "cpu_s": took}, {"mb": 30, "cpu_s": 1.5 * took}, OUT_OF_TIME, 45
-    assert checked(*answers, options=options) == 0
-    assert [int(options["--cpu-seconds"]) for _, options in calls()[2:4]] == limits
-    assert {mode for _, mode in runs()[4:]} == {3}
-    printed = capsys.readouterr().out
-    assert "40.0 MB -> 30.0 MB" in printed and "1 of their runs given up" in printed
-
-
-def test_the_script_limits_its_own_cpu_time_and_leaves_no_files(tmp_path, monkeypatch):
-    Path("onnxruntime.py").write_text("while True: pass")
-    Path("temporary").mkdir()
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
-    monkeypatch.setattr(tempfile, "tempdir", None)
-    answer = QnnRunner(sys.executable, load_chip("sm8650"), 1)(Path("model.onnx"), 3)
-    assert answer == QnnFailure("it took more than 1 s of CPU time", timed_out=True)
-    assert not list(Path("temporary").iterdir())
-
-
-def test_a_run_that_stalls_is_given_up():
-    write_stand_in("time.sleep(60)")
-    assert QnnRunner("./python", load_chip("sm8650"), 0.01)(Path("model.onnx"), 3).timed_out
-
-
-@pytest.mark.parametrize(
-    "candidate", [40, REFUSES, "os.abort()", {"mb": 1, "cpu_nodes": 1}, {"mb": 1, "partitions": 2}], ids=str
-)
-def test_the_original_is_kept_unless_it_is_fairly_beaten(candidate, capsys):
-    assert checked(50, 40, candidate) == 0
+def test_the_original_is_kept_unless_it_is_fairly_beaten(tiled, capsys):
+    assert checked("answer = dict(mb=40)", tiled) == 0
     assert Path("out.onnx").read_bytes() == Path("model.onnx").read_bytes()
-    assert "40.0 MB -> 40.0 MB" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "40.0 MB -> 40.0 MB" in printed and ("given up" in printed) == (tiled == OUT_OF_TIME)
 
 
 def test_a_rejected_original_gives_way_to_a_rewrite_that_compiles(capsys):
-    assert checked(REFUSES, REFUSES, REFUSES, 20, {"mb": 1, "cpu_nodes": 9}) == 0
+    assert checked(REFUSES, "answer = dict(mb=20)") == 0
     printed = capsys.readouterr().out
-    assert "rejected -> 20.0 MB" in printed and "mode=0" in printed and "1002" in printed
+    assert "rejected -> 20.0 MB" in printed and "1002" in printed
 
 
 @pytest.mark.parametrize(
-    ("answers", "options", "message"),
+    ("rule", "options", "message"),
     [
-        ([REFUSES], "", "nor does the original: error code 1002"),
-        ([OUT_OF_TIME], "", "raise --check-timeout"),
-        (["print('hello')"], "", "printed no byte counts"),
-        ([], "--check-with ./absent", "cannot run it"),
-        ([], f"--check-with {sys.executable}", "lacks onnxruntime_qnn"),
-        ([], "--vtcm 1.5MiB", "whole number of MiB"),
-        ([], "-o model.onnx", "would replace another file"),
-        ([], "--target m1", "m1"),
+        (REFUSES, "", "nor does the original: error code 1002"),
+        (OUT_OF_TIME, "", "raise --check-timeout"),
+        ("sys.exit(print('hello'))", "", "printed no byte counts"),
+        ("", "--check-with ./absent", "cannot run it"),
+        ("", "--check-with ./bare", "lacks onnxruntime-qnn"),
+        ("", "--vtcm 1.5MiB", "whole number of MiB"),
+        ("", "-o model.onnx", "would replace another file"),
+        ("", "--target m1", "m1"),
     ],
 )
-def test_failures_write_nothing(answers, options, message, capsys):
+def test_failures_write_nothing(rule, options, message, capsys):
     before = Path("model.onnx").read_bytes()
-    assert checked(*answers, options=options) == 1
+    Path("bare").write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "$@"')
+    Path("bare").chmod(0o755)
+    assert checked(rule, rule, options) == 1
     assert message in capsys.readouterr().err
     assert not Path("out.onnx").exists() and Path("model.onnx").read_bytes() == before
 
@@ -225,14 +174,41 @@ def test_a_quantized_model_stays_in_qdq_form(activation):
 
 @pytest.mark.slow
 def test_qualcomms_compiler_moves_less_than_half_on_a_deep_stack():
-    if not shutil.which("uv"):
-        missing("needs uv, to install onnxruntime-qnn")
-    subprocess.run(["uv", "sync", "--quiet", "--script", qnn.__file__], check=True)
-    python = subprocess.check_output(["uv", "python", "find", "--script", qnn.__file__], text=True).strip()
+    vendor_compiler()
     onnx.save(stack(256, width=64, depth=7)[0], "model.onnx")
-    result = retile("model.onnx", "out.onnx", "sm8650", vtcm="2MiB", dims={"batch": 1}, check_with=python)
+    result = retile("model.onnx", "out.onnx", "sm8650", vtcm="2MiB", dims={"batch": 1}, check_with=sys.executable)
     assert result.bytes_after < result.bytes_before / 2
     assert result.after.cpu_nodes == 0
+
+
+@pytest.mark.parametrize("case", ["a8_attention", "a16w4_mlp", "tiled_map", "empty_cache", "topk_head"])
+def test_unchecked_a_model_that_tiles_would_not_help_comes_back_as_it_was(case):
+    onnx.save(getattr(case_graphs, case)()[0], "model.onnx")
+    assert npu("retile model.onnx --target sm8650 --vtcm 2MiB -o out.onnx") == 0
+    before, after = onnx.load("model.onnx"), onnx.load("out.onnx")
+    assert after.graph.node == before.graph.node and after.metadata_props == before.metadata_props
+
+
+def test_unchecked_a_mean_is_not_cut_in_pieces():
+    net = Net()
+    x = net.conv(net.conv(net.input("x", (1, 3, 128, 128)), 3, 64), 64, 64)
+    onnx.save(net.model(net.conv(net.op("Mul", x, net.op("GlobalAveragePool", x)), 64, 3)), "model.onnx")
+    assert npu("retile model.onnx --target sm8650 --vtcm 1MiB -o out.onnx") == 0
+    assert sum(kind in ("GlobalAveragePool", "ReduceMean", "ReduceSum") for kind in kinds("out.onnx")) == 1
+
+
+def test_memory_does_not_follow_the_picture():
+    model, _ = case_graphs.upscaler(8, 8)
+    for port in (*model.graph.input, *model.graph.output):
+        for size in port.type.tensor_type.shape.dim[2:]:
+            size.dim_value *= 256
+    del model.graph.value_info[:]
+    onnx.save(model, "model.onnx")
+    tracemalloc.start()
+    retile("model.onnx", "out.onnx", "sm8650")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 100e6
 
 
 def test_a_folded_table_gives_the_same_rows():

@@ -6,8 +6,7 @@ import pytest
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block
 
-from npu.compiler.emit.onnx import export_onnx, write_onnx
-from npu.compiler.emit.onnx.copying import copy_onnx
+from npu.compiler.emit.onnx import export_onnx
 from npu.compiler.frontends.onnx import import_onnx
 from npu.dialects import nn
 from npu.dialects.ir import new_module, node_location
@@ -161,17 +160,3 @@ def test_outputs_that_are_inputs_constants_or_each_other():
     block.add_op(ReturnOp(block.args[0], block.args[0], negated, negated, build.constant(x + 1)))
     outputs = run_exported(new_module(block, ["x"], ["x", "a", "b", "c", "d"]), {"x": x})
     assert {name: array[1] for name, array in outputs.items()} == {"x": 1, "a": 1, "b": -1, "c": -1, "d": 2}
-
-
-def test_large_weights_go_beside_the_model_and_are_copied_with_it(tmp_path):
-    module, inputs = random_graph(1)
-    path, copy = tmp_path / "m.onnx", tmp_path / "elsewhere" / "copy.onnx"
-    write_onnx(module, path, most_inline_bytes=0)
-    first = path.read_bytes(), (tmp_path / "m.onnx.data").read_bytes()
-    write_onnx(random_graph(1)[0], path, most_inline_bytes=0)
-    assert (path.read_bytes(), (tmp_path / "m.onnx.data").read_bytes()) == first
-    copy.parent.mkdir()
-    copy_onnx(path, copy)
-    assert sorted(file.name for file in copy.parent.iterdir()) == ["copy.onnx", "copy.onnx.data"]
-    for written in (path, copy):
-        np.testing.assert_equal(reference(written, inputs), run_exported(module, inputs))

@@ -9,7 +9,7 @@ import pytest
 from onnx import helper
 
 from npu.compiler import retile
-from support.onnx_graphs import Net, reference, snr_db
+from support.onnx_graphs import Net, reference, snr_db, typed
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def retiled(tmp_path):
 
     def run(model, inputs, least_db=110):
         source, output = tmp_path / "model.onnx", tmp_path / "out.onnx"
-        onnx.save(model, source)
+        onnx.save(typed(model, inputs), source)
         retile(source, output, "sm8650", vtcm="256KiB")
         onnx.checker.check_model(output, full_check=True)
         onnxruntime.InferenceSession(output)  # with its fusions, which are stricter

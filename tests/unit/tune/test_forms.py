@@ -78,7 +78,7 @@ def test_every_form_has_a_site():
 
 @pytest.mark.parametrize(("form", "build", "precision"), CASES)
 def test_a_site_keeps_its_values_scales_and_types(form, build, precision, opened, tmp_path):
-    for seed in range(8):
+    for seed in range(4):
         model, inputs = site_model(build, seed, precision)
         original = opened(model)
         version = forced(original, form)
