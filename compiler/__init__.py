@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from npu.compiler.compilation import compile
     from npu.compiler.program import Program, load
+    from npu.compiler.workflows.check import check
     from npu.compiler.workflows.retile import retile
     from npu.compiler.workflows.sweep import sweep
     from npu.compiler.workflows.tune import tune
     from npu.dialects.errors import NpuError
 
-__all__ = ["NpuError", "Program", "compile", "load", "retile", "sweep", "tune"]
+__all__ = ["NpuError", "Program", "check", "compile", "load", "retile", "sweep", "tune"]
 
 _HOMES = {
     "NpuError": "npu.dialects.errors",
     "Program": "npu.compiler.program",
+    "check": "npu.compiler.workflows.check",
     "compile": "npu.compiler.compilation",
     "load": "npu.compiler.program",
     "retile": "npu.compiler.workflows.retile",

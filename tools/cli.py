@@ -13,6 +13,7 @@ from npu.dialects.errors import NpuError, suggest
 from npu.tools.status import REJECTED, guarded
 
 _COMMANDS = {
+    "check": "check",
     "tune": "tune",
     "import": "import_",
     "compile": "compile",
