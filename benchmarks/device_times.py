@@ -61,7 +61,13 @@ def main() -> None:
         predicted = np.array([row @ rates[name] for row, name in zip(counts, families, strict=True)])
         errors = abs(predicted / seconds - 1)
         median, tail, worst = np.median(errors), np.quantile(errors, 0.9), rows[errors.argmax()]
-        cells = chip, len(rows), f"{median:.0%}", f"{tail:.0%}", f"{errors.max():.0%}, {worst.network} {worst.precision}"
+        cells = (
+            chip,
+            len(rows),
+            f"{median:.0%}",
+            f"{tail:.0%}",
+            f"{errors.max():.0%}, {worst.network} {worst.precision}",
+        )
         print(f"| {' | '.join(map(str, cells))} |")
         for row, time in zip(rows, predicted, strict=True) if chip == args.rows else ():
             print(f"    {row.network} {row.precision}: {time * 1e3:.2f} ms for {row.seconds * 1e3:.2f}")

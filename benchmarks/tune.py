@@ -61,17 +61,26 @@ def made(name: str, scratch: Path) -> tuple[Path, Path]:
 
 
 def outputs(path: Path, sample: Path) -> dict[str, np.ndarray]:
+    """Quantized ops run as integer work, as they do on a device, in kernels whose sums cannot saturate."""
     options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.x64quantprecision", "1")
     session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     return dict(zip([x.name for x in session.get_outputs()], session.run(None, dict(np.load(sample))), strict=True))
+
+
+def output_scales(path: Path) -> dict[str, float]:
+    graph = onnx.load(path, load_external_data=False).graph
+    weights, results = {x.name: x for x in graph.initializer}, {x.name for x in graph.output}
+    last = [node for node in graph.node if node.op_type == "DequantizeLinear" and node.output[0] in results]
+    return {node.output[0]: onnx.numpy_helper.to_array(weights[node.input[1]]).item() for node in last}
 
 
 def agreement(path: Path, original: Path, sample: Path) -> str:
     """In dB, or for a quantized output in its steps."""
     actual, expected = outputs(path, sample), outputs(original, sample)
-    if all(x.dtype.kind in "iu" for x in expected.values()):
-        return f"{max(np.abs(actual[name].astype(int) - x).max() for name, x in expected.items())} steps"
+    steps = {name: 1 for name, x in expected.items() if x.dtype.kind in "iu"} | output_scales(original)
+    if steps.keys() == expected.keys():
+        return f"{max(np.abs(actual[name].astype(float) - expected[name]).max() / x for name, x in steps.items()):.0f} steps"
     decibels = worst_db(actual, expected)
     return "exact" if decibels == np.inf else f"{decibels:.0f} dB"
 

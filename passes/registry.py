@@ -31,6 +31,8 @@ PASSES = {
     "stage-means": "npu.passes.forms.stage_means:StageMeans",
     "split-pools": "npu.passes.forms.split_pools:SplitPools",
     "split-heads": "npu.passes.forms.split_heads:SplitHeads",
+    "flatten-products": "npu.passes.forms.flatten_products:FlattenProducts",
+    "pad-rows": "npu.passes.forms.pad_rows:PadRows",
     "fold-tables": "npu.passes.forms.fold_tables:FoldTables",
     "split-tiles": "npu.passes.retile.split_tiles:SplitTiles",
     "tile-groups": "npu.passes.hexagon.tiling.tile_groups:TileGroups",

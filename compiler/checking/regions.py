@@ -90,5 +90,7 @@ def next_cuts(costs: dict[range, Cost], whole: Cost, untried: dict[int, int]) ->
     for steps in sorted(shares, key=lambda steps: -shares[steps]):
         offsets = {at: abs(at - (steps.start + steps.stop) / 2) for at in steps[1:] if at in untried}
         if offsets and shares[steps] > _SMALL_SHARE:
-            cuts.append(min((max(offset, len(steps) / 4), untried[at], offset, at) for at, offset in offsets.items())[-1])
+            cuts.append(
+                min((max(offset, len(steps) / 4), untried[at], offset, at) for at, offset in offsets.items())[-1]
+            )
     return cuts

@@ -47,7 +47,9 @@ def rejection(judge: Judge, verdict: Verdict) -> Rejection | None:
     if failure.timed_out:
         return Rejection(failure.reason, [], "raise --check-timeout, or check smaller shapes")
     if failure.reason == qnn.TAKES_NOTHING:
-        return Rejection(failure.reason, [], "the whole model would run on the CPU; see if its ops and types can change")
+        return Rejection(
+            failure.reason, [], "the whole model would run on the CPU; see if its ops and types can change"
+        )
     stretches, runs = Stretches(analyse(verdict.document)), count()
 
     def fails(steps: Collection[int]) -> bool:

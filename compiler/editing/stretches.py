@@ -63,7 +63,9 @@ class Stretches:
 
     def can_cut(self, steps: Collection[int]) -> bool:
         """Whether these steps, in a row or not, have only ports of a known type and size."""
-        ports = (x for x, made in self._made.items() if any((at in steps) != (made in steps) for at in self._readers[x]))
+        ports = (
+            x for x, made in self._made.items() if any((at in steps) != (made in steps) for at in self._readers[x])
+        )
         return all(x in self._analysis.values or (x in self._results and self._made[x] in steps) for x in ports)
 
     def document(self, steps: Collection[int]) -> Document:
@@ -90,7 +92,9 @@ def _steps(nodes: list[NodeProto], results: Sequence[str]) -> Iterable[list[Node
     steps: list[list[NodeProto]] = []
     step_of: dict[str, list[NodeProto]] = {}
     for node in nodes:
-        finishes = node.op_type in (_QUANTIZE, *_ACTIVATIONS) and step_of.keys() & set(node.input) == set(node.input[:1])
+        finishes = node.op_type in (_QUANTIZE, *_ACTIVATIONS) and step_of.keys() & set(node.input) == set(
+            node.input[:1]
+        )
         if not finishes:
             steps.append([])
         step = step_of[node.input[0]] if finishes else steps[-1]

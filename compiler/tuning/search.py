@@ -24,6 +24,8 @@ from npu.passes.pipeline import paused_gc
 _SEARCH_MODE = MODES[0]
 _LEAST_GAIN = 0.002
 """As a share of the cost. Less is not worth a change to the user's model."""
+_UNPRICED_OP = 0.02
+"""The simulator counts some ops as free. Each that a rewrite adds is charged this share of the cycles: a guess."""
 _NEGLIGIBLE_SPILL = 0.01
 """As a share of the traffic. Tiles could not save much more than this."""
 _LEAST_LIMIT_S = {"latency": 20, "bytes": 45}
@@ -87,7 +89,7 @@ def unjudged(document: Document, stages: Sequence[Stage], progress: Progress) ->
     version = Version(document)
     for done, stage in enumerate(stages):
         progress(stage.name, done, len(stages))
-        harmless = [site for site in version.sites(stage) if site.form.is_harmless(site.patch)]
+        harmless = [site for site in version.sites(stage) if site.form.is_harmless(site.patch, site.uses)]
         version = next(iter(version.with_each([harmless])), version)
     return version
 
@@ -100,11 +102,12 @@ def gain(before: QnnResult, after: QnnResult, objective: Objective) -> float:
         return inf
     if not is_no_more_split(before, after):
         return 0
-    saved = cost(before, objective) - cost(after, objective)
+    saved: float = cost(before, objective) - cost(after, objective)
     if objective == "latency" and before.cycles and after.cycles:
         is_sure = after.cycles.lower < before.cycles.lower and after.cycles.upper < before.cycles.upper
-        if not is_sure or after.ops_without_cost > before.ops_without_cost:
+        if not is_sure:
             return 0
+        saved -= max(after.ops_without_cost - before.ops_without_cost, 0) * _UNPRICED_OP * before.cycles.expected
     return saved if saved > _LEAST_GAIN * cost(before, objective) else 0
 
 

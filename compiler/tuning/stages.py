@@ -6,11 +6,13 @@ from typing import NamedTuple
 from npu.dialects.target import Chip
 from npu.passes.forms.block_stems import BlockStems
 from npu.passes.forms.canonical import Canonical
+from npu.passes.forms.flatten_products import FlattenProducts
 from npu.passes.forms.fold_pixels import FoldPixels
 from npu.passes.forms.fold_tables import FoldTables
 from npu.passes.forms.form import Form
 from npu.passes.forms.fuse_composites import FuseComposites
 from npu.passes.forms.lower_ranks import LowerRanks
+from npu.passes.forms.pad_rows import PadRows
 from npu.passes.forms.scale_by_conv import ScaleByConv
 from npu.passes.forms.sink_shuffles import SinkShuffles
 from npu.passes.forms.split_heads import SplitHeads
@@ -42,7 +44,9 @@ _RESHAPING = (
     Stage((FoldPixels(), FoldPixels(widest=16))),
     Stage((StageMeans(), StageMeans(window=2))),
     Stage((SplitPools(),)),
+    Stage((PadRows(), PadRows(multiple=32)), by_site=False),
     Stage((SplitHeads(), SplitHeads(projections=True))),
+    Stage((FlattenProducts(),), by_site=False),
 )
 _TILINGS: tuple[dict[str, object], ...] = (
     {},

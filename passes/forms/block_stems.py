@@ -32,7 +32,7 @@ class BlockStems(LocalForm):
         result = blocked_conv(tensor, blocks, stride, 1)
         return {tensor: result} if result else None
 
-    def is_harmless(self, patch: Patch) -> bool:
+    def is_harmless(self, patch: Patch, uses: Uses) -> bool:
         (conv,) = patch
         _, channels, *image = conv.operands[0].spec.shape
         is_picture = channels <= _PICTURE_CHANNELS and min(image) >= _PICTURE_SIDE and not any(n % 2 for n in image)

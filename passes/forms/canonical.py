@@ -4,7 +4,8 @@ A pass replaces a value only with an equal one. So where an op survives with a n
 for the old one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.func import ReturnOp
@@ -14,7 +15,7 @@ from npu.dialects import nn
 from npu.dialects.context import NpuContext
 from npu.dialects.ir import new_module
 from npu.dialects.nn.graph import BlockWriter, Tensor, walk
-from npu.dialects.tensors import tensor_type
+from npu.dialects.tensors import Shape, tensor_type
 from npu.passes.forms.form import Form, Patch, Uses
 from npu.passes.registry import load_pass
 from npu.passes.solvers.orders import post_order
@@ -27,7 +28,26 @@ class Canonical(Form):
     name = "canonical-form"
 
     def patches(self, uses: Uses) -> Iterator[Patch]:
-        return changes_by(uses, ("canonicalize", "cancel-transposes", "canonicalize", "fold-affine", "cse-checksum"))
+        passes = "canonicalize", "cancel-transposes", "canonicalize", "fold-affine", "cse-checksum"
+        return (patch for patch in changes_by(uses, passes) if any(_difference(patch, uses)))
+
+    def is_harmless(self, patch: Patch, uses: Uses) -> bool:
+        """Only dropping work on attention's heads. Elsewhere a fold can break up what the compiler takes as a GELU."""
+        dropped, added = _difference(patch, uses)
+        return not added and all(len(shape) == 4 for _, shape in dropped)
+
+
+def _difference(patch: Patch, uses: Uses) -> tuple[Counter[tuple[str, Shape]], Counter[tuple[str, Shape]]]:
+    """The arithmetic that a patch drops and that it adds. A product's bias counts as the sum that ONNX has for it."""
+
+    def work(tensors: Iterable[Tensor]) -> Counter[tuple[str, Shape]]:
+        computed = [(x.operator, x) for x in tensors if x.operator and not isinstance(x.operator, nn.Reshape)]
+        biased = [x for operator, x in computed if isinstance(operator, nn.Contraction) and x.operands[2:]]
+        named = [(operator.name, x) for operator, x in computed] + [(nn.Add.name, x) for x in biased]
+        return Counter((name, x.spec.shape) for name, x in named)
+
+    old, new = work(uses.replaced_by(patch)), work(x for x in walk(patch.values(), uses.order) if x not in uses.order)
+    return old - new, new - old
 
 
 def changes_by(uses: Uses, passes: Sequence[str]) -> Iterator[Patch]:

@@ -37,5 +37,5 @@ class FoldTables(LocalForm):
         deep = deep if codes is table else redone(table, deep, *rounding(table))
         return {tensor: build(nn.Reshape(tensor.spec.shape), moved(deep, lambda x: build(nn.Gather(0), x, indices)))}
 
-    def is_harmless(self, patch: Patch) -> bool:
+    def is_harmless(self, patch: Patch, uses: Uses) -> bool:
         return True

@@ -72,7 +72,7 @@ class Form(ModulePass):
     def patches(self, uses: Uses) -> Iterator[Patch]:
         """One for each site."""
 
-    def is_harmless(self, patch: Patch) -> bool:
+    def is_harmless(self, patch: Patch, uses: Uses) -> bool:
         """Whether sites like this one have never been seen to lose time, so that it can be applied unjudged."""
         return False
 

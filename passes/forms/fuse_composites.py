@@ -22,7 +22,7 @@ class FuseComposites(Form):
         for patch in changes_by(uses, ["raise-composites"]):
             yield dict(self._finished(old, new, uses) for old, new in patch.items())
 
-    def is_harmless(self, patch: Patch) -> bool:
+    def is_harmless(self, patch: Patch, uses: Uses) -> bool:
         return not self.mirror and all(_has_norm(new) for new in patch.values())
 
     def _finished(self, old: Tensor, new: Tensor, uses: Uses) -> tuple[Tensor, Tensor]:

@@ -35,7 +35,7 @@ class LowerRanks(LocalForm):
         root = user if user and isinstance(user.operator, nn.Reshape) else tensor
         return {root: build(nn.Reshape(root.spec.shape), x)}
 
-    def is_harmless(self, patch: Patch) -> bool:
+    def is_harmless(self, patch: Patch, uses: Uses) -> bool:
         ((old, new),) = patch.items()
         before = old.operands[0].spec.rank
         return before > _NATIVE_RANK + 1 and new.operands[0].spec.rank <= _NATIVE_RANK

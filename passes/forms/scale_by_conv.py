@@ -43,7 +43,7 @@ class ScaleByConv(LocalForm):
             filters = build.constant(_values(gain).reshape(-1, 1, 1, 1))
         return {root: build(nn.Conv((1, 1), (1, 1), (0,) * 4, channels), x, filters, *bias)}
 
-    def is_harmless(self, patch: Patch) -> bool:
+    def is_harmless(self, patch: Patch, uses: Uses) -> bool:
         """onnxruntime fuses float gains itself."""
         (conv,) = patch.values()
         return is_dequantized(conv.operands[0]) and conv.spec.shape[1] >= _FULL_CHANNELS

@@ -40,7 +40,7 @@ class Strips(Form):
         if joined:
             yield dict(zip(joined, substitute(list(joined.values()), same), strict=True))
 
-    def is_harmless(self, patch: Patch) -> bool:
+    def is_harmless(self, patch: Patch, uses: Uses) -> bool:
         return self.cautious
 
 

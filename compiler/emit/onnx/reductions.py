@@ -139,7 +139,7 @@ def _native_pool(spell: Speller, operator: nn.Pool, y: Tensor) -> Tensor | None:
         geometry["dilations"] = operator.dilations
     if operator.combine == "max":
         return spell.reshape(spell.onnx("MaxPool", result, image, **geometry), y.spec.shape)
-    mean = spell.onnx("AveragePool", result, image, count_include_pad=1, **geometry)
+    mean = spell.onnx("AveragePool", result, image, count_include_pad=int(any(pads)), **geometry)
     return spell.reshape(_scaled(spell, mean, operator.scale * prod(window)), y.spec.shape)
 
 
