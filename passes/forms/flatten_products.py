@@ -6,6 +6,7 @@ from npu.dialects import nn
 from npu.dialects.nn.graph import Tensor, TensorBuilder
 from npu.dialects.tensors import is_float
 from npu.passes.forms.form import LocalForm, Patch, Uses
+from npu.passes.forms.quantized import folded
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class FlattenProducts(LocalForm):
             return None
         build = TensorBuilder.at(tensor)
         rows = build(nn.Reshape((x.spec.size // depth, depth)), x)
-        return {tensor: build(nn.Reshape(tensor.spec.shape), build(nn.MatMul(), rows, weights, *bias))}
+        vector = bias[0] if bias[0].spec.rank == 1 else folded(nn.Reshape((width,)), bias[0])
+        return {tensor: build(nn.Reshape(tensor.spec.shape), build(nn.MatMul(), rows, weights, vector))}
 
     def is_harmless(self, patch: Patch, uses: Uses) -> bool:
         return True

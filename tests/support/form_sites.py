@@ -121,20 +121,29 @@ def windows(net):
     return net.layer("Reshape", net.layer("Transpose", x, perm=[0, 1, 3, 2, 4, 5]), [4, 9, 8])
 
 
-def attention(net):
+def attention(net, rows=5):
     batch, heads = net.pick(1, 2), net.pick(2, 3)
-    x = net.image(batch, 5, 8)
+    x = net.image(batch, rows, 8)
 
     def projected(order):
         y = net.layer("MatMul", x, net.weight(8, heads * 4, axis=net.pick(1, None)))
         y = net.pick(y, net.layer("Add", y, net.weight(heads * 4)))
-        return net.layer("Transpose", net.layer("Reshape", y, [batch, 5, heads, 4]), perm=order)
+        return net.layer("Transpose", net.layer("Reshape", y, [batch, rows, heads, 4]), perm=order)
 
     scores = net.layer("MatMul", projected([0, 2, 1, 3]), projected([0, 2, 3, 1]))
-    mask = net.image(*net.pick((batch, 1, 1, 5), (5, 5), (heads, 5, 5)), name="mask")
+    mask = net.image(*net.pick((batch, 1, 1, rows), (rows, rows), (heads, rows, rows)), name="mask")
     y = net.layer("MatMul", net.layer("Softmax", net.layer("Add", scores, mask)), projected([0, 2, 1, 3]))
-    shape = net.pick([batch, 5, heads * 4], [batch * 5, heads * 4])
+    shape = net.pick([batch, rows, heads * 4], [batch * rows, heads * 4])
     return net.layer("Reshape", net.layer("Transpose", y, perm=[0, 2, 1, 3]), shape)
+
+
+def long_attention(net):
+    return attention(net, net.pick(33, 37))
+
+
+def linear(net):
+    operands = net.op("MatMul", net.image(2, 5, 8), net.weight(8, 6)), net.random(*net.pick((6,), (1, 1, 6)))
+    return net.op("Add", *net.pick(operands, operands[::-1]))
 
 
 def norm(net):
@@ -161,10 +170,12 @@ SITES = {
     "lower-ranks": [windows],
     "split-heads": [attention],
     "fold-tables": [table],
+    "pad-rows": [long_attention],
 }
 FLOAT_SITES = {
     "upsample-in-phases": [decoder],
     "stage-means": [gate],
+    "flatten-products": [linear],
     "fuse-composites": [norm],
     "canonical-form": [scaled_product],
 }

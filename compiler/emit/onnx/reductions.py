@@ -19,8 +19,8 @@ _SCALE_TOLERANCE = 1e-7
 
 
 def _is_bytes(operator: nn.Reduction, y: Tensor) -> bool:
-    """Whether this is a product of 8-bit integers, for which ONNX has operators."""
-    return isinstance(operator, nn.Contraction) and all(x.spec.dtype.itemsize == 1 for x in y.operands[:2])
+    """Whether ONNX's integer products take it. With signed bytes, onnxruntime's saturate on CPUs that lack VNNI."""
+    return isinstance(operator, nn.Contraction) and all(x.spec.dtype == "uint8" for x in y.operands[:2])
 
 
 def _bias(spell: Speller, y: Tensor, axis: int) -> Tensor | None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from npu.compiler import onnx_backend
 from support.onnx_graphs import Net, reference, snr_db
@@ -28,14 +29,17 @@ def weights(*shape):
     return RNG.integers(-60, 60, shape).astype(np.int8)
 
 
-def check(op_type, *inputs, outputs=1, kept=None, domain="com.microsoft", **attributes):
+def check(op_type, *inputs, outputs=1, kept=None, domain="com.microsoft", defaults=None, **attributes):
+    """`defaults` are attributes at their default values, which are too new for some releases of onnxruntime."""
     net = Net()
     given = [x.array if isinstance(x, Data) else x for x in inputs]
     names = [net.input(f"x{i}", given[i]) if isinstance(x, tuple | Data) else x for i, x in enumerate(inputs)]
     results = np.atleast_1d(net.op(op_type, *names, outputs=outputs, domain=domain, **attributes))
     model = net.model(*(results[kept] if kept else results))
+    references = reference(model, net.sample)
+    model.graph.node[-1].attribute.extend(helper.make_attribute(*item) for item in (defaults or {}).items())
     actual = onnx_backend.run_model(model, net.sample)
-    for name, expected in reference(model, net.sample).items():
+    for name, expected in references.items():
         assert actual[name].dtype == expected.dtype
         if expected.dtype == np.uint8:
             assert actual[name].shape == expected.shape and np.abs(actual[name].astype(int) - expected).max() <= 1
@@ -114,7 +118,7 @@ def test_rotary_embedding(interleaved):
         {"do_rotary": 1},
         {"do_rotary": 1, "rotary_interleaved": 1},
         {"local_window_size": 2, "softcap": 2.0},
-        {"causal": 1, "qk_output": 0, "k_quant_type": "NONE", "qk_norm_epsilon": 1e-6},
+        {"defaults": {"causal": 1, "qk_output": 0, "k_quant_type": "NONE", "qk_norm_epsilon": 1e-6}},
     ],
 )
 @pytest.mark.parametrize(("batch", "tokens", "past"), [(2, 4, 0), (2, 1, 5), (1, 3, 4)])

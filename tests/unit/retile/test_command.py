@@ -69,7 +69,7 @@ def test_each_side_is_given_in_its_better_mode(capsys):
 
 
 def test_the_candidate_with_the_least_traffic_is_written(capsys):
-    assert checked("answer = dict(mb=900)", "answer = dict(mb=count('Conv'))") == 0
+    assert checked("answer = dict(mb=900, spill_bytes=10**8)", "answer = dict(mb=count('Conv'))") == 0
     assert f"900.0 MB -> {kinds('out.onnx').count('Conv')}.0 MB" in capsys.readouterr().out
     judged = kinds("out.onnx").count("Conv")
     assert npu(RETILE) == 0

@@ -84,8 +84,9 @@ def test_every_operator(name):
         expected = nn.evaluate(operator, *arrays)
         module, inputs = one_op(operator, *arrays)
         dtypes = {array.dtype for array in (*arrays, expected)}
-        if BF16 in dtypes or (name, F64) in (("erf", *dtypes),) or (name == "pow" and not is_float(expected.dtype)):
-            # onnxruntime has no kernels for these, or none that says what an overflow gives.
+        lacking = {"erf": F64, "cos": F64, "quantize": F16}.get(name, BF16)
+        if dtypes & {BF16, lacking} or (name == "pow" and not is_float(expected.dtype)):
+            # onnxruntime has no kernels for these, or none that rounds ties to even or says what an overflow gives.
             onnx.checker.check_model(export_onnx(module), full_check=True)
             continue
         actual, tolerance = run_exported(module, inputs)["y"], 2e-3 if F16 in dtypes else 1e-5

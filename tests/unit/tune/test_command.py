@@ -66,7 +66,7 @@ def test_a_gain_is_written_and_accounted_for(sample, capsys):
     [
         "answer = dict(cycles=1_100_000)",
         "answer = dict(cycles=700_000, cycles_lower=950_000)",
-        "answer = dict(cycles=700_000, ops_without_cost=1)",
+        "answer = dict(cycles=700_000, ops_without_cost=15)",
         "answer = dict(cycles=700_000, partitions=2)",
         "answer = dict(cycles=700_000, on_cpu=[['Relu', 'r', 'r']] * (soc == 'sm8650'))",
         f"{FASTER}\nif soc == 'sm8650': {REFUSES}",
@@ -140,6 +140,9 @@ def test_equal_sites_are_priced_once():
 
 
 def test_a_candidate_gets_a_few_times_as_long_as_the_original_took():
+    net = Net()
+    x = net.conv(net.input("x", (1, 3, 128, 128), declared=("batch", 3, 128, 128)), 3, 32, 7, strides=[2, 2])
+    onnx.save(net.model(net.conv(net.conv(x, 32, 32, 1), 32, 32, 1)), "model.onnx")
     stand_in = judge(original="answer = dict(cpu_s=30)")
     tuned()
     assert {limit for *_, limit in stand_in.calls()} == {300, 120, 15}
