@@ -98,11 +98,11 @@ def dinov2(path: Path) -> dict:
 
 
 def sam(path: Path) -> dict:
-    """Segmentation from one point. The position embedding is cropped to a picture of 448 pixels a side."""
+    """Segmentation from one point. The position embedding is cropped to a picture of 224 pixels a side."""
     import torch
     from transformers import SamModel
 
-    model, size = SamModel.from_pretrained("facebook/sam-vit-base", attn_implementation="eager"), 448
+    model, size = SamModel.from_pretrained("facebook/sam-vit-base", attn_implementation="eager"), 224
     encoder, prompts, patches = model.vision_encoder, model.prompt_encoder, size // 16
     encoder.pos_embed = torch.nn.Parameter(encoder.pos_embed[:, :patches, :patches].contiguous())
     encoder.patch_embed.image_size, prompts.input_image_size = (size, size), size
@@ -111,7 +111,7 @@ def sam(path: Path) -> dict:
     def forward(m, pixels, points):
         return m(pixels, input_points=points).pred_masks
 
-    inputs = {"pixel_values": picture(0, size), "input_points": np.array([[[[200, 240]]]], np.float32)}
+    inputs = {"pixel_values": picture(0, size), "input_points": np.array([[[[100, 120]]]], np.float32)}
     return trace(model, forward, inputs, ["masks"], path)
 
 

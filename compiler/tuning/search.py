@@ -24,6 +24,8 @@ from npu.passes.pipeline import paused_gc
 _SEARCH_MODE = MODES[0]
 _LEAST_GAIN = 0.002
 """As a share of the cost. Less is not worth a change to the user's model."""
+_WORTH_CONFIRMING = 0.005
+"""The share of the cycles that priced sites must promise, to earn a run on the whole model."""
 _UNPRICED_OP = 0.02
 """The simulator counts some ops as free. Each that a rewrite adds is charged this share of the cycles: a guess."""
 _NEGLIGIBLE_SPILL = 0.01
@@ -37,9 +39,11 @@ class Effort(NamedTuple):
     """For each form."""
     retries: int
     """How many offers are tried one by one on the whole model, if together they gain nothing."""
+    rounds: int
+    """How often candidates for fewer cycles are compiled whole. That is most of the time, and this bounds it."""
 
 
-EFFORTS = {1: Effort(5, 2), 2: Effort(64, 8)}
+EFFORTS = {1: Effort(5, 2, 8), 2: Effort(64, 8, 64)}
 
 
 class Version:
@@ -89,7 +93,7 @@ def unjudged(document: Document, stages: Sequence[Stage], progress: Progress) ->
     version = Version(document)
     for done, stage in enumerate(stages):
         progress(stage.name, done, len(stages))
-        harmless = [site for site in version.sites(stage) if site.form.is_harmless(site.patch, site.uses)]
+        harmless = [site for site in version.sites(stage) if site.is_harmless]
         version = next(iter(version.with_each([harmless])), version)
     return version
 
@@ -122,11 +126,15 @@ class Search:
         self.judge, self.objective, self.effort = judge, objective, EFFORTS[effort]
         self.soc = deciding_soc(judge, objective)
         self.trials: list[Version] = []
+        self._rounds_left = self.effort.rounds if objective == "latency" else inf
 
     def run(self, document: Document, stages: Sequence[Stage]) -> Version:
         version = Version(document)
         version.run = self.judge.start(document, self.soc, _SEARCH_MODE)
+        self.judge.start(document, self.soc, MODES[1])  # Needed at the end, it uses a core that would be idle.
         for done, stage in enumerate(stages):
+            if not self._rounds_left:
+                break
             self.judge.progress(stage.name, done, len(stages))
             version = self._by_site(version, stage) if stage.by_site else self._whole(version, stage)
         return version
@@ -145,15 +153,24 @@ class Search:
             results = self.judge.wait(f"{stage.name}: pricing sites", runs)
             return [gain(*pair, self.objective) for pair in zip(results[::2], results[1::2], strict=True)]
 
-        found = offers(version.analysis, version.sites(stage), self.effort.sites_priced, gains)
-        together = version.with_each([[site for offer in found for site in offer.sites]])
+        if not (sites := version.sites(stage)):
+            return version
+        harmless = [site for site in sites if site.is_harmless]
+        # A harmless site is priced only to choose between it and a rival.
+        doubtful = sites if len(stage.forms) > 1 else [site for site in sites if not site.is_harmless]
+        found = offers(version.analysis, doubtful, self.effort.sites_priced, gains)
+        promising = [site for offer in found for site in offer.sites]
+        if isinstance(before := self._result(version), QnnFailure):
+            together = version.with_each([promising + harmless])
+            return self._best(version, together, stage) or self._stepping_stone(version, together)
+        least, unpriced = _WORTH_CONFIRMING * cost(before, self.objective), [x for x in harmless if x not in doubtful]
+        together = version.with_each([promising * (sum(offer.total for offer in found) > least) + unpriced])
         if best := self._best(version, together, stage):
             return best
-        found.sort(key=lambda offer: -offer.gain * len(offer.sites))
-        apart = version.with_each(offer.sites for offer in found[: self.effort.retries])
-        if isinstance(self._result(version), QnnFailure):
-            return self._stepping_stone(version, together)
-        return self._best(version, apart, stage) or version
+        ranked = [offer.sites for offer in sorted(found, key=lambda offer: -offer.total) if offer.total > least]
+        apart = version.with_each([unpriced] * bool(unpriced) + ranked[: self.effort.retries - bool(unpriced)])
+        tried = {candidate.document.digest for candidate in together}
+        return self._best(version, [x for x in apart if x.document.digest not in tried], stage) or version
 
     def _stepping_stone(self, version: Version, candidates: list[Version]) -> Version:
         """While nothing compiles, a rewrite may still remove one of several causes."""
@@ -167,8 +184,9 @@ class Search:
         return result
 
     def _best(self, version: Version, candidates: list[Version], stage: Stage) -> Version | None:
-        if not candidates:
+        if not candidates or not self._rounds_left:
             return None
+        self._rounds_left -= 1
         before, runs = self._result(version), []
         for candidate in candidates:
             candidate.run = self.judge.start(candidate.document, self.soc, _SEARCH_MODE, self._limit_s(before))

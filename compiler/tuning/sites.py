@@ -30,6 +30,10 @@ class Site:
     def with_context(self) -> list[Tensor]:
         return sorted(with_context(self.uses, self.replaced), key=self.uses.order.__getitem__)
 
+    @cached_property
+    def is_harmless(self) -> bool:
+        return self.form.is_harmless(self.patch, self.uses)
+
     @property
     def size(self) -> int:
         return sum(tensor.spec.size for tensor in self.replaced)
@@ -49,6 +53,10 @@ class Offer(NamedTuple):
 
     sites: list[Site]
     gain: float
+
+    @property
+    def total(self) -> float:
+        return self.gain * len(self.sites)
 
 
 def offers(
