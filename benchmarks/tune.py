@@ -23,6 +23,7 @@ from models import MODELS, build, ort, picture
 from networks import NETWORKS, Layers
 from processes import measure, tool
 
+from npu.compiler import tune
 from npu.compiler.editing.document import workspace
 from npu.compiler.editing.opening import open_model
 from npu.compiler.vendor import qnn
@@ -116,11 +117,12 @@ def row(name: str, judged: bool) -> tuple[float, float]:
         model, sample = made(name, scratch := Path(folder))
         os.environ["XDG_CACHE_HOME"] = folder
         ratio, cells = tuned_row(model, sample, scratch) if judged else (np.nan, [])
-        measure(tool("npu"), "tune", model, "--inputs", sample, "--target", TARGET, "-O0", "-o", scratch / "blind.onnx")
-        old, new = cycles(model, sample), cycles(scratch / "blind.onnx", sample)
-        blind = [f"{new / old:.2f}", agreement(scratch / "blind.onnx", model, sample)]
-    print(f"| {' | '.join([f'`{name}`', f'{old / 1e6:.2f}', *blind, *cells])} |", flush=True)
-    return new / old, ratio
+        is_rewritten = tune(model, scratch / "blind.onnx", TARGET, effort=0, inputs=sample).report["rewrites"]
+        old = cycles(model, sample) if judged or is_rewritten else np.nan
+        blind = cycles(scratch / "blind.onnx", sample) / old if is_rewritten else 1
+        values = agreement(scratch / "blind.onnx", model, sample) if is_rewritten else "unchanged"
+    print(f"| {' | '.join([f'`{name}`', f'{old / 1e6:.2f}', f'{blind:.2f}', values, *cells])} |", flush=True)
+    return blind, ratio
 
 
 def main() -> None:

@@ -131,7 +131,6 @@ class Search:
     def run(self, document: Document, stages: Sequence[Stage]) -> Version:
         version = Version(document)
         version.run = self.judge.start(document, self.soc, _SEARCH_MODE)
-        self.judge.start(document, self.soc, MODES[1])  # Needed at the end, it uses a core that would be idle.
         for done, stage in enumerate(stages):
             if not self._rounds_left:
                 break
@@ -179,8 +178,11 @@ class Search:
     def _result(self, version: Version) -> QnnResult:
         assert version.run is not None
         (result,) = self.judge.wait("compiling the model", [version.run])
-        if isinstance(result, QnnFailure) and result.timed_out and not version.earlier:
-            raise NpuError(f"Qualcomm's compiler did not finish: {result.reason}; raise --check-timeout")
+        if not version.earlier:
+            if isinstance(result, QnnFailure) and result.timed_out:
+                raise NpuError(f"Qualcomm's compiler did not finish: {result.reason}; raise --check-timeout")
+            # Needed at the end, this run uses a core that would be idle.
+            self.judge.start(version.document, self.soc, MODES[1], limit_beside(result))
         return result
 
     def _best(self, version: Version, candidates: list[Version], stage: Stage) -> Version | None:
