@@ -11,6 +11,8 @@ import json
 import os
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -134,8 +136,10 @@ def main() -> None:
     columns = ["Model", "Million cycles", "-O0", "Values"]
     if judged:
         columns += ["Tuned", "Values", "Partitions, CPU nodes", "Time (one compile)", "Peak MB (one compile)", "Forms"]
-    print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
-    ratios = [row(name, judged) for name in args.names or GROUPS[args.group].split()]
+    print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
+    # A command inherits the peak memory of the process that starts it, so each row has a new one.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        ratios = list(pool.map(partial(row, judged=judged), args.names or GROUPS[args.group].split()))
     for level, column in zip(("-O0", "-O1"), zip(*ratios, strict=True), strict=True):
         if known := [ratio for ratio in column if not np.isnan(ratio)]:
             print(
