@@ -14,7 +14,7 @@ from npu.passes.registry import PASSES, load_pass
 from npu.tools import cli, opt
 
 SHOWN = {
-    "npu.compiler": "NpuError Program compile load retile sweep",
+    "npu.compiler": "NpuError Program check compile load retile sweep tune",
     "npu.compiler.ane_attention": "CachedAttention CachedAttention.append CachedAttention.attend",
     "npu.compiler.frontends.onnx": "import_onnx",
     "npu.compiler.onnx_backend": "prepare run_model supports_device",

@@ -20,7 +20,7 @@ from npu.dialects import nn
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from npu.passes.registry import PASSES
 from npu.tools.opt import main
-from support.needs import ROOT, missing, shared
+from support.needs import ROOT, missing, shared, vendor_compiler
 from support.onnx_graphs import Net
 from support.reference_models import reference_model
 
@@ -91,7 +91,7 @@ def test_tutorial_op(tmp_path):
 
 
 NOT_RUN = re.compile(r"^(uv|apt-get|python benchmarks/|\.ci/run|bash \.ci)|--check-with")
-"""Installing, the benchmarks, this suite itself, and what needs Qualcomm's compiler. Slow tests cover those."""
+"""Installing, the benchmarks, this suite itself, and what needs a second interpreter. Slow tests cover those."""
 OUTSIDE_PROGRAMS = "mlir-opt-22", "clang-19", "ld.lld-19", "qemu-hexagon", "jq"
 
 
@@ -129,6 +129,8 @@ def write_users_files(folder, script):
 
 
 def shell(script, folder):
+    if re.search("^npu (check|tune)", script, re.MULTILINE):
+        vendor_compiler()
     for program in OUTSIDE_PROGRAMS:
         if program in script and not shutil.which(program):
             missing(f"needs {program}")
