@@ -9,6 +9,8 @@ from xdsl.dialects.builtin import Builtin, UnregisteredAttr
 from xdsl.dialects.func import Func
 from xdsl.ir import Attribute, Dialect
 
+from npu.dialects.universes import offered
+
 if TYPE_CHECKING:
     from npu.dialects.nn.data import Lookup
 
@@ -50,6 +52,9 @@ class NpuContext(Context):
             self.register_dialect(name, partial(load_dialect, name))
         for name in _UPSTREAM:
             self.register_dialect(name, partial(_load_upstream, name))
+        ours = [Builtin.name, Func.name, *DIALECTS, *_UPSTREAM]
+        for name, load in offered("dialect", lambda universe: universe.all_dialects, ours).items():
+            self.register_dialect(name, load)
 
     def get_optional_attr(self, name: str) -> type[Attribute] | None:
         """MLIR has attributes that xDSL lacks. They are carried as text."""

@@ -19,7 +19,7 @@ from xdsl.passes import ModulePass
 from npu.dialects.context import is_upstream
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.ir import OpError, functions, op_name
-from npu.passes.registry import PASSES, load_pass
+from npu.passes.registry import load_pass, pass_names
 
 LEVELS = ("hexagon", "vtcm", "tile", "ane", "nki", "nugraph", "upstream", "nn")
 """A function is at the first of these that it has an op of, since each level keeps ops of those above it."""
@@ -57,7 +57,7 @@ def way(start: str, goals: Sequence[str]) -> list[str] | None:
     """The passes that lower IR from one level to any of some others."""
     if start in goals:
         return []
-    for name in PASSES:
+    for name in pass_names():
         takes, gives, needs = levels_of(load_pass(name))
         if start in takes and gives not in (None, start) and (rest := way(gives, goals)) is not None:
             return [*needs, name, *rest]

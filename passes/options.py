@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, Field, fields
 from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -29,10 +29,14 @@ def options_of(cls: type) -> dict[str, Option]:
     """By their spelling in a pipeline, where `max_error` is `max-error` and `name_` is `name`."""
     kinds = get_type_hints(cls)
     return {
-        field.name.rstrip("_").replace("_", "-"): Option(field.name, kinds[field.name], field.default)
+        field.name.rstrip("_").replace("_", "-"): Option(field.name, kinds[field.name], _default(field))
         for field in fields(cls)
         if field.init
     }
+
+
+def _default(field: Field[Any]) -> Any:
+    return field.default if field.default_factory is MISSING else field.default_factory()
 
 
 def configure(cls: type[T], name: str, text: str) -> T:
@@ -103,7 +107,7 @@ def describe(kind: Any) -> str:
     def describe_one(each: Any) -> str:
         if get_origin(each) is tuple:
             return f"{describe(get_args(each)[0])},..."
-        return _KIND_NAMES[each] if isinstance(each, type) else format_value(each)
+        return _KIND_NAMES.get(each, each.__name__) if isinstance(each, type) else format_value(each)
 
     return "|".join(map(describe_one, _alternatives(kind)))
 

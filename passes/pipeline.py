@@ -9,7 +9,7 @@ Every pass works on all the functions of a module, so anchors only group and a p
 import gc
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
@@ -18,10 +18,12 @@ from xdsl.passes import ModulePass
 from npu.dialects.context import NpuContext
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.ir import OpError
+from npu.dialects.universes import blaming
 from npu.dialects.verify import verify as verify_module
 from npu.passes.levels import LevelTracker
 from npu.passes.options import QUOTED, configure, format_options
-from npu.passes.registry import PASSES, load_pass
+from npu.passes.plugins import with_places
+from npu.passes.registry import PASSES, load_pass, pass_names
 
 NamedPipelines: TypeAlias = Mapping[str, type]
 """Frozen dataclasses whose fields are options, each with a method `passes() -> list[ModulePass]`."""
@@ -35,10 +37,9 @@ def expand(name: str, options: str = "", named_pipelines: NamedPipelines | None 
     """The passes that one name stands for."""
     named_pipelines = named_pipelines or {}
     if name in named_pipelines:
-        passes: list[ModulePass] = configure(named_pipelines[name], name, options).passes()
-        return passes
-    if name not in PASSES:
-        raise NpuError(f"unknown pass '{name}'; {suggest(name, [*PASSES, *named_pipelines])}")
+        return with_places(configure(named_pipelines[name], name, options), named_pipelines)
+    if name not in pass_names():
+        raise NpuError(f"unknown pass '{name}'; {suggest(name, [*pass_names(), *named_pipelines])}")
     return [configure(load_pass(name), name, options)]
 
 
@@ -58,7 +59,7 @@ def parse_pipeline(text: str, named_pipelines: NamedPipelines | None = None) -> 
         if not opens:
             passes += expand(name, options, named_pipelines)
         elif name not in _ANCHORS:
-            hint = f"write its options as {name}{{key=value}}" if name in PASSES else suggest(name, _ANCHORS)
+            hint = f"write its options as {name}{{key=value}}" if name in pass_names() else suggest(name, _ANCHORS)
             raise NpuError(f"passes cannot be nested under '{name}'; {hint}")
         else:
             depth += 1
@@ -114,11 +115,18 @@ def run_pipeline(
             if before:
                 before(step)
             levels.admit(step)
-            step.apply(context, module)
+            with _answering_for(step):
+                step.apply(context, module)
             if verify:
                 _verify_after(step, module)
             if after:
                 after(step)
+
+
+def _answering_for(step: ModulePass) -> AbstractContextManager[None]:
+    if step.name in PASSES or step.name not in pass_names():
+        return nullcontext()
+    return blaming(f"the pass {step.name} failed", f"this is a fault in the plug-in {type(step).__module__}")
 
 
 def _verify_after(step: ModulePass, module: ModuleOp) -> None:

@@ -1,8 +1,11 @@
 """Every pass by name. A pass is imported only when asked for, so start-up does not grow with this table."""
 
+from collections.abc import Callable
 from pkgutil import resolve_name
 
 from xdsl.passes import ModulePass
+
+from npu.dialects.universes import blaming, offered
 
 PASSES = {
     "set-target": "npu.passes.set_target:SetTarget",
@@ -68,6 +71,18 @@ PASSES = {
 }
 
 
+def _plugged_in() -> dict[str, Callable[[], type[ModulePass]]]:
+    return offered("pass", lambda universe: universe.all_passes, PASSES)
+
+
+def pass_names() -> list[str]:
+    """Ours, then those of plug-ins."""
+    return [*PASSES, *_plugged_in()]
+
+
 def load_pass(name: str) -> type[ModulePass]:
+    if name not in PASSES:
+        with blaming(f"the pass {name} cannot be loaded", "mend or uninstall its plug-in"):
+            return _plugged_in()[name]()
     found: type[ModulePass] = resolve_name(PASSES[name])
     return found

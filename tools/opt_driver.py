@@ -24,7 +24,7 @@ from npu.dialects.ir import OpError
 from npu.passes.levels import levels_of
 from npu.passes.options import describe, format_value, options_of
 from npu.passes.pipeline import format_pipeline, parse_pipeline, run_pipeline
-from npu.passes.registry import PASSES, load_pass
+from npu.passes.registry import load_pass, pass_names
 from npu.tools.opt_instruments import CrashReproducer, IrDumps, Statistics, Stopwatch, note, write_reproducer
 
 SPLIT_MARKER = "// -----"
@@ -184,15 +184,15 @@ def _excerpt(source: Source, error: NpuError) -> str:
 
 
 def list_passes() -> str:
-    sections = {"Passes:": {name: load_pass(name) for name in PASSES}, "Named pipelines:": PIPELINES}
-    width = max(map(len, [*PASSES, *PIPELINES]))
+    sections = {"Passes:": {name: load_pass(name) for name in pass_names()}, "Named pipelines:": PIPELINES}
+    width = max(map(len, [*pass_names(), *PIPELINES]))
     lines = []
     for title, classes in sections.items():
         lines.append(title)
         for name, cls in classes.items():
             summary = " ".join((inspect.getdoc(cls) or "").partition("\n\n")[0].split())
             lines.append(f"  {name:{width}}  {summary}")
-            if name in PASSES:
+            if name in pass_names():
                 lines.append(f"  {'':{width}}    level: {levels_of(cls)}")
             for key, option in options_of(cls).items():
                 default = "" if option.default in (None, (), MISSING) else f" (default {format_value(option.default)})"

@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from npu.compiler.pipelines import PIPELINES
 from npu.dialects.errors import NpuError, suggest
 from npu.passes.pipeline import expand, parse_pipeline
-from npu.passes.registry import PASSES
+from npu.passes.registry import pass_names
 
 _SWITCHES = {
     "split-input-file": "treat the parts between `// -----` lines as separate inputs",
@@ -111,10 +111,10 @@ def _sort_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, bool
             plain += [argument, *remaining]
         elif argument == "-" or not argument.startswith("-"):
             plain.append(argument)
-        elif name in PASSES or name in PIPELINES:
+        elif name in pass_names() or name in PIPELINES:
             pass_flags.append((name, value))
         elif name not in _KNOWN:
-            hint = suggest(flag, [f"--{known}" for known in (*_KNOWN, *PASSES, *PIPELINES) if len(known) > 1])
+            hint = suggest(flag, [f"--{known}" for known in (*_KNOWN, *pass_names(), *PIPELINES) if len(known) > 1])
             raise NpuError(f"unknown flag {argument!r}; {hint if hint.endswith('?') else 'see npu-opt --help'}")
         elif name in _WITH_VALUE:
             given = value if has_value else next(remaining, None)

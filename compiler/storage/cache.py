@@ -6,11 +6,13 @@ import os
 import shutil
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from npu.compiler.program import REPORT_FILE, Program, load
 from npu.compiler.storage.files import write_whole
 from npu.dialects.errors import NpuError
+from npu.dialects.universes import package_of, plugin_points
 
 
 def default_cache() -> Path:
@@ -56,9 +58,17 @@ def _digest(*texts: str) -> str:
     return hashlib.sha256("\0".join(texts).encode()).hexdigest()[:32]
 
 
+def _sources(package: str) -> list[Path]:
+    spec = find_spec(package)
+    if spec and spec.submodule_search_locations:
+        return sorted(path for folder in spec.submodule_search_locations for path in Path(folder).rglob("*.py"))
+    return [Path(spec.origin)] if spec and spec.origin else []
+
+
 @cache
 def _version() -> str:
-    """The compiler's own source, which unlike its version number changes with every fix."""
+    """The source of the compiler and its plug-ins, which unlike its version number changes with every fix."""
     root = Path(__file__).resolve().parents[2]
     files = sorted(path for floor in ("compiler", "passes", "dialects") for path in (root / floor).rglob("*.py"))
+    files += [path for point in plugin_points() for path in _sources(package_of(point))]
     return _digest(*(path.read_text(encoding="utf-8") for path in files))

@@ -20,6 +20,7 @@ from npu.passes.forms.split_pools import SplitPools
 from npu.passes.forms.stage_means import StageMeans
 from npu.passes.forms.strips import Strips
 from npu.passes.forms.upsample_in_phases import UpsampleInPhases
+from npu.passes.plugins import added_forms
 from npu.passes.retile.split_tiles import SplitTiles
 
 
@@ -64,12 +65,16 @@ def for_latency(chip: Chip, effort: int) -> list[Stage]:
     """Strips seldom save time, and take the compiler long."""
     split = SplitTiles()
     strips = _strips(chip, split, cautious=True, count={0: 0, 1: 1}.get(effort, len(_TILINGS)))
-    return [*_TIDYING, *_RESHAPING, *([strips] if strips.forms else [])]
+    return [*_TIDYING, *_reshaping(), *([strips] if strips.forms else [])]
 
 
 def for_bytes(chip: Chip, effort: int, split: SplitTiles, reshape: bool = True) -> list[Stage]:
-    stages = [stage._replace(by_site=False) for stage in (*_TIDYING, *(_RESHAPING if reshape else _RESHAPING[:1]))]
+    stages = [stage._replace(by_site=False) for stage in (*_TIDYING, *(_reshaping() if reshape else _RESHAPING[:1]))]
     return [*stages, _strips(chip, split, cautious=not effort, count=len(_TILINGS) if effort else 1)]
+
+
+def _reshaping() -> list[Stage]:
+    return [*_RESHAPING, *map(Stage, added_forms())]
 
 
 def _strips(chip: Chip, split: SplitTiles, cautious: bool, count: int) -> Stage:

@@ -18,6 +18,7 @@ SHOWN = {
     "npu.compiler.ane_attention": "CachedAttention CachedAttention.append CachedAttention.attend",
     "npu.compiler.frontends.onnx": "import_onnx",
     "npu.compiler.onnx_backend": "prepare run_model supports_device",
+    "npu.compiler.plugin": "Form LocalForm OnnxValue Place Plugin Tensor TensorBuilder Uses apply",
     "npu.compiler.simulate": "run",
     "npu.dialects.ir": "OpError functions",
     "npu.dialects.nn": "Builder ComputeOp Div Mul constant_of constant_value derive",

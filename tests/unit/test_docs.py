@@ -7,19 +7,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import onnx
 import pytest
 
-from npu.compiler import compile
 from npu.compiler.frontends.onnx import import_onnx
 from npu.compiler.text.modules import write_module
-from npu.dialects import nn
 from npu.passes.pipeline import parse_pipeline, run_pipeline
-from npu.passes.registry import PASSES
-from npu.tools.opt import main
 from support.needs import ROOT, missing, shared, vendor_compiler
 from support.onnx_graphs import Net
 from support.reference_models import reference_model
@@ -56,9 +51,8 @@ def test_source_paths_exist(page):
     tree = [f"/{path.relative_to(ROOT).as_posix()}" for top in folders for path in (ROOT / top).glob("**/*")]
     tree += [f"/{top}" for top in folders]
     paths = re.findall(r"`((?:\w+/)+(?:\w+\.(?:py|toml))?)`", page.read_text())
-    written_by_the_reader = {"passes/graph/divide_to_multiply.py", "dialects/nn/softsign.py"}
     absent = {path for path in paths if not any(each.endswith("/" + path.rstrip("/")) for each in tree)}
-    assert absent - written_by_the_reader == set()
+    assert absent == set()
 
 
 def test_every_page_is_in_the_readme():
@@ -66,28 +60,11 @@ def test_every_page_is_in_the_readme():
     assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT).as_posix()})" not in readme] == []
 
 
-def test_tutorial(tmp_path, monkeypatch, capsys):
-    page = ROOT / "docs" / "tutorial.md"
-    (source, _), (test, _) = blocks(page, "python"), blocks(page, "mlir")
-    (tmp_path / "divide_to_multiply.py").write_text(source)
-    (tmp_path / "test.mlir").write_text(test)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(PASSES, "divide-to-multiply", "divide_to_multiply:DivideToMultiply")
-    flags = re.search(r"RUN: npu-opt %s (.*) \|", test)[1].split()
-    assert main([str(tmp_path / "test.mlir"), *flags]) == 0
-    filecheck = [Path(sys.executable).with_name("filecheck"), tmp_path / "test.mlir"]
-    subprocess.run(filecheck, input=capsys.readouterr().out, text=True, check=True)
-
-
-def test_tutorial_op(tmp_path):
-    page = ROOT / "docs" / "tutorial.md"
-    (tmp_path / "softsign.py").write_text(blocks(page, "python")[1])
-    (tmp_path / "model.mlir").write_text(blocks(page, "mlir")[1])
-    x = np.linspace(-9, 9, 256, dtype=np.float32).reshape(8, 32)
-    with patch.dict(nn.OPERATORS):
-        runpy.run_path(str(tmp_path / "softsign.py"))
-        (y,) = compile(tmp_path / "model.mlir", "m1").run({"input0": x}).values()
-    np.testing.assert_allclose(y, x / (1 + abs(x)), atol=4e-3)
+def test_the_tutorial_shows_the_example_as_it_is():
+    shown = re.findall(r"`(examples/\S+)`:\n\n```\w+\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)
+    assert len(shown) == 7
+    for path, text in shown:
+        assert (ROOT / path).read_text() == text
 
 
 NOT_RUN = re.compile(r"^(uv|apt-get|python benchmarks/|\.ci/run|bash \.ci)|--check-with")

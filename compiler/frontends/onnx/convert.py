@@ -15,7 +15,7 @@ from npu.compiler.frontends.onnx.defaults import significant_attributes
 from npu.compiler.frontends.onnx.external import MissingWeights
 from npu.compiler.frontends.onnx.keeping import kept
 from npu.compiler.frontends.onnx.model import Function, Graph, LazyArray, Model, OnnxNode, Opsets, Reference
-from npu.compiler.frontends.onnx.table import CONVERTERS, Body
+from npu.compiler.frontends.onnx.table import Body, all_converters
 from npu.compiler.frontends.onnx.tensor import SIZED_BY_DATA, NotConstant, Tensor, constant, credit
 from npu.dialects.errors import NpuError
 from npu.dialects.limits import MAX_MODEL_OPS, MAX_NESTING
@@ -99,7 +99,7 @@ def _named(node: OnnxNode, results: Sequence[Tensor | None]) -> Results:
 
 class Conversion:
     def __init__(self, model: Model, for_export: bool) -> None:
-        self.functions, self.for_export = model.functions, for_export
+        self.functions, self.converters, self.for_export = model.functions, all_converters(), for_export
         self.refused: dict[tuple[str, str], list[str]] = {}
         self.wanted_constant: list[str] = []
         self.node_count = 0
@@ -134,9 +134,9 @@ class Conversion:
     def node(self, node: OnnxNode, scope: Scope) -> Results:
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self.call(function, node, scope)
-        if node.kind not in CONVERTERS:
+        if node.kind not in self.converters:
             return self.by_definition(node, scope)
-        converter = CONVERTERS[node.kind]
+        converter = self.converters[node.kind]
         node = replace(node, attributes=significant_attributes(node, scope.opsets, converter.signature.parameters))
         attributes = {
             name: Body(partial(self.body, value, scope)) if isinstance(value, Graph) else value

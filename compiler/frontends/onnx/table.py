@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 
 from npu.compiler.frontends.onnx.tensor import Tensor
 from npu.dialects.errors import NpuError
+from npu.passes.plugins import added_converters
 
 Function: TypeAlias = Callable[..., Tensor | Sequence[Tensor | None]]
 FunctionT = TypeVar("FunctionT", bound=Function)
@@ -43,7 +44,7 @@ class Converter:
 
     @cached_property
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self.function)
+        return inspect.signature(self.function, eval_str=True)
 
     def check(self, attributes: Mapping[str, object]) -> None:
         for name, value in attributes.items():
@@ -52,7 +53,7 @@ class Converter:
             annotation = self.signature.parameters[name].annotation
             if get_origin(annotation) is Literal and value not in (modes := get_args(annotation)):
                 raise NpuError(f"{name} = {value!r} is not supported, only {', '.join(map(repr, modes))}")
-            if not _fits(value, annotation):
+            if annotation is not inspect.Parameter.empty and not _fits(value, annotation):
                 raise NpuError(f"the node is malformed: the attribute {name!r} cannot be {reprlib.repr(value)}")
 
     def __call__(
@@ -72,6 +73,10 @@ class Converter:
 
 
 CONVERTERS: dict[str, Converter] = {}
+
+
+def all_converters() -> dict[str, Converter]:
+    return CONVERTERS | {kind: Converter(function) for kind, function in added_converters().items()}
 
 
 def converts(*op_types: str) -> Callable[[FunctionT], FunctionT]:
