@@ -21,7 +21,7 @@ from xdsl.ir import Attribute
 
 from npu.dialects.errors import NpuError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """The fact `format_version`. It rises when an older reader would misread the IR."""
 
 

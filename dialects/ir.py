@@ -1,6 +1,7 @@
 """What the ops of every dialect here share, and the shape of a module: one entry function with named ports."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import fields
 from os.path import basename
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, OpTraits, Region
+from xdsl.irdl import IRDLOperation
 from xdsl.traits import OpTrait
 from xdsl.utils.exceptions import VerifyException
 
@@ -33,6 +35,18 @@ _MOST_LISTED = 10
 
 def traits(*members: OpTrait) -> OpTraits:
     return OpTraits(lambda: members)
+
+
+class Op(IRDLOperation):
+    """The base of our ops. Each has a custom syntax."""
+
+    def __post_init__(self) -> None:
+        """IRDL would look for default values to fill in, at some cost, and no op here has any."""
+
+
+def member_names(cls: type[Operation]) -> set[str]:
+    """What an operand or a property cannot be called."""
+    return {*dir(cls), *(field.name for field in fields(cls))}
 
 
 class PlainOp(Operation):

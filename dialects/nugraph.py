@@ -16,14 +16,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from xdsl.dialects.builtin import ArrayAttr, LocationAttr, StringAttr
-from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.dialects.builtin import ArrayAttr, LocationAttr, StringAttr, TensorType
+from xdsl.ir import Block, Dialect, Region, SSAValue, TypeAttribute
+from xdsl.irdl import base, irdl_op_definition, prop_def, region_def, traits_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.traits import IsolatedFromAbove, NoTerminator, Pure
 
 from npu.dialects import nn
-from npu.dialects.ir import PlainOp, traits
+from npu.dialects.ir import Op
 from npu.dialects.nn.operator import register
 from npu.dialects.syntax import parse_list, parse_operand, require
 from npu.dialects.tensors import F32, DType, Spec, dtype_of, is_float, spec_of, tensor_type
@@ -56,10 +57,17 @@ class Running(Marker):
     rate: float
 
 
-class VariantOp(PlainOp):
-    """One way to the graph's results, with the steps that derived it."""
+@irdl_op_definition
+class VariantOp(Op):
+    """One way to the graph's results, with the steps that derived it.
+
+    It is not declared free of effects: like a terminator, it keeps its operands alive.
+    """
 
     name = "nugraph.variant"
+
+    values = var_operand_def(TensorType)
+    steps_attr = prop_def(ArrayAttr[StringAttr], prop_name="steps")
 
     @classmethod
     def of(cls, results: Sequence[SSAValue], steps: Sequence[str]) -> Self:
@@ -67,11 +75,9 @@ class VariantOp(PlainOp):
 
     @property
     def steps(self) -> tuple[str, ...]:
-        steps: ArrayAttr[Attribute] = self.required("steps", ArrayAttr)
-        return tuple(step.data for step in steps if isinstance(step, StringAttr))
+        return tuple(step.data for step in self.steps_attr)
 
     def verify_(self) -> None:
-        self.verify_shape(None, 0, ("steps",))
         require(all(step.isprintable() for step in self.steps), "needs each step to be one line of text")
         require(isinstance(self.parent_op(), GraphOp), "must be inside nugraph.graph")
 
@@ -90,11 +96,17 @@ class VariantOp(PlainOp):
             printer.print_attribute(self.properties["steps"])
 
 
-class GraphOp(PlainOp):
+@irdl_op_definition
+class GraphOp(Op):
     """Equivalent variants of one computation, which share the ops that they have in common."""
 
     name = "nugraph.graph"
-    traits = traits(IsolatedFromAbove(), NoTerminator())
+
+    inputs = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    matrix_type = prop_def(base(TypeAttribute), prop_name="matrix")
+    region = region_def("single_block")
+    traits = traits_def(IsolatedFromAbove(), NoTerminator(), Pure())
 
     @classmethod
     def of(
@@ -114,16 +126,14 @@ class GraphOp(PlainOp):
 
     @property
     def matrix(self) -> DType:
-        require("matrix" in self.properties, "needs the property 'matrix'")
-        return dtype_of(self.properties["matrix"])
+        return dtype_of(self.matrix_type)
 
     @property
     def variants(self) -> list[VariantOp]:
         return [op for op in self.body.ops if isinstance(op, VariantOp)]
 
     def verify_(self) -> None:
-        self.verify_shape(None, len(self.results), ("matrix",), regions=1)
-        require(len(self.regions[0].blocks) == 1 and self.variants, "must have one block, with at least one variant")
+        require(self.variants, "must have one block, with at least one variant")
         require(is_float(self.matrix), f"cannot multiply matrices of {self.matrix}")
         _require_same_sizes("operands", self.operands, self.body.args)
         for variant in self.variants:

@@ -5,7 +5,7 @@ They are in no dialect, since nothing else can read or run them.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 from npu.dialects.errors import NpuError
 from npu.dialects.nn.operator import Kind, Operator
@@ -17,7 +17,7 @@ from npu.dialects.tensors import Array, Shape, Spec
 class Verbatim(Operator):
     dialect = "onnx"
 
-    op_type: str
+    op_type: Annotated[str, "any text, where a plain `str` is a word"]
     """With its domain, if it has one."""
     attributes: tuple[tuple[str, Any], ...]
     places: Shape

@@ -47,7 +47,7 @@ def _verify_op(op: Operation, defined: set[SSAValue], users: list[SymbolUser]) -
             _verify_regions(op, defined, users)
         op.verify_()
     except VerifyException as error:
-        raise OpError(op, f"'{op_name(op)}' op {error}") from None
+        raise OpError(op, f"'{op_name(op)}' op {' '.join(str(error).splitlines())}") from None
     if isinstance(op, SymbolUser):
         users.append(op)
 

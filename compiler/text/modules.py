@@ -77,7 +77,7 @@ class Source:
         context.allow_unregistered = allow_unregistered
         with paused_gc(), self.locating_errors():
             module = self._parse(context)
-            _require_known_format(module)
+            _upgrade(module, context)
             if (data := embedded(self.resources, WEIGHTS)) is not None:
                 lookups.append(EmbeddedWeights(self.name, data))
             verify(module)
@@ -145,10 +145,17 @@ def _unknown_format(version: object) -> str:
     )
 
 
-def _require_known_format(module: ModuleOp) -> None:
+def _upgrade(module: ModuleOp, context: NpuContext) -> None:
+    """Text that was written by hand states no version, so it is known by what it holds."""
     version = facts.recall(module, "format_version", facts.FORMAT_VERSION)
     if not isinstance(version, int) or version > facts.FORMAT_VERSION:
         raise OpError(module, _unknown_format(version))
+    if context.has_version1_attributes:
+        from npu.dialects.version1 import upgrade
+
+        upgrade(module)
+    if version < facts.FORMAT_VERSION:
+        facts.record(module, "format_version", facts.FORMAT_VERSION)
 
 
 def find_weights(path: str | Path | None, weights: str | Path | None = None) -> WeightsFile | None:

@@ -43,7 +43,8 @@ from npu.dialects.nn.elementwise import (
 from npu.dialects.nn.interpreter import run_block, run_op
 from npu.dialects.nn.movement import Broadcast, Concat, Gather, Im2col, Pad, Repeat, Reshape, Slice, Transpose
 from npu.dialects.nn.operator import OPERATORS, Emitter, Kind, Operator, evaluate, infer, register, space_of
-from npu.dialects.nn.ops import ComputeOp, ConstantAttr, ConstantOp, OperatorAttr, constant_value, op_class, operator_of
+from npu.dialects.nn.ops import ComputeOp, ConstantAttr, ConstantOp, constant_value, op_class, operator_of
+from npu.dialects.nn.patterns import Pattern
 from npu.dialects.nn.reductions import AxisReduction, Contraction, Conv, MatMul, Pool, Reduce, Reduction, Resumable
 from npu.dialects.nn.rope import Rope
 from npu.dialects.nn.scans import Cumsum, Scan
@@ -51,4 +52,4 @@ from npu.dialects.nn.sorting import TopK
 
 
 def dialect() -> Dialect:
-    return Dialect("nn", [ConstantOp, *map(op_class, OPERATORS.values())], [OperatorAttr, ConstantAttr])
+    return Dialect("nn", [ConstantOp, *map(op_class, OPERATORS.values())], [ConstantAttr])

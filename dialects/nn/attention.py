@@ -26,6 +26,7 @@ class OnlineSoftmax(Resumable):
     """
 
     name = "online_softmax"
+    operand_names = ("scores", "values", "init")
     arity = (2, 3)
     inputs = 2
 

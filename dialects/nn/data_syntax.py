@@ -1,7 +1,7 @@
 """The text of a constant, which reads back bit for bit.
 
 typed   ::= value `:` tensor-type
-value   ::= element | `[` element, ... `]` | hex-string | `weight` string | recipe
+value   ::= element | `[` element, ... `]` | hex-string | `dense<` ... `>` | `weight` string | recipe
 recipe  ::= operator-name parameters? `(` (typed | recipe), ... `)`
 element ::= integer | float | `inf` | `-inf` | `nan` | `true` | `false`
 """
@@ -10,6 +10,7 @@ from collections.abc import Callable
 from importlib import import_module
 
 import numpy as np
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.parser import AttrParser
 
 from npu.dialects.limits import MAX_NESTING
@@ -78,6 +79,11 @@ def _literal(elements: Array, spec: Spec) -> Literal:
     return Literal(spec, elements)
 
 
+def dense_literal(dense: DenseIntOrFPElementsAttr) -> Literal:
+    spec, data = spec_of(dense.type), dense.data.data
+    return _literal(np.frombuffer(data, np.uint8) != 0 if spec.dtype == BOOL else np.frombuffer(data, spec.dtype), spec)
+
+
 def _parse_leaf(parser: AttrParser, lookup: Lookup) -> Callable[[Spec], Constant]:
     """A value that is no recipe, waiting for the type that follows it."""
     if parser.parse_optional_keyword("weight"):
@@ -104,6 +110,9 @@ def _parse_spec(parser: AttrParser) -> Spec:
 
 def parse_constant(parser: AttrParser, lookup: Lookup, depth: int = 0) -> Constant:
     start = parser.pos
+    if parser.parse_optional_keyword("dense"):
+        dense = parser.parse_dense_int_or_fp_elements_attr(None)
+        return checked(parser, lambda: dense_literal(dense), start)
     name = parser.parse_optional_keyword_in(OPERATORS.keys() | RECIPE_OPERATORS.keys() | _RECIPE_MODULES.keys())
     if name is None:
         leaf, spec = _parse_leaf(parser, lookup), _parse_spec(parser)

@@ -164,6 +164,7 @@ class Select(Elementwise):
     """The second operand where the first is true, else the third."""
 
     name = "select"
+    operand_names = ("condition", "on_true", "on_false")
     primitive = True
     arity = (3,)
     body = staticmethod(np.where)
@@ -205,6 +206,7 @@ class Quantize(Elementwise):
     """`saturate(round(x / scale) + zero_point)`, in the type of the zero point."""
 
     name = "quantize"
+    operand_names = ("input", "scale", "zero_point")
     primitive = True
     arity = (3,)
 
@@ -223,6 +225,7 @@ class Dequantize(Elementwise):
     """`(x - zero_point) * scale` for operands `x, scale, zero_point`, in the type of the scale."""
 
     name = "dequantize"
+    operand_names = ("input", "scale", "zero_point")
     primitive = True
     arity = (3,)
 
@@ -243,6 +246,7 @@ class Requantize(Elementwise):
     """`saturate(round(x * multiplier) + zero_point)`: an integer sum brought back to a narrow integer type."""
 
     name = "requantize"
+    operand_names = ("input", "multiplier", "zero_point")
     primitive = True
     arity = (3,)
 

@@ -245,6 +245,7 @@ class Gather(Operator):
     """`numpy.take(table, indices, axis)`; a negative index counts from the end."""
 
     name = "gather"
+    operand_names = ("table", "indices")
     kind = Kind.REDUCTION
     arity = (2,)
     axis: int = 0

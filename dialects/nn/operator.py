@@ -39,6 +39,8 @@ class Operator(ABC):
     name: ClassVar[str]
     kind: ClassVar[Kind]
     arity: ClassVar[Sequence[int]] = (1,)
+    operand_names: ClassVar[Sequence[str]] = ()
+    """By default `input`, or `lhs` and `rhs`, or else `input0`, `input1` and so on."""
     primitive: ClassVar[bool] = False
     """Whether other operators decompose into this one. Its body is then no decomposition: it needs rules of its own."""
 
@@ -145,6 +147,15 @@ def body_arity(cls: type[Operator]) -> int | None:
     if cls.dialect != "nn" or not isfunction(function) or (names := getfullargspec(function)).varargs:
         return None
     return len(names.args) - method
+
+
+def operand_names(cls: type[Operator]) -> Sequence[str]:
+    """Where the number of operands varies, the last name stands for those that may be missing."""
+    least, most = cls.arity[0], cls.arity[-1]
+    if cls.operand_names or most > least + 1:
+        return cls.operand_names or ("inputs",)
+    usual = {1: ("input",), 2: ("lhs", "rhs")}.get(least) or tuple(f"input{index}" for index in range(least))
+    return usual + ("init",) * (most - least)
 
 
 def array_spec(array: Array) -> Spec:

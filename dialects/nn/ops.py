@@ -1,40 +1,40 @@
 """The ops of the `nn` dialect: `nn.constant`, and one op for each registered operator.
 
 %y = nn.conv %x, %w, %bias <strides = [2, 2]> : tensor<1x64x112x112xf16>
+%y = "nn.conv"(%x, %w, %bias) <{strides = array<i64: 2, 2>}> : (...) -> tensor<1x64x112x112xf16>
 """
 
-from functools import cache
-from typing import ClassVar, Self
+from functools import cache, lru_cache
+from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Data, Operation, OpResult, SSAValue
-from xdsl.irdl import irdl_attr_definition
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, LocationAttr, TensorType
+from xdsl.ir import Attribute, Data, SSAValue
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
 from xdsl.parser import AttrParser, Parser
+from xdsl.pattern_rewriter import RewritePattern
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import HasCanonicalizationPatternsTrait, Pure
 
 from npu.dialects.context import lookup_of
-from npu.dialects.ir import PlainOp, traits
+from npu.dialects.ir import Op, member_names
 from npu.dialects.nn.data import Constant
-from npu.dialects.nn.data_syntax import format_constant, parse_constant
-from npu.dialects.nn.operator import OPERATORS, OTHER_OPERATORS, Operator, full_name, infer
+from npu.dialects.nn.data_syntax import dense_literal, format_constant, parse_constant
+from npu.dialects.nn.operator import Operator, infer, operand_names
 from npu.dialects.nn.parameters import format_parameters, parse_parameters
-from npu.dialects.syntax import parse_operand, require
+from npu.dialects.properties import from_properties, property_defs, to_properties
+from npu.dialects.syntax import checked, parse_operand, require
 from npu.dialects.tensors import Spec, spec_of, tensor_type
 
-
-@irdl_attr_definition
-class OperatorAttr(Data[Operator]):
-    name = "nn.operator"
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Operator:
-        with parser.in_angle_brackets():
-            known = OPERATORS | OTHER_OPERATORS
-            return parse_parameters(parser, known[parser.parse_keyword_in(known)])
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{full_name(self.data)}{format_parameters(self.data)}>")
+_operator_properties = lru_cache(maxsize=1 << 13)(to_properties)
 
 
 @irdl_attr_definition
@@ -50,24 +50,29 @@ class ConstantAttr(Data[Constant]):
         printer.print_string(f"<{format_constant(self.data)}>")
 
 
-class TensorOp(PlainOp):
+class TensorOp(Op):
     """An op with one tensor result and no effects."""
 
-    traits = traits(Pure())
-
-    @property
-    def result(self) -> OpResult:
-        return self.results[0]
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
 
     @property
     def spec(self) -> Spec:
         return spec_of(self.results[0].type)
 
 
+@irdl_op_definition
 class ConstantOp(TensorOp):
     """A tensor that is written out, named by its digest, or made by a recipe from other constants."""
 
     name = "nn.constant"
+
+    data = prop_def(ConstantAttr, prop_name="value")
+
+    def __post_init__(self) -> None:
+        """MLIR's `dense<...>` is taken and not kept, since xDSL spells out its splats and misreads its infinities."""
+        if isinstance(given := self.properties.get("value"), DenseIntOrFPElementsAttr):
+            self.data = ConstantAttr(dense_literal(given))
 
     @classmethod
     def of(cls, value: Constant, location: LocationAttr | None = None) -> Self:
@@ -76,10 +81,9 @@ class ConstantOp(TensorOp):
 
     @property
     def value(self) -> Constant:
-        return self.required("value", ConstantAttr).data
+        return self.data.data
 
     def verify_(self) -> None:
-        self.verify_shape(operands=(0,), results=1, properties=("value",))
         require(self.value.spec == self.spec, lambda: f"holds {self.value.spec} but gives {self.spec}")
 
     @classmethod
@@ -93,36 +97,59 @@ class ConstantOp(TensorOp):
         printer.print_op_attributes(self.attributes)
 
 
-class ComputeOp(TensorOp):
-    """Applies an operator. Match on `op.operator`; the subclasses only give each operator its op name."""
+class HasSimplifications(HasCanonicalizationPatternsTrait):
+    """Constant folding, and the rules that `nn.simplify` has for the op's operator."""
 
-    operator_class: ClassVar[type[Operator]]
+    @classmethod
+    @cache
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        from npu.dialects.nn.simplify import simplify
+
+        return (simplify,)
+
+
+class ComputeOp(TensorOp):
+    """Applies an operator. Match on `op.operator`; `op_class` makes a subclass from each operator's class."""
+
+    OPERATOR: ClassVar[type[Operator]]
+
+    def __post_init__(self) -> None:
+        self._decoded: tuple[dict[str, Attribute], Operator] | None = None
 
     @staticmethod
     def of(operator: Operator, *operands: SSAValue, location: LocationAttr | None = None) -> "ComputeOp":
         result = tensor_type(infer(operator, *[spec_of(operand.type) for operand in operands]))
-        return op_class(type(operator)).create(
-            operands=operands, result_types=[result], properties={"operator": OperatorAttr(operator)}, location=location
+        properties = _operator_properties(operator)
+        op = op_class(type(operator)).create(
+            operands=operands, result_types=[result], properties=properties, location=location
         )
+        op._decoded = properties, operator
+        return op
+
+    @property
+    def operator_class(self) -> type[Operator]:
+        return self.OPERATOR
 
     @property
     def operator(self) -> Operator:
-        return self.required("operator", OperatorAttr).data
+        """What the properties say. They are decoded again only after a change."""
+        if self._decoded is None or self._decoded[0] != self.properties:
+            self._decoded = dict(self.properties), from_properties(self.OPERATOR, self.properties)
+        return self._decoded[1]
 
     @property
     def operand_specs(self) -> tuple[Spec, ...]:
         return tuple([spec_of(operand.type) for operand in self.operands])
 
     def verify_(self) -> None:
-        self.verify_shape(operands=None, results=1, properties=("operator",))
-        require(type(self.operator) is self.operator_class, lambda: f"cannot hold the operator '{self.operator.name}'")
         inferred = infer(self.operator, *self.operand_specs)
         require(inferred == self.spec, lambda: f"gives {inferred}, not {self.spec}")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_operand(parser))
-        properties = {"operator": OperatorAttr(parse_parameters(parser, cls.operator_class))}
+        start, operator = parser.pos, parse_parameters(parser, cls.OPERATOR)
+        properties = checked(parser, lambda: _operator_properties(operator), start)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         return cls.create(
@@ -138,10 +165,28 @@ class ComputeOp(TensorOp):
         printer.print_string(f" : tensor<{self.spec}>")
 
 
+def _operand_defs(operator: type[Operator], taken: set[str]) -> dict[str, Any]:
+    """Where the operator takes a varying number of operands, the last name stands for those that vary."""
+    names = [name + "_" * (name in taken) for name in operand_names(operator)]
+    spare = operator.arity[-1] - operator.arity[0]
+    last = var_operand_def if spare > 1 else opt_operand_def if spare else operand_def
+    return {name: operand_def(TensorType) for name in names[:-1]} | {name: last(TensorType) for name in names[-1:]}
+
+
 @cache
 def op_class(operator: type[Operator]) -> type[ComputeOp]:
-    members = {"name": f"{operator.dialect}.{operator.name}", "operator_class": operator}
-    return type(f"{operator.__name__}Op", (ComputeOp,), members)
+    """The IRDL definition of an operator's op. Its fields are the properties."""
+    properties = property_defs(operator, member_names(ComputeOp))
+    members = {
+        "__doc__": operator.__doc__,
+        "__annotations__": {"OPERATOR": ClassVar},
+        "name": f"{operator.dialect}.{operator.name}",
+        "OPERATOR": operator,
+        "traits": traits_def(*[HasSimplifications()] * (operator.dialect == "nn")),
+        **_operand_defs(operator, {*member_names(ComputeOp), *properties}),
+        **properties,
+    }
+    return irdl_op_definition(type(f"{operator.__name__}Op", (ComputeOp,), members))
 
 
 def constant_value(value: SSAValue) -> Constant | None:

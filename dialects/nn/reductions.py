@@ -231,6 +231,7 @@ class Conv(Contraction):
     """An NCHW image under OIHW filters. `pads` is top, left, bottom, right; a negative pad crops."""
 
     name = "conv"
+    operand_names = ("input", "weights", "init")
     primitive = True
     strides: Shape = (1, 1)
     dilations: Shape = (1, 1)

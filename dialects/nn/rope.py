@@ -23,6 +23,7 @@ class Rope(Composite):
     """
 
     name = "rope"
+    operand_names = ("input", "cos", "sin")
     kind = Kind.REDUCTION
     arity = (3,)
     interleaved: bool = False
