@@ -7,13 +7,17 @@ Offsets count from the first byte of a tensor, of a spill slot, or of a buffer a
 """
 
 from math import prod
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 
 from npu.dialects.syntax import parse_int, parse_ints
 from npu.dialects.tile import ClauseAttr
+
+BURST_BYTES = 64
+"""DRAM moves no less at a time. This is usual for LPDDR5, and a guess for these chips."""
 
 
 class Loop(NamedTuple):
@@ -44,6 +48,14 @@ class Descriptor(NamedTuple):
     @property
     def nbytes(self) -> int:
         return self.length * prod([loop.turns for loop in self.loops])
+
+    def burst_padding(self, end: Literal["source", "target"]) -> int:
+        """What DRAM at that end moves besides: each run of neighbouring bytes is rounded up to whole bursts."""
+        run = self.length
+        for loop in sorted(self.loops, key=attrgetter(end)):
+            if getattr(loop, end) == run and not loop.picks:
+                run *= loop.turns
+        return self.nbytes // run * (-run % BURST_BYTES)
 
     def __str__(self) -> str:
         parts = [

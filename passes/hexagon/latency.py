@@ -43,6 +43,8 @@ class Work(NamedTuple):
     cache_bytes: int = 0
     sent_bytes: int = 0
     multicast_bytes: int = 0
+    burst_padding: int = 0
+    """Bytes that take DRAM's time only because they share a burst with a short row."""
 
     @property
     def dram_bytes(self) -> int:
@@ -122,11 +124,12 @@ class _WorkCounter:
         self._just_sent[queue] = source if isinstance(op, hexagon.SendOp) else None
         if isinstance(op, hexagon.SendOp):
             return Work(queue, size, descriptors=count, sent_bytes=size * (not again), multicast_bytes=size * again)
+        writes = isinstance(op, hexagon.StoreOp | hexagon.SpillOp)
+        padding = sum([descriptor.burst_padding("target" if writes else "source") for descriptor in op.descriptors])
+        work = Work(queue, size, descriptors=count, burst_padding=padding)
         if isinstance(source.owner, nn.ConstantOp):
-            return Work(queue, size, descriptors=count, weight_bytes=size)
-        if source in self._caches:
-            return Work(queue, size, descriptors=count, cache_bytes=size)
-        return Work(queue, size, descriptors=count, data_bytes=size)
+            return work._replace(weight_bytes=size)
+        return work._replace(cache_bytes=size) if source in self._caches else work._replace(data_bytes=size)
 
 
 def time_steps(steps: Sequence[WorkItem], handed: int, speeds: Speeds) -> Schedule:
@@ -148,7 +151,7 @@ def _task(work: Work, speeds: Speeds) -> Task:
         cycles = work.sent_bytes / speeds.single_write_bytes_per_cycle
         cycles += work.multicast_bytes / speeds.multicast_bytes_per_cycle
         seconds = work.descriptors * speeds.descriptor_ns / GIGA + cycles / clock
-        memory = dram_seconds(work.data_bytes, speeds)
+        memory = dram_seconds(work.data_bytes + work.burst_padding, speeds)
         memory += dram_seconds(work.weight_bytes, speeds, speeds.dram_weight_percent)
         memory += dram_seconds(work.cache_bytes, speeds, speeds.dram_cache_percent)
         shares += [(DRAM, memory)] if memory else []

@@ -14,6 +14,7 @@ from npu.compiler.simulate import run
 from npu.dialects import hexagon, vtcm
 from npu.dialects.context import NpuContext
 from npu.dialects.errors import NpuError
+from npu.dialects.hexagon import Descriptor, Loop
 from npu.dialects.syntax import format_box
 from npu.dialects.target import Dma
 from npu.dialects.tensors import F32, Spec, extents, slices
@@ -134,3 +135,16 @@ def test_a_compiled_model_placed_as_boxes():
         step.apply(NpuContext(), module)
     assert any(len(alloc.runs()) > 1 for alloc in ops_of(module, vtcm.AllocOp))
     assert snr_db(run(module, net.sample).outputs[y], reference(model, net.sample)[y]) > 55
+
+
+@pytest.mark.parametrize(
+    ("descriptor", "padding"),
+    [
+        (Descriptor(0, 0, 4096), 0),
+        (Descriptor(0, 0, 16, Loop(10, 256, 16)), 10 * 48),
+        (Descriptor(0, 0, 16, Loop(10, 16, 256)), 32),
+        (Descriptor(0, 0, 100, None, (Loop(3, 0, 100, picks=True),)), 3 * 28),
+    ],
+)
+def test_short_rows_are_rounded_up_to_bursts(descriptor, padding):
+    assert descriptor.burst_padding("source") == padding
