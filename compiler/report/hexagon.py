@@ -40,7 +40,9 @@ def figures(module: ModuleOp) -> dict[str, Any]:
     if facts.recall(module, "placement") is None:
         raise NpuError("this IR has not been placed in VTCM, so it has no report; compile it first")
     recorded = {key: _required(module, key) for key in (*_COUNTED_BY_PASSES, "schedule", "placement")}
-    return asdict(traffic(module)) | recorded
+    groups = facts.recall(module, "vector_products", [])
+    on_vectors = [{"node": node, "reason": group["reason"]} for group in groups for node in group["nodes"]]
+    return asdict(traffic(module)) | recorded | {"vector_products": on_vectors}
 
 
 def _required(module: ModuleOp, key: str) -> Any:

@@ -43,6 +43,7 @@ def format_html(report: Report, timeline: Timeline | None) -> str:
         table((), planning),
         _listing("Precision changes", report["precision_changes"]),
         _listing("Kept wide", report["kept_wide"]),
+        _listing("Products on the vector unit", report.get("vector_products", ())),
         f"<h2>Pipeline</h2>\n<code>{escape(report['pipeline'])}</code>" if report["pipeline"] else "",
         f"<script>{script}</script>" if timeline else "",
         "</html>\n",

@@ -120,7 +120,9 @@ class Reduction(Resumable):
         dtype = operands[0].dtype
         if self.combiner in (np.maximum, np.minimum):
             return dtype
-        return wide(dtype) if is_float(dtype) else I32 if dtype.itemsize < 4 else dtype
+        if is_float(dtype):
+            return wide(dtype)
+        return I64 if self.to is not None and self.to == I64 else I32 if dtype.itemsize < 4 else dtype
 
     def infer(self, *operands: Spec) -> Spec:
         first = operands[0]

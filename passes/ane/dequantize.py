@@ -39,7 +39,7 @@ class Dequantize(ModulePass):
 def _folded(op: nn.ComputeOp, builder: nn.Builder) -> SSAValue | None:
     """`canonicalize` keeps weights in their narrow type, but the engine can load only floats."""
     constants = [constant for operand in op.operands if (constant := nn.constant_value(operand))]
-    if len(constants) < len(op.operands) or not isinstance(op.operator, nn.Elementwise):
+    if len(constants) < len(op.operands) or not isinstance(op.operator, nn.Elementwise | nn.Reshape | nn.Transpose):
         return None
     return builder.constant(nn.derive(op.operator, *constants))
 
@@ -122,7 +122,9 @@ class _Rewriter:
     def _product(self, op: nn.ComputeOp, operator: nn.Contraction) -> _Real:
         operands, scale = [], 1.0
         for operand, zero in zip(op.operands, operator.zero_points, strict=False):
-            value, its_scale = self._real(operand)
+            # 16-bit factors are brought as close to 1 as 8-bit ones, or their sums would overflow.
+            is_byte = spec_of(operand.type).dtype.itemsize == 1
+            value, its_scale = self._real(operand) if is_byte else (self._at(operand, _LEVELS**2), _LEVELS**2)
             operands.append(self._apply(nn.Sub(), value, np.array(zero / its_scale, F32)) if zero else value)
             scale *= its_scale
         operands += [self._at(start, scale) for start in op.operands[2:]]

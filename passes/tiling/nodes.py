@@ -67,6 +67,8 @@ class FusedNode:
         """The extents of the reduction's own axes, if it can run in pieces."""
         if self.reduction is None or not isinstance(self.reduction.operator, nn.Resumable):
             return ()
+        if self.unit is Unit.MATRIX and self.reduction.spec.dtype.itemsize > 4:
+            return ()  # Such sums exist only in the accumulator.
         return self.reduction.space.extents[self.reduction.spec.rank :]
 
     @cached_property

@@ -14,11 +14,13 @@ from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.tensor import Tensor, apply, cast, constant, credit, scaled
 from npu.dialects import nn
 from npu.dialects.index import reshape_groups
-from npu.dialects.tensors import F32, F64, I32, Array
+from npu.dialects.tensors import F32, F64, I32, I64, Array
 
 _FRACTION_BITS = 22
 """Of the multipliers in a sum: the most for which two 8-bit terms cannot overflow 32 bits."""
 _I32_MAX = np.iinfo(I32).max
+_MOST_WIDE_SUM = 1 << 53
+"""Sums that need more than 32 bits are kept to what fp64, in which they are evaluated, holds exactly."""
 _BYTE_RANGE = 255
 _MAX_LOOK_BACK = 16
 """How many rearrangements and clamps may lie between the arithmetic and the quantize."""
@@ -33,7 +35,7 @@ class Affine(NamedTuple):
     zero: int = 0
 
     def centred(self) -> Tensor:
-        values = cast(self.integers, I32)
+        values = self.integers if self.integers.dtype == I64 else cast(self.integers, I32)
         return values - self.zero if self.zero else values
 
 
@@ -142,13 +144,13 @@ def _moved_scale(scale: Array, view: Tensor) -> Array | None:
 
 
 def _bytes(x: Tensor) -> Affine | None:
-    """Arithmetic is limited to 8-bit operands, whose sums and products fit 32 bits."""
+    """Elementwise arithmetic and averages are limited to 8-bit operands, whose results fit 32 bits."""
     real = _dequantized(x)
     return real if real and real.integers.dtype.itemsize == 1 else None
 
 
 def _arithmetic(x: Tensor) -> Affine | None:
-    """`x` as 32-bit integers, if it is arithmetic on dequantized tensors."""
+    """`x` as wide integers, if it is arithmetic on dequantized tensors."""
     match x.operator:
         case nn.Contraction():
             return _contraction(x, *x.operands[2:])
@@ -167,7 +169,7 @@ def _arithmetic(x: Tensor) -> Affine | None:
 
 def _contraction(x: Tensor, bias: Tensor | None = None) -> Affine | None:
     assert isinstance(x.operator, nn.Contraction)
-    a, b = map(_bytes, x.operands[:2])
+    a, b = map(_dequantized, x.operands[:2])
     if a is None or b is None or a.scale.ndim or (bias and not bias.known):
         return None
     # A scale may vary only over the result's channels: one that varies along the sum cannot be taken out of it.
@@ -175,10 +177,12 @@ def _contraction(x: Tensor, bias: Tensor | None = None) -> Affine | None:
     varying = [axis for axis, n in enumerate(b.scale.shape, b.integers.rank - b.scale.ndim) if n > 1]
     if varying not in ([], [channel]):
         return None
-    room = _I32_MAX - x.operator.macs(a.integers.spec, b.integers.spec) // x.spec.size * _largest(a) * _largest(b)
+    reach = x.operator.macs(a.integers.spec, b.integers.spec) // x.spec.size * _largest(a) * _largest(b)
+    is_narrow = a.integers.dtype.itemsize == b.integers.dtype.itemsize == 1 and reach <= _I32_MAX * 3 // 4
+    dtype, room = (I32, _I32_MAX - reach) if is_narrow else (I64, _MOST_WIDE_SUM - reach)
     scale = a.scale * (b.scale.reshape(result_shape) if varying else b.scale)
     start = bias.array().astype(F64) / scale if bias else np.zeros(())
-    if room < _I32_MAX // 4 or not np.isfinite(start).all():
+    if room <= 0 or not np.isfinite(start).all():
         return None
     weights = b.integers
     if np.abs(start).max() >= room:
@@ -192,8 +196,8 @@ def _contraction(x: Tensor, bias: Tensor | None = None) -> Affine | None:
         factors = views.along(constant(1 / divisors, F32), channel, weights.rank)
         weights = apply(nn.Requantize(), b.centred(), factors, weights.like(b.zero))
         scale, start = scale * divisors.reshape(result_shape), start / divisors.reshape(result_shape)
-    operator = replace(x.operator, zero_points=(a.zero, b.zero))
-    total = apply(operator, a.integers, weights, *([constant(np.rint(start), I32)] if bias else []))
+    operator = replace(x.operator, zero_points=(a.zero, b.zero), to=None if is_narrow else dtype)
+    total = apply(operator, a.integers, weights, *([constant(np.rint(start), dtype)] if bias else []))
     return Affine(credit(total, x.node), scale)
 
 

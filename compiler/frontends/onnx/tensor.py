@@ -45,6 +45,8 @@ class Tensor:
     """The name of the model's input that this is."""
     is_packed: bool = False
     """Whether this constant is a quantized weight as stored, which a product should load in place of its floats."""
+    is_unpacked: bool = False
+    """Whether these are 4-bit numbers, computed from bytes that hold two each."""
     has_four_bits: bool = False
     """Whether the model's type is int4 or uint4, which is held here in bytes."""
     serial: int = field(default_factory=lambda: next(_serials))

@@ -1,4 +1,4 @@
-"""Quantized tables, and quantized weights of float products. They cross DRAM as stored, and become floats on chip."""
+"""Quantized tables and weights. They cross DRAM as stored, and are unpacked, or become floats, on the chip."""
 
 from dataclasses import replace
 from functools import cache
@@ -32,6 +32,7 @@ def nibbles(pairs: Tensor, axis: int) -> Tensor:
     column = views.reshape(pairs, views.replaced(pairs.shape, axis, pairs.shape[axis], 1))
     shifted = packed(column) / views.along(constant([1, _NIBBLE], U8), axis + 1, column.rank)
     low_bits = shifted - shifted / _NIBBLE * _NIBBLE
+    low_bits.is_unpacked = True
     return views.reshape(low_bits, views.replaced(pairs.shape, axis, 2 * pairs.shape[axis]))
 
 
@@ -66,11 +67,11 @@ def dequantize_blocks(codes: Tensor, scale: Tensor, zero_point: Tensor, axis: in
 
 
 def unfolded(weight: Tensor) -> list[Tensor]:
-    """The steps from packed constants to a weight, in order; none unless it is such a constant dequantized."""
+    """The steps from packed constants to a weight, in order; none unless it is one dequantized or unpacked."""
     chain = weight
-    while chain.operator and not isinstance(chain.operator, nn.Dequantize) and len(chain.operands) == 1:
+    while chain.operator and not chain.is_unpacked and len(chain.operands) == 1:
         chain = chain.operands[0]
-    if weight.constant is None or not isinstance(chain.operator, nn.Dequantize):
+    if weight.constant is None or not (chain.is_unpacked or isinstance(chain.operator, nn.Dequantize)):
         return []
     steps: dict[Tensor, bool] = {}
 

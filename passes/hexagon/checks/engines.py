@@ -9,7 +9,7 @@ from npu.dialects import hexagon, nn, vtcm
 from npu.dialects.ir import node_name
 from npu.dialects.syntax import format_box
 from npu.dialects.target import Chip
-from npu.dialects.tensors import BF16, DTYPE_NAMES, DTYPES_BY_NAME, F16, F32, DType
+from npu.dialects.tensors import BF16, DTYPE_NAMES, DTYPES_BY_NAME, F16, F32, DType, spec_of
 from npu.dialects.tile import CROUTON_BYTES, FLAT, MATRIX, KernelOp, View, tile_of
 from npu.passes.hexagon.checks.program import OpEffects, Program, fault
 
@@ -26,7 +26,7 @@ class _Role(Enum):
     GATHERED = auto()
     """Rearranged into scratch, from any layout."""
     START = auto()
-    """A bias, or the partial result that the sum continues."""
+    """A bias, or the partial result that a sum of integers continues."""
     VECTOR = auto()
 
 
@@ -75,6 +75,7 @@ def _matrix_roles(kernel: KernelOp, chip: Chip) -> list[_Role]:
                 f"in @{kernel.symbol} multiplies {spec}, but HMX on {chip.name} takes only "
                 f"{_names(chip.matrix_types)}; give it a vector kernel",
             )
+    _check_accumulator(kernel, product)
     roles = [_Role.VECTOR] * len(kernel.body.args)
     for position, operand in reversed(list(enumerate(product.operands))):
         source, gathered = _trace(operand)
@@ -88,6 +89,20 @@ def _matrix_roles(kernel: KernelOp, chip: Chip) -> list[_Role]:
                 product, f"in @{kernel.symbol} must take operand {position} from memory, not from a computation"
             )
     return roles
+
+
+def _check_accumulator(kernel: KernelOp, product: nn.ComputeOp) -> None:
+    """A float accumulator is read out only in its factors' type, and nothing loads it. A bias joins on the way out."""
+    factor, starts = product.operand_specs[0].dtype, [_trace(start)[0] for start in product.operands[2:]]
+    if factor not in (F16, BF16):
+        return
+    name = DTYPE_NAMES[factor]
+    way_out = f"give each part in {name}, and add them in a vector kernel"
+    if product.spec.dtype != factor:
+        raise fault(product, f"in @{kernel.symbol} gives {product.spec}, but HMX reads out only {name}; {way_out}")
+    for spec in (spec_of(start.type) for start in starts if isinstance(start, BlockArgument)):
+        if spec.size != max(spec.shape, default=1):
+            raise fault(product, f"in @{kernel.symbol} starts from {spec}, but HMX adds only a bias; {way_out}")
 
 
 def _trace(value: SSAValue) -> tuple[SSAValue, bool]:

@@ -73,14 +73,16 @@ def _unit_of(tensor: TiledTensor, chip: Chip) -> Unit:
 
 
 def _matrix_draft(
-    product: TiledTensor, users: dict[TiledTensor, list[TiledTensor]], outputs: set[TiledTensor]
-) -> _Draft:
+    product: TiledTensor, users: dict[TiledTensor, list[TiledTensor]], outputs: set[TiledTensor], chip: Chip
+) -> _Draft | None:
     def private(tensor: TiledTensor) -> bool:
         return not tensor.in_dram and len(users[tensor]) == 1 and tensor not in outputs
 
     members = [product]
     while private(members[-1]) and matrix_unit.is_output_stage(users[members[-1]][0], members[-1]):
         members.append(users[members[-1]][0])
+    if matrix_unit.obstacle(product, members[-1].spec, chip):
+        return None
     for view, layout in zip(product.operands, matrix_unit.operand_layouts(product), strict=False):
         while layout and private(view) and (layout := matrix_unit.layout_before(view, layout)):
             members.append(view)
@@ -93,8 +95,7 @@ def fuse(graph: TiledGraph, chip: Chip) -> list[FusedNode]:
     users, outputs = graph.users(), set(graph.outputs)
     drafts: dict[TiledTensor, _Draft] = {}
     for tensor in graph.computed:
-        if matrix_unit.runs(tensor, chip):
-            draft = _matrix_draft(tensor, users, outputs)
+        if matrix_unit.is_product(tensor) and (draft := _matrix_draft(tensor, users, outputs, chip)):
             drafts.update(dict.fromkeys(draft.members, draft))
     position = {tensor: at for at, tensor in enumerate(graph.sorted(()).computed)}
     for tensor in reversed(position):

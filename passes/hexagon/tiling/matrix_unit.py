@@ -5,7 +5,7 @@ from math import prod
 from npu.dialects import nn
 from npu.dialects.index import reshape_groups
 from npu.dialects.target import Chip
-from npu.dialects.tensors import Shape, Spec
+from npu.dialects.tensors import DTYPE_NAMES, Shape, Spec, is_float
 from npu.dialects.tile import CROUTON_BYTES, Layout
 from npu.dialects.tile.layout import CROUTON_DEPTH
 from npu.passes.tiling.tensors import TiledTensor
@@ -16,18 +16,29 @@ _PANELS_IN_MEMORY = 16
 """A panel takes at most this fraction of a small budget."""
 
 
-def runs(tensor: TiledTensor, chip: Chip) -> bool:
-    """Depthwise and other narrow groups would leave most of the unit idle, so they stay on the vector unit."""
-    operator = tensor.operator
-    if not isinstance(operator, nn.Contraction | nn.OnlineSoftmax) or tensor.spec.dtype.itemsize > 4:
-        return False
+def is_product(tensor: TiledTensor) -> bool:
+    return isinstance(tensor.operator, nn.Contraction | nn.OnlineSoftmax)
+
+
+def obstacle(product: TiledTensor, result: Spec, chip: Chip) -> str | None:
+    """Why the unit cannot run a product, whose output stage gives `result`; None if it can."""
+    operator, factor = product.operator, product.operand_specs[0].dtype
+    if not is_product(product):
+        return "HMX runs only matrix products and convolutions"
+    for operand in product.operand_specs[:2]:
+        if operand.dtype not in chip.matrix_types:
+            return f"HMX on {chip.name} takes no {DTYPE_NAMES[operand.dtype]}"
     if (
         isinstance(operator, nn.Conv)
         and operator.groups > 1
-        and tensor.spec.shape[1] // operator.groups % CROUTON_DEPTH
+        and product.spec.shape[1] // operator.groups % CROUTON_DEPTH
     ):
-        return False
-    return all(operand.spec.dtype in chip.matrix_types for operand in tensor.operands[:2])
+        return f"groups that are no multiple of {CROUTON_DEPTH} channels would leave most of HMX idle"
+    if result.dtype.itemsize > 4:
+        return f"HMX cannot write {DTYPE_NAMES[result.dtype]} sums to memory"
+    if isinstance(operator, nn.Contraction) and is_float(factor) and result.dtype != factor:
+        return f"the result must be {DTYPE_NAMES[result.dtype]}, and HMX gives only {DTYPE_NAMES[factor]}"
+    return None
 
 
 def is_output_stage(user: TiledTensor, sums: TiledTensor) -> bool:

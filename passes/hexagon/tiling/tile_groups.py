@@ -17,9 +17,11 @@ from npu.passes.hexagon.tiling.annotations import is_annotated, read_groups
 from npu.passes.hexagon.tiling.kernels import Kernels
 from npu.passes.hexagon.tiling.layouts import lay_out
 from npu.passes.hexagon.tiling.planner import plan_graph
+from npu.passes.hexagon.tiling.readout import split_readouts
 from npu.passes.hexagon.tiling.search import Partitioner
 from npu.passes.hexagon.tiling.statistics import statistics
 from npu.passes.hexagon.tiling.unroll import Unroller
+from npu.passes.hexagon.tiling.vector_products import record_vector_products
 from npu.passes.tiling.bounds import GroupBounds
 from npu.passes.tiling.partition import Group
 from npu.passes.tiling.tensors import TiledTensor, extended_in_place
@@ -44,12 +46,14 @@ class TileGroups(ModulePass):
                 outcome = plan_graph(graph, chip, Partitioner(chip.capacity_bytes, effort=0), max_recompute=0)
                 graph, groups = outcome.graph, outcome.plan.groups
             _require_few_steps(groups)
+            record_vector_products(op, (node for group in groups for node in group.nodes), chip)
             group_bounds = [GroupBounds.of(*group) for group in groups]
             caches = extended_in_place(graph, caches_of(function))
             unroller = Unroller(graph, clear_body(function), kernels, chip.capacity_bytes)
             unroller.run(groups, group_bounds, caches)
             for key, value in statistics(graph, group_bounds, caches, unroller.loaded_elements()).items():
                 facts.record(op, key, settle_compulsory(op, value) if key == "compulsory_bytes" else value)
+        split_readouts(op)
 
 
 def _require_few_steps(groups: list[Group]) -> None:

@@ -246,3 +246,46 @@ func.func @main() {
   hexagon.wait %2
   return
 }
+
+// -----
+
+tile.kernel @dense(%a: tensor<32x64xf16>, %w: tensor<64x32xf16>) on matrix {
+  // expected-error @+1 {{in @dense gives 32x32xf32, but HMX reads out only f16}}
+  %y = nn.matmul %a, %w <to = f32> : tensor<32x32xf32>
+  tile.yield %y
+}
+
+func.func @main() {
+  %ones = nn.constant 1 : tensor<32x64xf16>
+  %weights = nn.constant 1 : tensor<64x32xf16>
+  %a = vtcm.alloc at 0 : !vtcm.buffer<32x64xf16, crouton<rows = [0], cols = [1]>>
+  %w = vtcm.alloc at 16384 : !vtcm.buffer<64x32xf16, crouton<rows = [0], cols = [1]>>
+  %y = vtcm.alloc at 32768 : !vtcm.buffer<32x32xf32, crouton<rows = [0], cols = [1]>>
+  vtcm.load %ones -> %a
+  vtcm.load %weights -> %w
+  vtcm.apply @dense %a, %w -> %y
+  return
+}
+
+// -----
+
+tile.kernel @dense(%a: tensor<32x64xf16>, %w: tensor<64x32xf16>, %s: tensor<32x32xf16>) on matrix {
+  // expected-error @+1 {{in @dense starts from 32x32xf16, but HMX adds only a bias}}
+  %y = nn.matmul %a, %w, %s : tensor<32x32xf16>
+  tile.yield %y
+}
+
+func.func @main() {
+  %ones = nn.constant 1 : tensor<32x64xf16>
+  %weights = nn.constant 1 : tensor<64x32xf16>
+  %a = vtcm.alloc at 0 : !vtcm.buffer<32x64xf16, crouton<rows = [0], cols = [1]>>
+  %w = vtcm.alloc at 16384 : !vtcm.buffer<64x32xf16, crouton<rows = [0], cols = [1]>>
+  %y = vtcm.alloc at 32768 : !vtcm.buffer<32x32xf16, crouton<rows = [0], cols = [1]>>
+  vtcm.load %ones -> %a
+  vtcm.load %weights -> %w
+  %zeros = nn.constant 0 : tensor<32x32xf16>
+  %s = vtcm.alloc at 40960 : !vtcm.buffer<32x32xf16, crouton<rows = [0], cols = [1]>>
+  vtcm.load %zeros -> %s
+  vtcm.apply @dense %a, %w, %s -> %y
+  return
+}
