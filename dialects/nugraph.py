@@ -9,13 +9,15 @@
 
 Variants share the ops that they have in common. The first is the program as it was written. Inside, every tensor
 is f32 and all but scalars have one rank: operands are widened and given leading axes on the way in, and results
-are rounded and reshaped on the way out. Matrix products round their operands to the `matrix` type.
+are rounded and reshaped on the way out. Integers and truth values are f32 too. Matrix products round their operands to
+the `matrix` type.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, LocationAttr, StringAttr, TensorType
 from xdsl.ir import Block, Dialect, Region, SSAValue, TypeAttribute
 from xdsl.irdl import base, irdl_op_definition, prop_def, region_def, traits_def, var_operand_def, var_result_def
@@ -55,6 +57,79 @@ class Running(Marker):
 
     name = "running"
     rate: float
+
+
+@dataclass(frozen=True)
+class Conditional(nn.Elementwise):
+    """It is not continuous, so the least change in rounding can show, and no rewrite moves anything past it."""
+
+    dialect = "nugraph"
+    primitive = True
+
+
+@register
+@dataclass(frozen=True)
+class Compare(Conditional):
+    """1 or 0, by the predicates of `nn.compare`."""
+
+    name = "compare"
+    arity = (2,)
+    predicate: str
+
+    def result_dtype(self, *operands: Spec) -> DType:
+        nn.Compare(self.predicate).result_dtype(*operands)
+        return super().result_dtype(*operands)
+
+    def body(self, a: Any, b: Any) -> Any:
+        return nn.Compare(self.predicate).body(a, b) * np.float32(1)
+
+
+@register
+@dataclass(frozen=True)
+class Select(Conditional):
+    """The second operand where the first is not 0, else the third."""
+
+    name = "select"
+    arity = (3,)
+
+    def body(self, condition: Any, a: Any, b: Any) -> Any:
+        return np.where(np.not_equal(condition, 0), a, b)
+
+
+@register
+@dataclass(frozen=True)
+class Mask(Conditional):
+    """The second operand where the first is at least 0, else the third, which is one number.
+
+    The first is a constant that is affine in its indices, so what is hidden is known when compiling.
+    """
+
+    name = "mask"
+    arity = (3,)
+
+    def result_dtype(self, *operands: Spec) -> DType:
+        require(not operands[2].shape, f"fills with one number, not {operands[2]}")
+        return operands[1].dtype
+
+    def body(self, ramp: Any, x: Any, fill: Any) -> Any:
+        return np.where(np.greater_equal(ramp, 0), x, fill)
+
+
+@register
+@dataclass(frozen=True)
+class Narrow(nn.Elementwise):
+    """A cast of values that the type `to` is known to hold. It stands only outside a graph."""
+
+    dialect = "nugraph"
+    name = "narrow"
+    primitive = True
+    to: DType
+
+    def result_dtype(self, *operands: Spec) -> DType:
+        return self.to
+
+    def body(self, x: Any) -> Any:
+        return x
 
 
 @irdl_op_definition
@@ -173,4 +248,4 @@ def _require_same_sizes(what: str, outside: Sequence[SSAValue], inside: Sequence
 
 
 def dialect() -> Dialect:
-    return Dialect("nugraph", [GraphOp, VariantOp, nn.op_class(Spill), nn.op_class(Running)])
+    return Dialect("nugraph", [GraphOp, VariantOp, *map(nn.op_class, (Spill, Running, Compare, Select, Mask, Narrow))])

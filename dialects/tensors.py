@@ -26,6 +26,12 @@ F16: DType = np.dtype(np.float16)
 BF16: DType = np.dtype(ml_dtypes.bfloat16)
 F32: DType = np.dtype(np.float32)
 F64: DType = np.dtype(np.float64)
+FP8: dict[DType, Attribute] = {
+    np.dtype(ml_dtypes.float8_e4m3): builtin.f8E4M3,
+    np.dtype(ml_dtypes.float8_e4m3fn): builtin.f8E4M3FN,
+    np.dtype(ml_dtypes.float8_e5m2): builtin.f8E5M2,
+}
+"""The 8-bit floats, which only Trainium takes."""
 
 _ELEMENT_TYPES: dict[DType, Attribute] = {
     BOOL: builtin.i1,
@@ -35,6 +41,7 @@ _ELEMENT_TYPES: dict[DType, Attribute] = {
     F64: builtin.f64,
     **{np.dtype(f"int{bits}"): builtin.IntegerType(bits) for bits in (8, 16, 32, 64)},
     **{np.dtype(f"uint{bits}"): builtin.IntegerType(bits, builtin.Signedness.UNSIGNED) for bits in (8, 16, 32, 64)},
+    **FP8,
 }
 _DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
 DTYPE_NAMES = {dtype: str(element) for dtype, element in _ELEMENT_TYPES.items()}
@@ -74,7 +81,7 @@ def within_limits(spec: Spec) -> Spec:
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype.kind == "f" or dtype == BF16
+    return dtype.kind == "f" or dtype == BF16 or dtype in FP8
 
 
 def is_integer(dtype: DType) -> bool:
@@ -83,7 +90,7 @@ def is_integer(dtype: DType) -> bool:
 
 def wide(dtype: DType) -> DType:
     """The type in which arithmetic on `dtype` is done before the result is rounded."""
-    return F32 if dtype in (F16, BF16) else dtype
+    return F32 if dtype in (F16, BF16, *FP8) else dtype
 
 
 def dtype_of(element: Attribute) -> DType:

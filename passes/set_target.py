@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.passes import ModulePass
 
 from npu.dialects import facts
+from npu.dialects.ir import OpError
 from npu.dialects.sizes import parse_size
 from npu.dialects.target import load_target, set_chip
+from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.tensors import FP8
 
 
 @dataclass(frozen=True)
@@ -25,5 +28,14 @@ class SetTarget(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip = load_target(self.name_)
+        if not isinstance(chip, TrainiumChip) or chip.is_v2:
+            _refuse_fp8(op, chip.name)
         set_chip(op, chip if self.vtcm is None else chip.with_budget(parse_size(self.vtcm)))
         facts.record(op, "format_version", facts.FORMAT_VERSION)
+
+
+def _refuse_fp8(module: ModuleOp, chip: str) -> None:
+    for op in module.walk():
+        for tensor in (*op.operand_types, *op.result_types):
+            if isinstance(tensor, TensorType) and tensor.element_type in FP8.values():
+                raise OpError(op, f"8-bit floats compile only for trn2, not for {chip}; use float16")

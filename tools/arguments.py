@@ -14,6 +14,7 @@ from npu.dialects.sizes import parse_size
 PRECISIONS = ("native", "keep", "relaxed")
 _PLANNING = ("effort", "max_error", "max_recompute", "objective")
 _LONGEST_TIMEOUT_S = 1_000_000
+_EVERY_INPUT = "every input"
 _COUNT = "0*[0-9]{1,18}"
 
 
@@ -52,8 +53,8 @@ def bindings(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_dtype_argument(parser: argparse.ArgumentParser) -> None:
-    kinds = ("float32", "bfloat16", "float16")
-    parser.add_argument("--dtype", choices=kinds, help="the type of a NumPy function's inputs (default: float32)")
+    meaning = "the type of a NumPy function's inputs (default: float32), or of one, as in labels=int32"
+    parser.add_argument("--dtype", type=_dtype, action=_Table, metavar="[NAME=]TYPE", help=meaning)
 
 
 def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,11 +65,14 @@ def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:
 
 def model_of(args: argparse.Namespace) -> Any:
     """MODEL, with `--dtype` applied."""
-    if args.dtype is None:
-        return args.model
+    return args.model if args.dtype is None else typed_kernel(args.model, args)
+
+
+def typed_kernel(name: str, args: argparse.Namespace) -> Any:
     from npu.compiler.frontends.numpy import NumpyKernel
 
-    return NumpyKernel.named(args.model, args.dtype)
+    dtypes = dict(args.dtype or {})
+    return NumpyKernel.named(name, dtypes.pop(_EVERY_INPUT, None), dtypes)
 
 
 def add_planning_arguments(parser: argparse.ArgumentParser) -> None:
@@ -133,6 +137,11 @@ def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     if match is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not a name and sizes; write it like ids=1x128")
     return match[1], tuple(map(int, re.split("[x,]", match[2])))
+
+
+def _dtype(text: str) -> tuple[str, str]:
+    name, _, kind = text.rpartition("=")
+    return name or _EVERY_INPUT, kind
 
 
 def _dim(text: str) -> tuple[str, int]:

@@ -15,7 +15,18 @@ from npu.dialects.index import Index
 from npu.dialects.ir import entry, functions
 from npu.dialects.nki import NcMatmul
 from npu.dialects.nki.ops import kernel_op
-from npu.dialects.nki.program import Branch, BufferSlice, Issue, Kernel, KernelBuffer, Loop, Span, Stage, Statement
+from npu.dialects.nki.program import (
+    Branch,
+    BufferSlice,
+    Issue,
+    Kernel,
+    KernelBuffer,
+    Loop,
+    Ramp,
+    Span,
+    Stage,
+    Statement,
+)
 from npu.dialects.nki.syntax import format_index, kernel_id
 from npu.dialects.nki.tiles import HBM
 from npu.dialects.nn import constant_value
@@ -139,7 +150,10 @@ def _arguments(issue: Issue, chip: TrainiumChip) -> Iterator[str]:
     instruction = issue.instruction
     yield f"dst={_view(issue.dst)}"
     for slot, operand in zip(instruction.slots(chip), issue.operands, strict=True):
-        if operand != slot.default:
+        if isinstance(operand, Ramp):
+            yield f"pattern=[[{operand.per_column}, {_index(issue.dst.columns.size)}]]"
+            yield from (f"offset={_position(operand.offset, 0)}", f"channel_multiplier={operand.per_partition}")
+        elif operand != slot.default and slot.keyword != "dst":
             yield f"{slot.keyword}={_view(operand) if isinstance(operand, BufferSlice) else f'{operand:.9}'}"
     for field in fields(instruction):
         if not field.kw_only and (value := getattr(instruction, field.name)) != field.default:

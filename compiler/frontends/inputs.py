@@ -10,7 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 from npu.compiler.frontends.binding import without_bound
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.ir import OpError, input_names
-from npu.dialects.tensors import BF16, BOOL, F64, Array, Spec, is_float, is_integer, spec_of
+from npu.dialects.tensors import BF16, BOOL, F64, FP8, Array, Spec, is_float, is_integer, spec_of
 
 
 def bind_inputs(function: FuncOp, arrays: Mapping[str, Array]) -> tuple[list[Array], list[str]]:
@@ -57,8 +57,8 @@ def fitted(name: str, value: Array, spec: Spec) -> Array:
 
 def converted(name: str, given: Array, spec: Spec) -> Array:
     """Floats may be rounded, but must not overflow. Any other value must stay exactly what it is."""
-    if spec.dtype == BF16 and given.dtype == np.dtype("V2"):  # what an .npz file makes of bfloat16
-        return given.view(BF16)
+    if spec.dtype in (BF16, *FP8) and given.dtype == np.dtype(f"V{spec.dtype.itemsize}"):  # as an .npz file has them
+        return given.view(spec.dtype)
     if not (is_float(given.dtype) or is_integer(given.dtype) or given.dtype == BOOL):
         raise NpuError(f"input {name!r} holds {given.dtype}, but the program takes {spec.dtype}")
     with np.errstate(all="ignore"):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from npu.dialects.errors import NpuError
-from npu.dialects.tensors import BF16, F32, Array
+from npu.dialects.tensors import BF16, F32, FP8, Array
 
 Arrays: TypeAlias = Mapping[str, Array] | str | os.PathLike[str]
 """Arrays by name, or the path of an `.npz` file."""
@@ -50,9 +50,11 @@ def _read_member(archive: zipfile.ZipFile, member: str, path: str) -> Array:
 
 
 def storable(arrays: Mapping[str, Array]) -> tuple[dict[str, Array], list[str]]:
-    """With bfloat16, which would load as raw bytes, widened to the same values in float32; and a note of each."""
-    widened = {name: array.astype(F32) for name, array in arrays.items() if array.dtype == BF16}
-    return {**arrays, **widened}, [f"wrote {name!r} as float32, since .npz has no bfloat16" for name in widened]
+    """With bfloat16 and fp8, which would load as raw bytes, widened to float32; and a note of each."""
+    widened = {name: array.astype(F32) for name, array in arrays.items() if array.dtype in (BF16, *FP8)}
+    return {**arrays, **widened}, [
+        f"wrote {name!r} as float32, since .npz has no {arrays[name].dtype}" for name in widened
+    ]
 
 
 def serialize_arrays(arrays: Mapping[str, Array]) -> bytes:

@@ -15,6 +15,7 @@ from npu.dialects.nki.instruction import Instruction, instruction_classes
 from npu.dialects.nki.movement import DmaCopy, DmaTranspose, NcMatmul, NcTranspose, Transfer, Transposing
 from npu.dialects.nki.ops import KernelAttr, KernelOp
 from npu.dialects.nki.reductions import ActivationReduce, RowReduction, TensorReduce, TensorTensorScan
+from npu.dialects.nki.selection import AffineSelect, Iota, Positional, TensorCopyPredicated
 from npu.dialects.nn import op_class
 
 

@@ -32,6 +32,8 @@ ALU: dict[str, np.ufunc] = {
     "maximum": np.maximum,
     "minimum": np.minimum,
 }
+COMPARISONS = {name: getattr(np, name) for name in ["not_equal", "equal", "less", "less_equal", "greater", "greater_equal"]}
+"""Further operations of the ALU, which give 1 or 0. We use them only as an instruction's first stage."""
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "copy": lambda x: x,
     "square": lambda x: x * x,
@@ -64,16 +66,22 @@ NONE = "none"
 
 
 def _stage(op: str, reverse: bool, a: Any, b: Any) -> Any:
-    return ALU[op](b, a) if reverse else ALU[op](a, b)
+    pair = (b, a) if reverse else (a, b)
+    return COMPARISONS[op](*pair) * np.float32(1) if op in COMPARISONS else ALU[op](*pair)
 
 
 def _stages() -> list[tuple[str, bool]]:
     return [*((op, False) for op in ALU), ("subtract", True)]
 
 
-def require_known(*ops: str) -> None:
+def _first_stages() -> list[tuple[str, bool]]:
+    return [*((op, False) for op in COMPARISONS), *_stages()]
+
+
+def require_known(*ops: str, comparing: bool = False) -> None:
+    known = [*ALU, *COMPARISONS] if comparing else list(ALU)
     for op in ops:
-        require(op in ALU, f"has no operation '{op}'; choose from {', '.join(ALU)}")
+        require(op in known, f"has no operation '{op}'; choose from {', '.join(known)}")
 
 
 def _all_narrow(*operands: Operand) -> bool:
@@ -131,17 +139,21 @@ class TensorTensor(Instruction, nn.Elementwise):
     op: str
 
     def __post_init__(self) -> None:
-        require_known(self.op)
+        require_known(self.op, comparing=True)
 
     @classmethod
     def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
-        return map(cls, ALU)
+        return map(cls, (*COMPARISONS, *ALU))
+
+    @property
+    def is_conditional(self) -> bool:
+        return self.op in COMPARISONS
 
     def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
         return Slot("data1"), Slot("data2")
 
     def body(self, a: Any, b: Any) -> Any:
-        return ALU[self.op](a, b)
+        return _stage(self.op, False, a, b)
 
     def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
         a, b = tile_at(operands, 0), tile_at(operands, 1)
@@ -162,12 +174,16 @@ class TensorScalar(Instruction, nn.Elementwise):
     reverse1: bool = False
 
     def __post_init__(self) -> None:
-        require_known(*(self.op0, self.op1)[: self.stages])
+        require_known(*(self.op0, self.op1)[: self.stages], comparing=True)
 
     @classmethod
     def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
-        yield from (cls(*first) for first in _stages())
-        yield from (cls(*first, *second) for first, second in product(_stages(), repeat=2))
+        yield from (cls(*first) for first in _first_stages())
+        yield from (cls(*first, *second) for first, second in product(_first_stages(), _stages()))
+
+    @property
+    def is_conditional(self) -> bool:
+        return self.op0 in COMPARISONS
 
     @property
     def stages(self) -> int:
@@ -201,11 +217,15 @@ class ScalarTensorTensor(Instruction, nn.Elementwise):
     reverse1: bool = False
 
     def __post_init__(self) -> None:
-        require_known(self.op0, self.op1)
+        require_known(self.op0, self.op1, comparing=True)
 
     @classmethod
     def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
-        return (cls(a, b, ra, rb) for (a, ra), (b, rb) in product(_stages(), repeat=2))
+        return (cls(a, b, ra, rb) for (a, ra), (b, rb) in product(_first_stages(), _stages()))
+
+    @property
+    def is_conditional(self) -> bool:
+        return self.op0 in COMPARISONS
 
     @property
     def stages(self) -> int:

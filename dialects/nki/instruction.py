@@ -20,10 +20,15 @@ FULL, COLUMN, CONSTANT = "full", "column", "constant"
 """What may fill a slot: a tile of the result's shape, one value for each partition, or a number."""
 FILLED = "filled"
 """A number, spread over a full tile."""
+SPREAD = "spread"
+"""A column, spread over a full tile."""
+RAMP = "ramp"
+"""An affine function of the position, which the instruction works out itself."""
 LEAST_CYCLES = 64
 """The shortest interval between two instructions of the Vector or Scalar engine."""
 
 Operand: TypeAlias = Tile | float
+"""The rules and the cost of an instruction do not depend on a ramp, for which any number stands."""
 
 
 class Slot(NamedTuple):
@@ -54,6 +59,11 @@ class Instruction(Operator):
     def stages(self) -> int:
         """How many operations it chains. Sequences are built from forms of one stage, and merged later."""
         return 1
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether it compares or selects. Synthesis tries such forms only for a goal that does."""
+        return False
 
     def cycles(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
         return max(LEAST_CYCLES, dst.free)
@@ -86,7 +96,7 @@ def check_use(chip: TrainiumChip, instruction: Instruction, dst: Tile, operands:
         if isinstance(operand, Tile):
             allowed = FULL in slot.kinds or COLUMN in slot.kinds
         else:
-            allowed = CONSTANT in slot.kinds or operand == slot.default
+            allowed = CONSTANT in slot.kinds or RAMP in slot.kinds or operand == slot.default
         require(allowed, f"{slot.keyword} cannot be {operand} here on {chip.name}")
     for tile in (dst, *operands):
         if isinstance(tile, Tile):

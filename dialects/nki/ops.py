@@ -13,6 +13,7 @@ from npu.dialects.errors import NpuError
 from npu.dialects.ir import PlainOp
 from npu.dialects.nki.program import Kernel
 from npu.dialects.nki.syntax import KernelReader, format_kernel
+from npu.dialects.nki.tiles import held_dtype
 from npu.dialects.syntax import parse_operand, require
 from npu.dialects.tensors import Spec, spec_of, tensor_type
 
@@ -42,7 +43,7 @@ class KernelOp(PlainOp):
 
     @classmethod
     def of(cls, kernel: Kernel, operands: Sequence[SSAValue], types: Sequence[Attribute] = ()) -> Self:
-        """`types` are needed only for a scalar result, which the kernel holds as one element."""
+        """`types` are needed only for a result that the kernel holds otherwise: a scalar, or 64-bit integers."""
         types = types or [tensor_type(spec) for spec in _result_specs(kernel)]
         return cls.create(operands=operands, result_types=types, properties={"loops": KernelAttr(kernel)})
 
@@ -53,7 +54,7 @@ class KernelOp(PlainOp):
     def verify_(self) -> None:
         kernel = self.kernel
         self.verify_shape((len(kernel.arguments),), len(kernel.results), ("loops",))
-        held = [Spec(shape or (1,), dtype) for shape, dtype in map(spec_of, self.result_types)]
+        held = [Spec(shape or (1,), held_dtype(dtype)) for shape, dtype in map(spec_of, self.result_types)]
         require(held == _result_specs(kernel), "has results of the wrong types")
         for operand, argument in zip(self.operands, kernel.arguments, strict=True):
             given = spec_of(operand.type)

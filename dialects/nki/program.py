@@ -42,6 +42,10 @@ class BufferSlice(NamedTuple):
     buffer: KernelBuffer
     indices: tuple[Index | Span, ...]
 
+    @property
+    def columns(self) -> Span:
+        return [x for x in self.indices if isinstance(x, Span)][-1]
+
     def extent(self, values: Mapping[str, int]) -> Tile:
         """The operand's sizes when the loop variables have these values, which is all that its cost depends on."""
         rows, columns = (x for x in self.indices if isinstance(x, Span))
@@ -60,10 +64,21 @@ class BufferSlice(NamedTuple):
         return tile._replace(first_partition=first, offset=offset, levels=((stride, tile.free),))
 
 
+class Ramp(NamedTuple):
+    """`offset + per_partition * p + per_column * f`, at column `f` of partition `p` of an instruction's result."""
+
+    offset: Index
+    per_partition: int
+    per_column: int
+
+
+Argument: TypeAlias = BufferSlice | Ramp | float
+
+
 class Issue(NamedTuple):
     instruction: Instruction
     dst: BufferSlice
-    operands: tuple[BufferSlice | float, ...]
+    operands: tuple[Argument, ...]
     accumulate: str | None = None
     """A loop in whose later rounds a matrix instruction adds to `dst`."""
     row_sums: BufferSlice | None = None

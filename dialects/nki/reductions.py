@@ -13,6 +13,7 @@ from npu.dialects.nki.instruction import (
     FILLED,
     FULL,
     LEAST_CYCLES,
+    SPREAD,
     Instruction,
     Operand,
     Slot,
@@ -89,10 +90,11 @@ class TensorReduce(RowReduction):
 @register
 @dataclass(frozen=True)
 class TensorTensorScan(Instruction, nn.Scan):
-    """`state = op1(op0(data0, state), data1)`. On whole tensors it has no `initial`, and starts from zero."""
+    """`state = op1(op0(data0, state), data1)`. On whole tensors, `initial` may be left out for zero."""
 
     name = "tensor_tensor_scan"
-    arity = (2,)
+    arity = (2, 3)
+    inputs = 2
     axis: int = field(default=1, kw_only=True)
     op0: str
     op1: str
@@ -105,7 +107,8 @@ class TensorTensorScan(Instruction, nn.Scan):
         return (cls(a, b) for a, b in product(ALU, repeat=2))
 
     def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
-        return Slot("data0", (FULL, FILLED)), Slot("data1", (FULL, FILLED)), Slot("initial", SCALARS)
+        kinds = FULL, FILLED, SPREAD
+        return Slot("data0", kinds), Slot("data1", kinds), Slot("initial", SCALARS)
 
     def step(self, state: Any, *elements: Any) -> Any:
         return ALU[self.op1](ALU[self.op0](elements[0], state), elements[1])

@@ -15,12 +15,14 @@ from npu.dialects.errors import suggest
 from npu.dialects.index import Digit, Index, Variable
 from npu.dialects.nki.instruction import Instruction, instruction_classes
 from npu.dialects.nki.program import (
+    Argument,
     Branch,
     BufferSlice,
     Issue,
     Kernel,
     KernelBuffer,
     Loop,
+    Ramp,
     Span,
     Stage,
     Statement,
@@ -70,11 +72,17 @@ def _lines(statement: Statement) -> list[str]:
             *_indented(statement.later),
             "}",
         ]
-    operands = ", ".join(_view(x) if isinstance(x, BufferSlice) else format_float(repr(x)) for x in statement.operands)
+    operands = ", ".join(map(_argument, statement.operands))
     instruction = statement.instruction
     text = f"{instruction.name}{format_parameters(instruction)} {_view(statement.dst)} = {operands}"
     text += f" accumulate {statement.accumulate}" if statement.accumulate else ""
     return [text + (f" sums {_view(statement.row_sums)}" if statement.row_sums else "")]
+
+
+def _argument(x: Argument) -> str:
+    if isinstance(x, Ramp):
+        return f"<{format_index(x.offset)}, {x.per_partition}, {x.per_column}>"
+    return _view(x) if isinstance(x, BufferSlice) else format_float(repr(x))
 
 
 def _view(view: BufferSlice) -> str:
@@ -198,7 +206,14 @@ class KernelReader:
             self.parser.raise_error(f"expected 1 or more, not {value}")
         return value
 
-    def _operand(self) -> BufferSlice | float:
+    def _operand(self) -> Argument:
+        if self.parser.parse_optional_punctuation("<"):
+            offset, steps = self._index(), []
+            for _ in range(2):
+                self.parser.parse_punctuation(",")
+                steps.append(parse_int(self.parser))
+            self.parser.parse_punctuation(">")
+            return Ramp(offset, *steps)
         name = self.parser.parse_optional_keyword_in(self.buffers)
         return float(parse_number(self.parser)) if name is None else self._view(name)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from npu.dialects.syntax import require
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import DType
+from npu.dialects.tensors import I32, DType, is_integer
 
 HBM, SBUF, PSUM = "hbm", "sbuf", "psum"
 _QUADRANT = 32
@@ -33,6 +33,11 @@ class Tile(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.partitions}x{self.free} {self.dtype} in {self.memory.upper()}"
+
+
+def held_dtype(dtype: DType) -> DType:
+    """Trainium has no 64-bit integers."""
+    return I32 if is_integer(dtype) and dtype.itemsize > I32.itemsize else dtype
 
 
 def check_on_chip(chip: TrainiumChip, tile: Tile) -> None:

@@ -47,7 +47,7 @@ from npu.dialects.nn.ops import ComputeOp, ConstantAttr, ConstantOp, constant_va
 from npu.dialects.nn.patterns import Pattern
 from npu.dialects.nn.reductions import AxisReduction, Contraction, Conv, MatMul, Pool, Reduce, Reduction, Resumable
 from npu.dialects.nn.rope import Rope
-from npu.dialects.nn.scans import Cumsum, Scan
+from npu.dialects.nn.scans import Cumsum, Recurrence, Scan
 from npu.dialects.nn.sorting import TopK
 
 

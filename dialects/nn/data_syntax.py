@@ -18,7 +18,7 @@ from npu.dialects.nn.data import ELIDED, Constant, Literal, Lookup, Recipe, Stor
 from npu.dialects.nn.operator import OPERATORS, Operator
 from npu.dialects.nn.parameters import format_parameters, parse_parameters
 from npu.dialects.syntax import checked, format_float, parse_number, require
-from npu.dialects.tensors import BF16, BOOL, F32, Array, Spec, is_float, spec_of
+from npu.dialects.tensors import BF16, BOOL, F32, FP8, Array, Spec, is_float, spec_of
 
 RECIPE_OPERATORS: dict[str, type[Operator]] = {}
 """Operators that are no ops but may appear in a recipe, such as a chip's packing of its weights."""
@@ -42,7 +42,9 @@ def _format_literal(literal: Literal) -> str:
     elements = literal.elements.reshape(-1)
     if elements.size <= _MOST_DECIMALS:
         if is_float(elements.dtype):
-            texts = [format_float(str(x)) for x in (elements.astype(F32) if elements.dtype == BF16 else elements)]
+            texts = [
+                format_float(str(x)) for x in (elements.astype(F32) if elements.dtype in (BF16, *FP8) else elements)
+            ]
             # Decimals lose the sign and payload of a NaN; the hex form keeps them.
             exact = _from_numbers([float(text) for text in texts], literal.spec).tobytes() == elements.tobytes()
         else:

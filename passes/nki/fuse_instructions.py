@@ -14,7 +14,7 @@ from npu.dialects.nugraph import GraphOp
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.nki.search.engine_load import engine_load
-from npu.passes.nki.search.sketches import is_arithmetic, sequences
+from npu.passes.nki.search.sketches import is_arithmetic, is_conditional, sequences
 from npu.passes.superopt.claims import holds
 from npu.passes.superopt.expressions import Expr, Variant, transform
 from npu.passes.superopt.variants import rewrite_graphs
@@ -61,7 +61,8 @@ def _merge_into_load(node: Expr, chip: TrainiumChip) -> Expr:
 
 
 def _can_merge(node: Expr) -> bool:
-    return isinstance(node.operator, nki.Instruction) and is_arithmetic(node.operator)
+    chooses = isinstance(node.operator, nki.AffineSelect | nki.TensorCopyPredicated)
+    return isinstance(node.operator, nki.Instruction) and is_arithmetic(node.operator) and not chooses
 
 
 def _merge_arithmetic(variant: Variant, chip: TrainiumChip) -> Variant:
@@ -94,7 +95,10 @@ def _replacements(root: Expr, chip: TrainiumChip) -> list[tuple[Expr, tuple[str,
 
 
 def _small_cuts(root: Expr) -> Iterator[tuple[Expr, ...]]:
-    """The inputs of each group of a few instructions that ends in `root`. Columns stay out of wide groups."""
+    """The inputs of each group of a few instructions that ends in `root`. Columns stay out of wide groups.
+
+    What is compared stays out too, since other instructions could round it differently.
+    """
     groups: list[tuple[Expr, ...]] = [(root,)]
     width = root.space.extents[-1]
     for group in groups:
@@ -104,7 +108,8 @@ def _small_cuts(root: Expr) -> Iterator[tuple[Expr, ...]]:
         if len(inputs) <= _MOST_INPUTS:
             yield inputs
         if len(group) < _MOST_MEMBERS:
-            groups += [(*group, x) for x in inputs if _can_merge(x) and x.shape[-1] == width]
+            compared = {x for member in group if is_conditional(member) for x in member.operands}
+            groups += [(*group, x) for x in inputs if _can_merge(x) and x.shape[-1] == width and x not in compared]
 
 
 def _single_cuts(root: Expr) -> Iterator[tuple[Expr, ...]]:
@@ -114,5 +119,6 @@ def _single_cuts(root: Expr) -> Iterator[tuple[Expr, ...]]:
         if _can_merge(node) and len(nearby) <= _MOST_MEMBERS_OF_ONE_INPUT:
             nearby += [x for x in dict.fromkeys(node.operands) if not x.is_scalar and x not in nearby]
     for origin in nearby[1:]:
-        if all(x is origin or x.is_scalar or _can_merge(x) for x in walk([root], [origin])):
+        members = [x for x in walk([root], [origin]) if x is not origin and not x.is_scalar]
+        if all(_can_merge(x) and not is_conditional(x) for x in members):
             yield (origin,)

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from npu.dialects import nki
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
-from npu.passes.nki.search.sketches import is_legal
+from npu.passes.nki.search.sketches import is_conditional, is_legal
 from npu.passes.superopt.expressions import Expr
 from npu.passes.superopt.propagate_operators import PropagateOperators, propagate
 
@@ -26,7 +26,7 @@ class PropagateInstructions(PropagateOperators):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip = target_of(op, TrainiumChip)
-        propagate(op, self, _is_movable, lambda node: is_legal(node, chip))
+        propagate(op, self, is_conditional, _is_movable, lambda node: is_legal(node, chip))
 
 
 def _is_movable(node: Expr) -> bool:

@@ -62,7 +62,7 @@ class SelectVariant(ModulePass):
     def _select(self, op: ModuleOp, function: FuncOp, chip: TrainiumChip, is_model: bool) -> None:
         """Only the model has runners-up, measured times and facts."""
         graphs = [graph for graph in function.body.block.ops if isinstance(graph, GraphOp)]
-        memory = HbmLayout(function)
+        memory = HbmLayout(function, chip)
         ranker = Ranker(chip, memory, _SEARCHED_BY_EFFORT[self.effort], self._columns(chip))
         count = 1 + self.rivals if is_model and len(graphs) <= _MOST_GRAPHS_WITH_RUNNERS_UP else 1
         ranked = [ranker.plans(graph, count) for graph in graphs]
@@ -137,9 +137,9 @@ def _search_facts(graphs: Sequence[GraphOp], ranker: Ranker, kernel: Kernel) -> 
 
 
 def _replace_body(function: FuncOp, memory: HbmLayout, kernel: Kernel) -> None:
-    block = function.body.block
+    block, passed = function.body.block, set(memory.operands.values())
     for old in list(block.ops)[::-1]:
-        if not isinstance(old, nn.ConstantOp):
+        if not (isinstance(old, nn.ConstantOp) and old.result in passed):
             block.erase_op(old)
     block.add_op(call := KernelOp.of(kernel, list(memory.operands.values()), list(function.function_type.outputs)))
     block.add_op(ReturnOp(*call.results))

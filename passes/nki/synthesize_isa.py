@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from npu.dialects import nki, nn
-from npu.dialects.ir import OpError
+from npu.dialects.ir import OpError, place_at
 from npu.dialects.nn.graph import walk
 from npu.dialects.nugraph import GraphOp, Marker
 from npu.dialects.target import target_of
@@ -42,7 +42,9 @@ class SynthesizeIsa(ModulePass):
                 if isinstance(node.operator, nn.Transpose):
                     return node  # It moves axes that become loops, which only changes addresses.
                 cause = f"no sequence of up to {_LONGEST_SEQUENCE} instructions of {chip.name}"
-                raise OpError(graph, f"{cause} was proved equal to 'nn.{node.operator.name}'; write it another way")
+                asker = next(x for x in graph.body.ops if nn.operator_of(x) == node.operator)
+                place = asker if place_at(asker.location) else graph
+                raise OpError(place, f"{cause} was proved equal to '{asker.name}'; write it another way")
 
             return [x if _is_lowered(x) else Variant(transform(x.results, lower), x.steps) for x in variants]
 

@@ -11,8 +11,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects.ir import OpError
 from npu.dialects.nki import KernelOp
-from npu.dialects.nki.instruction import check_use
-from npu.dialects.nki.program import BufferSlice, Kernel, Span, Stage, weighted_issues
+from npu.dialects.nki.instruction import RAMP, check_use
+from npu.dialects.nki.program import BufferSlice, Kernel, Ramp, Span, Stage, weighted_issues
 from npu.dialects.nki.tiles import HBM, check_capacity
 from npu.dialects.syntax import require
 from npu.dialects.target import target_of
@@ -55,7 +55,11 @@ def _check_stage(chip: TrainiumChip, stage: Stage) -> None:
         try:
             for view in (*issue.reads, *issue.writes):
                 _check_bounds(view, values)
-            operands = [x.tile(values) if isinstance(x, BufferSlice) else x for x in issue.operands]
+            for slot, x in zip(issue.instruction.slots(chip), issue.operands, strict=False):
+                is_ramp = RAMP in slot.kinds
+                require(isinstance(x, Ramp) == is_ramp, f"{slot.keyword} {'must' if is_ramp else 'cannot'} be a ramp")
+            numbers = [0.0 if isinstance(x, Ramp) else x for x in issue.operands]
+            operands = [x.tile(values) if isinstance(x, BufferSlice) else x for x in numbers]
             check_use(chip, issue.instruction, issue.dst.tile(values), operands)
         except VerifyException as error:
             raise VerifyException(f"{issue.instruction.name}: {error}") from None

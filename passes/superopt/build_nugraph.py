@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from math import copysign, isfinite, isnan
 from typing import Literal
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -14,22 +15,22 @@ from npu.dialects import facts, nn
 from npu.dialects.ir import OpError, functions, label
 from npu.dialects.nn.graph import walk
 from npu.dialects.nugraph import GraphOp
-from npu.dialects.tensors import BF16, F16, F32, DType, Spec, padded, spec_of, tensor_type
+from npu.dialects.tensors import BF16, F32, Array, DType, Spec, is_float, padded, spec_of, tensor_type
 from npu.passes.graph.decompose import decompose_ops
-from npu.passes.graph.rewrite import rewrite
+from npu.passes.graph.rewrite import remove_dead_ops, rewrite
 from npu.passes.superopt.expressions import Expr, Variant, number, source
-from npu.passes.superopt.predicates import ArithmeticBuilder
+from npu.passes.superopt.indexing import expand_indexing
+from npu.passes.superopt.predicates import LARGEST, guard_logarithms, plain_comparison
 from npu.passes.superopt.primitives import Primitives, rearranged
+from npu.passes.superopt.refusals import is_exact, refusal
 from npu.passes.superopt.running_sums import raise_running_sum
 from npu.passes.superopt.scalars import absorb_scalar_casts
-from npu.passes.superopt.storage import is_addressing, is_relabelling, prepare
+from npu.passes.superopt.storage import expand_repeat, is_addressing, is_relabelling, prepare
 from npu.passes.superopt.variants import build_block
 
 _MOST_PRODUCTS = 3
 _MOST_NODES, _MOST_NODES_BEFORE_PRODUCT = 64, 24
 """Search grows quickly with a graph's size, and a product is a cheap place to cut."""
-_FLOATS = (F32, BF16, F16)
-_LARGEST = 3.4e38
 
 
 @dataclass(frozen=True)
@@ -45,25 +46,40 @@ class BuildNugraph(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             block = function.body.block
-            decompose_ops(block, _is_kept_whole, ArithmeticBuilder)
+            decompose_ops(block, _is_kept_whole)
             products = [x for x in block.ops if isinstance(nn.operator_of(x), nn.MatMul) and _type_read(x) == F32]
             if self.precision == "native" and products:
                 nodes = [label(x) for x in products]
                 change = {"tensor": "operands", "from": "f32", "to": "bf16", "reason": "the matrix type"}
                 facts.extend(op, "precision_changes", [{"nodes": nodes, **change}])
-            rewrite(block, raise_running_sum)
+            for rule in (raise_running_sum, expand_repeat, expand_indexing, plain_comparison):
+                rewrite(block, rule)
+            guard_logarithms(block)
+            remove_dead_ops(block)
             prepare(block)
             _Cutter(block, products if self.precision == "native" else []).cut()
 
 
 def _is_kept_whole(op: nn.ComputeOp) -> bool:
-    """These are decomposed inside a nuGraph, so that no cut falls within one. An op on other types is refused."""
-    is_real = all(spec.dtype in _FLOATS for spec in (op.spec, *op.operand_specs))
-    return not is_real or isinstance(op.operator, nn.Softmax | nn.LayerNorm | nn.RmsNorm | nn.Gelu)
+    """These are decomposed inside a nuGraph, so that no cut falls within one."""
+    return isinstance(op.operator, nn.Softmax | nn.LayerNorm | nn.RmsNorm | nn.Gelu | nn.Recurrence)
+
+
+def _splat(value: SSAValue) -> Array | None:
+    constant = nn.constant_value(value)
+    return None if constant is None else constant.splat()
 
 
 def _type_read(op: Operation) -> DType:
     return spec_of(op.operands[0].type).dtype
+
+
+def _is_widened_input(op: nn.ComputeOp) -> bool:
+    """Whether it is an exact cast of an argument or a constant, which each graph that reads it can do for itself."""
+    is_exact_cast = isinstance(op.operator, nn.Cast) and is_exact(_type_read(op), op.spec.dtype)
+    is_given = not isinstance(op.operands[0].owner, nn.ComputeOp | GraphOp)
+    users = (use.operation for use in op.result.uses)
+    return is_exact_cast and is_given and all(isinstance(x, nn.ComputeOp) and not is_addressing(x) for x in users)
 
 
 @dataclass
@@ -93,7 +109,7 @@ class _Cutter:
             elif is_addressing(op):
                 if any(x in self.segment.nodes or x.owner in self.segment.waiting for x in op.operands):
                     self.segment.waiting.append(op)
-            elif isinstance(op, nn.ComputeOp):
+            elif isinstance(op, nn.ComputeOp) and not _is_widened_input(op):
                 if self._must_close(op):
                     self._close(op)
                 self._add(op)
@@ -107,7 +123,9 @@ class _Cutter:
                 self.block.erase_op(op)
 
     def _matrix_type(self, op: nn.ComputeOp) -> DType:
-        return BF16 if op in self.narrowed else _type_read(op)
+        """Integers are multiplied in fp32, and 8-bit floats in bf16, which holds them all."""
+        read = _type_read(op)
+        return F32 if not is_float(read) else BF16 if op in self.narrowed or read.itemsize == 1 else read
 
     def _must_close(self, op: nn.ComputeOp) -> bool:
         segment, size = self.segment, len(walk(self.segment.nodes.values()))
@@ -125,13 +143,15 @@ class _Cutter:
             value = op.operands[0]
         if not isinstance(op, nn.ComputeOp):
             return False
-        rounds = isinstance(op.operator, nn.Cast) and op.spec.dtype not in (F32, _type_read(op))
+        rounds = isinstance(op.operator, nn.Cast) and not is_exact(_type_read(op), op.spec.dtype)
         return op in self.segment.waiting or (rounds and value in self.segment.nodes)
 
     def _node(self, value: SSAValue) -> Expr:
         op, shape = value.owner, padded(spec_of(value.type).shape, self.rank)
         if value in self.segment.nodes:
             return self.segment.nodes[value]
+        if isinstance(op, nn.ComputeOp) and _is_widened_input(op):
+            return self._node(op.operands[0])
         if not is_relabelling(op):
             return self.segment.inputs.setdefault(value, source(len(self.segment.inputs), shape))
         assert isinstance(op, nn.ComputeOp)
@@ -141,23 +161,24 @@ class _Cutter:
         return rearranged(x, shape)
 
     def _operand(self, op: nn.ComputeOp, value: SSAValue) -> Expr:
-        """A constant that is the same throughout becomes a number, if the other operand gives the shape."""
-        constant = nn.constant_value(value)
-        splat = None if constant is None else constant.splat()
-        shapes = [padded(spec_of(x.type).shape, self.rank) for x in op.operands if nn.constant_value(x) is None]
-        has_shape = isinstance(op.operator, nn.Elementwise) and padded(op.spec.shape, self.rank) in shapes
-        if splat is None or not has_shape:
+        """A constant that is the same throughout becomes a number, if the other operands give the shape."""
+        if not isinstance(op.operator, nn.Elementwise) or (splat := _splat(value)) is None:
+            return self._node(value)
+        shapes = [padded(spec_of(x.type).shape, self.rank) for x in op.operands if _splat(x) is None]
+        if not shapes or np.broadcast_shapes(*shapes) != padded(op.spec.shape, self.rank):
             return self._node(value)
         amount = self.immediates.get(value, float(splat.astype(F32)))
         if isnan(amount):
-            raise OpError(op, "a constant is NaN, which cannot be proved with; remove it")
-        return number(amount if isfinite(amount) else copysign(_LARGEST, amount))
+            return self._node(value)
+        return number(amount if isfinite(amount) else copysign(LARGEST, amount))
 
     def _add(self, op: nn.ComputeOp) -> None:
+        if cause := refusal(op):
+            raise OpError(op, cause)
         try:
-            if op.spec.dtype not in _FLOATS:
-                raise VerifyException(f"gives {op.spec.dtype}, but only float32, bfloat16 and float16 are supported")
-            node = Primitives(op.operand_specs[0].rank)(op.operator, *(self._operand(op, x) for x in op.operands))
+            node = Primitives(max(x.rank for x in op.operand_specs))(
+                op.operator, *(self._operand(op, x) for x in op.operands)
+            )
         except VerifyException as error:
             raise OpError(op, f"'{op.name}' {error} on Trainium; docs/trainium.md lists what is") from None
         self.segment.ops.append(op)
@@ -177,7 +198,8 @@ class _Cutter:
         if not results:
             return
         body = Block(arg_types=[tensor_type(Spec(node.shape, F32)) for node in segment.inputs.values()])
-        build_block(body, [Variant(tuple(segment.nodes[value] for value in results))])
+        places = {op.operator: op.location for op in reversed(segment.ops)}
+        build_block(body, [Variant(tuple(segment.nodes[value] for value in results))], places)
         specs, matrix = [spec_of(value.type) for value in results], next(iter(segment.matrix_types), F32)
         named_after = max(reversed(segment.ops), key=lambda op: op.operator.macs(*op.operand_specs))
         graph = GraphOp.of(list(segment.inputs), specs, matrix, body, named_after.location)

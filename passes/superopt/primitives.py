@@ -4,7 +4,7 @@ from functools import reduce
 
 from xdsl.utils.exceptions import VerifyException
 
-from npu.dialects import nn
+from npu.dialects import nn, nugraph
 from npu.dialects.nn.reductions import COMBINING_OPERATORS
 from npu.dialects.tensors import F32, Array, Shape, Spec
 from npu.passes.superopt.expressions import Expr, apply, number
@@ -13,6 +13,7 @@ from npu.passes.superopt.semantics import has_formula
 SMALLEST_ROOT = 2.0**-87
 """Hardware square roots give garbage near 0, so an argument that may be smaller is raised to this."""
 _MOST_POWER = 8
+_CONNECTIVES: dict[nn.Operator, nn.Operator] = {nn.And(): nn.Mul(), nn.Or(): nn.Maximum()}
 
 
 def rearranged(x: Expr, shape: Shape) -> Expr:
@@ -40,34 +41,52 @@ class Primitives:
         match operator:
             case nn.Composite():
                 return operator.decompose(self, *operands)
-            case nn.Cast():
+            case nn.Cast() | nugraph.Narrow():
                 return x
+            case nn.Compare():
+                return apply(nugraph.Compare(operator.predicate), *operands)
+            case nn.Select():
+                return apply(nugraph.Select(), *operands)
+            case nn.Dequantize():
+                return apply(nn.Mul(), x if operands[2].value == 0 else apply(nn.Sub(), x, operands[2]), operands[1])
             case nn.Transpose():
                 return apply(nn.Transpose((*range(lead), *(lead + axis for axis in operator.permutation))), x)
             case nn.Reduce():
                 reduction = nn.Reduce(operator.combine, (len(x.shape) - 1,))
-                total = reduce(lambda x, axis: _along(reduction, x, lead + axis), reversed(operator.axes), x)
+                total = reduce(
+                    lambda x, axis: _along(reduction, lead + axis, x) if x.shape[lead + axis] > 1 else x,
+                    reversed(operator.axes),
+                    x,
+                )
                 total = total if operator.scale == 1 else apply(nn.Mul(), total, number(operator.scale))
                 return reduce(lambda a, b: apply(COMBINING_OPERATORS[operator.combine], a, b), operands[1:], total)
             case nn.Cumsum():
-                return _along(nn.Cumsum(len(x.shape) - 1), x, lead + operator.axis)
+                return (
+                    _along(nn.Cumsum(len(x.shape) - 1), lead + operator.axis, x)
+                    if x.shape[lead + operator.axis] > 1
+                    else x
+                )
+            case nn.Recurrence():
+                return _along(nn.Recurrence(len(x.shape) - 1), lead + operator.axis, *operands)
             case nn.MatMul():
                 total = apply(nn.MatMul() if x.shape[-1] > 1 else nn.Mul(), *operands[:2])
                 return reduce(lambda a, b: apply(nn.Add(), a, b), operands[2:], total)
         return _elementwise(operator, *operands)
 
 
-def _along(reduction: nn.Operator, x: Expr, axis: int) -> Expr:
-    if x.shape[axis] == 1:
-        return x
-    order = list(range(len(x.shape)))
+def _along(reduction: nn.Operator, axis: int, *operands: Expr) -> Expr:
+    order = list(range(len(operands[0].shape)))
     order[axis], order[-1] = order[-1], order[axis]
     swap = nn.Transpose(tuple(order))
-    return apply(swap, apply(reduction, apply(swap, x)))
+    return apply(swap, apply(reduction, *(apply(swap, x) for x in operands)))
 
 
 def _elementwise(operator: nn.Operator, *operands: Expr) -> Expr:
     x, constant = operands[0], operands[-1].value
+    if operator in _CONNECTIVES:
+        return apply(_CONNECTIVES[operator], *operands)
+    if operator == nn.Not():
+        return apply(nn.Sub(), number(1), x)
     if operator == nn.Pow() and constant is not None:
         return _power(x, constant)
     if operator == nn.Div() and constant:

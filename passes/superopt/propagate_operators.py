@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from npu.dialects import facts, nn
 from npu.dialects.nn.graph import walk
-from npu.dialects.nugraph import GraphOp
+from npu.dialects.nugraph import Conditional, GraphOp
 from npu.dialects.tensors import Shape
 from npu.passes.superopt.claims import Outcome, Verdict, check_rewrite
 from npu.passes.superopt.expressions import Expr, Variant
@@ -39,26 +40,29 @@ class PropagateOperators(ModulePass):
     """Record each move that was refused, and why, in `npu.refused_moves`."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        propagate(op, self, lambda node: True, lambda node: True)
+        propagate(op, self, lambda node: isinstance(node.operator, Conditional), lambda node: True, lambda node: True)
 
 
 def propagate(
-    module: ModuleOp, options: PropagateOperators, is_movable: Callable[[Expr], bool], is_legal: Callable[[Expr], bool]
+    module: ModuleOp,
+    options: PropagateOperators,
+    is_conditional: Callable[[Expr], bool],
+    is_movable: Callable[[Expr], bool],
+    is_legal: Callable[[Expr], bool],
 ) -> None:
     verdicts: dict[tuple[Expr, Move], Verdict] = {}
     proved: dict[Expr, list[Move]] = {}
 
     def proved_moves(node: Expr) -> list[Move]:
         if node not in proved:
-            moves = [
-                move for move in moves_at(node, is_movable) if all(map(is_legal, walk([move.result], move.inputs)))
-            ]
+            tried = moves_at(node, lambda x: is_movable(x) and not is_conditional(x))
+            moves = [move for move in tried if all(map(is_legal, walk([move.result], move.inputs)))]
             verdicts.update({(node, move): check_rewrite(node, move.result, move.inputs) for move in moves})
             proved[node] = [move for move in moves if verdicts[node, move].outcome is Outcome.PROVED]
         return proved[node]
 
     def grow(graph: GraphOp, variants: list[Variant]) -> list[Variant]:
-        found = _explore(variants, proved_moves, options.explore)
+        found = _explore(variants, proved_moves, is_conditional, options.explore)
         least, shortlist = min(map(work, variants)), {_outline(variant): variant for variant in variants}
         for variant in sorted(found, key=work):
             if work(variant) < least or not options.only_cheaper:
@@ -73,18 +77,27 @@ def propagate(
         facts.extend(module, "refused_moves", [f"{name}: {v.outcome}: {v.reason}" for name, v in refused])
 
 
-def _explore(start: list[Variant], proved_moves: Callable[[Expr], list[Move]], limit: int) -> list[Variant]:
+def _explore(
+    start: list[Variant], proved_moves: Callable[[Expr], list[Move]], is_conditional: Callable[[Expr], bool], limit: int
+) -> list[Variant]:
     """Breadth first, in an order that sizes do not affect, so that another shape needs the same proofs."""
     queue, seen = list(start), {variant.results for variant in start}
     for variant in queue:
-        for node in walk(variant.results):
-            for move in proved_moves(node):
+        nodes = walk(variant.results)
+        compared = set(walk(x for node in nodes if is_conditional(node) for x in node.operands))
+        for node in nodes:
+            # A maximum that is compared must stay, bit for bit, one of the elements.
+            for move in () if node in compared and _is_extreme(node) else proved_moves(node):
                 if len(queue) >= len(start) + limit:
                     return queue[len(start) :]
                 if (new := variant.rewritten({node: move.result}, move.name)).results not in seen:
                     seen.add(new.results)
                     queue.append(new)
     return queue[len(start) :]
+
+
+def _is_extreme(node: Expr) -> bool:
+    return isinstance(node.operator, nn.Reduction) and node.operator.combiner in (np.maximum, np.minimum)
 
 
 def _outline(variant: Variant) -> tuple[object, ...]:

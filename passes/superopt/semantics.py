@@ -60,7 +60,9 @@ def _element(node: Expr, indices: list[str]) -> Term:
         for operand, accesses in zip(node.operands, space.maps, strict=True)
     ]
     if isinstance(operator, nn.Scan):
-        return terms.scan(indices[operator.axis], operator.step(terms.STATE, *elements))
+        count = operator.inputs or len(elements)
+        start = elements[count] if elements[count:] else terms.ZERO
+        return terms.scan(indices[operator.axis], operator.step(terms.STATE, *elements[:count]), start)
     if isinstance(operator, nn.Reduction):
         total: Term = operator.body(*elements[: operator.inputs])
         for index in point[len(indices) :]:

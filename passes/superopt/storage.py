@@ -4,10 +4,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from npu.dialects import nn
-from npu.dialects.ir import OpError
-from npu.dialects.tensors import F32, padded, spec_of, without_units
-
-_EXACT_IN_F32 = 1 << 24
+from npu.dialects.tensors import BOOL, Shape, padded, spec_of, without_units
 
 
 def is_relabelling(op: Operation | Block) -> bool:
@@ -30,12 +27,25 @@ def dense_base(value: SSAValue) -> SSAValue:
     return value
 
 
+def reshaped(build: nn.Builder, x: SSAValue, shape: Shape) -> SSAValue:
+    base = dense_base(x)
+    return base if build.spec(base).shape == shape else build.folded(nn.Reshape(shape), base)
+
+
+def expand_repeat(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    """A broadcast along new axes, which are then merged with the old."""
+    if not isinstance(op.operator, nn.Repeat):
+        return None
+    pairs = list(zip(op.operand_specs[0].shape, op.operator.factors, strict=True))
+    apart = tuple(n for size, factor in pairs for n in ((size, 1) if factor > 1 else (size,)))
+    spread = tuple(n for size, factor in pairs for n in ((size, factor) if factor > 1 else (size,)))
+    return reshaped(build, build(nn.Broadcast(spread), reshaped(build, op.operands[0], apart)), op.spec.shape)
+
+
 def prepare(block: Block) -> None:
     for op in list(block.ops):
-        operator = nn.operator_of(op)
-        if isinstance(operator, nn.Gather | nn.Broadcast):
-            assert isinstance(op, nn.ComputeOp)
-            op.result.replace_all_uses_with((_gather if isinstance(operator, nn.Gather) else _broadcast)(op))
+        if isinstance(op, nn.ComputeOp) and isinstance(op.operator, nn.Broadcast):
+            op.result.replace_all_uses_with(_broadcast(op))
             block.erase_op(op)
     for op in list(block.ops):
         operator = nn.operator_of(op)
@@ -56,23 +66,4 @@ def _broadcast(op: nn.ComputeOp) -> SSAValue:
     build, (x,) = nn.Builder.before(op), op.operand_specs
     kept = padded(x.shape, op.spec.rank)
     grown = [size if size != old else 1 for size, old in zip(op.spec.shape, kept, strict=True)]
-    return build(nn.Mul(), op.operands[0], build.constant(np.ones(grown, x.dtype)))
-
-
-def _gather(op: nn.ComputeOp) -> SSAValue:
-    """Rows of a table as a product with one-hot rows, which needs no instruction that takes addresses as data."""
-    build, (table, indices) = nn.Builder.before(op), op.operand_specs
-    rows = table.shape[0]
-    if op.operator != nn.Gather(0) or table.rank != 2 or rows > _EXACT_IN_F32:
-        raise OpError(op, f"only rows of a matrix can be gathered on Trainium, not parts of {table}")
-
-    def constant(value: object) -> SSAValue:
-        return build.constant(np.asarray(value, F32))
-
-    index = build(nn.Cast(F32), build(nn.Reshape((*(indices.shape or (1,)), 1)), op.operands[1]))
-    is_negative = build(nn.Minimum(), build(nn.Relu(), build(nn.Neg(), index)), constant(1))
-    index = build(nn.Add(), index, build(nn.Mul(), is_negative, constant(rows)))
-    distance = build(nn.Abs(), build(nn.Sub(), constant(np.arange(rows)), index))
-    one_hot = build(nn.Relu(), build(nn.Sub(), constant(1), distance))
-    picked = build(nn.MatMul(), one_hot, build(nn.Cast(F32), op.operands[0]))
-    return build(nn.Reshape(op.spec.shape), build(nn.Cast(table.dtype), picked))
+    return build(nn.And() if x.dtype == BOOL else nn.Mul(), op.operands[0], build.constant(np.ones(grown, x.dtype)))

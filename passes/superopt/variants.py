@@ -1,10 +1,11 @@
 """Reads the variants of a `nugraph.graph` as expressions, and writes them back."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Block, Region
 
+from npu.dialects import nn
 from npu.dialects.ir import functions
 from npu.dialects.nn.graph import BlockWriter, read_block, walk
 from npu.dialects.nugraph import GraphOp, VariantOp
@@ -26,12 +27,18 @@ def read_variants(graph: GraphOp) -> list[Variant]:
     return [Variant(tuple(nodes[value] for value in op.operands), op.steps) for op in graph.variants]
 
 
-def build_block(block: Block, variants: Iterable[Variant]) -> Block:
-    """Fill a block that has its arguments. Of variants that are equal, the first is kept."""
+def build_block(block: Block, variants: Iterable[Variant], places: Mapping[nn.Operator, LocationAttr]) -> Block:
+    """Fill a block that has its arguments. Of variants that are equal, the first is kept.
+
+    Expressions have no locations, so each op gets that of the first line or node that asked for its operator.
+    """
     values = BlockWriter(block, _inputs(block))
     for variant in _distinct(variants):
         values.write(walk(variant.results))
         block.add_op(VariantOp.of([values[result] for result in variant.results], variant.steps))
+    for op in block.ops:
+        if isinstance(op, nn.ComputeOp):
+            op.location = places.get(op.operator, op.location)
     return block
 
 
@@ -50,6 +57,7 @@ def rewrite_graphs(module: ModuleOp, rewrite: Callable[[GraphOp, list[Variant]],
         key = (*variants, graph.matrix, *(spec_of(port).dtype for port in (*graph.operand_types, *graph.result_types)))
         if key not in known:
             known[key] = list(rewrite(graph, variants))
-        block = build_block(Block(arg_types=graph.body.arg_types), known[key])
+        places = {op.operator: op.location for op in graph.body.ops if isinstance(op, nn.ComputeOp)}
+        block = build_block(Block(arg_types=graph.body.arg_types), known[key], places)
         graph.detach_region(0).erase()
         graph.add_region(Region(block))

@@ -62,3 +62,28 @@ def by_hand(name, target):
 def modelled_seconds(program, patience=10):
     chip, kernel = target_of(program.module, TrainiumChip), kernel_op(entry(program.module)).kernel
     return sum(elapsed_ns(chip, stage, patience) for stage in kernel.stages) * 1e-9
+
+
+def case(name, dtype="float32"):
+    """A kernel of case_kernels.py."""
+    types = {"labels": "int32"} if name == "cross_entropy" else {}
+    return NumpyKernel(str(Path(__file__).with_name("case_kernels.py")), name, dtype, dtypes=types)
+
+
+def case_shapes(tokens, depth, heads=4, groups=2, queries=None):
+    """The shapes of each kernel in case_kernels.py."""
+    queries, matrix = queries or tokens, (2 * depth, tokens)
+    one_head = {"q": (queries, depth), "k": (tokens, depth), "v": (tokens, depth)}
+    heads_first = {"q": (1, heads, queries, depth)} | dict.fromkeys("kv", (1, groups, tokens, depth))
+    return {
+        **dict.fromkeys(("attention", "causal", "window"), one_head),
+        **dict.fromkeys(("gqa_repeated", "gqa_grouped"), heads_first),
+        "gqa_tokens_first": {name: (b, t, h, d) for name, (b, h, t, d) in heads_first.items()},
+        "cross_entropy": {"logits": matrix, "labels": (matrix[0], 1)},
+        "short_convolution": {"x": matrix, "w": (matrix[0], 4)},
+        "recurrence": dict.fromkeys("ab", matrix),
+        "router": {"x": (tokens, 2 * depth), "w": (2 * depth, 16)},
+        "second_moment": dict.fromkeys("vg", matrix),
+        "relu_backward": {"dy": matrix, "x": matrix},
+        "two_centrings": {"x": matrix},
+    }

@@ -56,6 +56,8 @@ def test_expressions(check, expression):
         "s = x @ y.T; s -= s.max(1, keepdims=True); np.exp(s, out=s); s /= s.sum(1, keepdims=True); return s",
         "a = x * 2; alias, copy, cast = a, a.copy(), a.astype(a.dtype); a += y; return alias * copy + cast",
         "a = x.sum(1); a += 1; return a",
+        "a = x * 2; a[0] += 1; a[1:3, 2:] = y[:2, :4]; return a",
+        "a = np.zeros((4, 6)); a += x; return a",
     ],
 )
 def test_updates_in_place(check, body):
@@ -66,12 +68,11 @@ def test_updates_in_place(check, body):
     ("body", "message"),
     [
         ("a = x * 2; view = a.T; a += 1; return view", "would change a view"),
-        ("x[0] += 1; return x", "would change a view"),
         ("a = x.sum(0); a += y; return a", "cannot be stored in place"),
-        ("a = np.zeros((4, 6)); a += x; return a", "constant array cannot be updated"),
+        ("a = np.arange(6.0); a += x[0]; return a", "constant array cannot be updated"),
         ("return np.ravel(x, order='F')", "np.ravel cannot be traced with these arguments"),
         ("return np.linalg.norm(x, 2)", "over one axis"),
-        ("return np.einsum('...j->j', x)", "a different letter for each axis"),
+        ("return np.einsum('ii->i', x[:, :4])", "a different letter for each axis"),
         ("return x.astype(np.int32) & 1", "only on booleans"),
     ],
 )

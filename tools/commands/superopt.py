@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from npu.dialects.errors import NpuError
-from npu.tools.arguments import add_kernel_arguments, bindings, output_path
+from npu.tools.arguments import add_kernel_arguments, bindings, output_path, typed_kernel
 from npu.tools.progress import progress_bar
 
 HELP = "search for the fastest Trainium kernel that is proved equal to a NumPy function"
@@ -28,14 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with progress_bar() as progress:
         from npu.compiler.frontends.binding import bound_arrays
-        from npu.compiler.frontends.numpy import NumpyKernel
         from npu.compiler.storage.cache import default_cache
         from npu.compiler.storage.files import require_writable
         from npu.compiler.workflows.superopt import superoptimize
 
         require_writable(args.output, is_folder=True)
         program = superoptimize(
-            NumpyKernel.named(args.kernel, args.dtype).binding(bound_arrays(bindings(args))),
+            typed_kernel(args.kernel, args).binding(bound_arrays(bindings(args))),
             args.target,
             args.shape or {},
             effort=args.effort,

@@ -109,14 +109,17 @@ class Elements:
         turn = Variable(self.name("k"), tensor.spec.shape[axis])
         earlier = (*point[:axis], Index.of(turn), *point[axis + 1 :])
         elements = [cast(self.operand(tensor, i, earlier), dtype) for i in range(len(tensor.operands))]
+        start: Expression = Number(0, dtype)
+        if operator.inputs and elements[operator.inputs :]:
+            start, elements = cast(self.operand(tensor, operator.inputs, point), dtype), elements[: operator.inputs]
         if turn.extent == 1:
-            return trace(operator.step, Number(0, dtype), *elements)
+            return trace(operator.step, start, *elements)
 
         def step(state: Expression, reached: Expression, *terms: Expression) -> Expression:
             return Call("where", dtype, reached, trace(operator.step, state, *terms), state)
 
         reached = Call("less_equal", BOOL, Text.of(earlier[axis]), Text.of(point[axis]))
-        return Reduction(self.name("state"), [turn], Number(0, dtype), step, reached, *elements)
+        return Reduction(self.name("state"), [turn], start, step, reached, *elements)
 
     def terms(self, tensor: Tensor, point: Point) -> list[Expression]:
         """The elements that a reduction's body takes. Padding is read as the value that changes nothing."""

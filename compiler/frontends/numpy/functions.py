@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from math import log, prod
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from npu.compiler.frontends.numpy.tracer import FUNCTIONS, Tracer, unify
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
-from npu.dialects.tensors import BF16, BOOL, F16, F32, I64, DType, Shape, is_integer
+from npu.dialects.tensors import BOOL, F32, I64, DType, Shape, is_integer, padded, wide
 
 _SPELLINGS = {
     "subtract": "sub",
@@ -25,6 +26,7 @@ _SPELLINGS = {
 }
 _GIVE_FLOATS = (nn.Div, nn.Exp, nn.Log, nn.Sqrt, nn.Sin, nn.Cos, nn.Tanh, nn.Erf, nn.Sigmoid)
 _SAME = ("add", "maximum", "minimum", "sign", "exp", "log", "sqrt", "sin", "cos", "tanh", "erf", "floor", "ceil")
+_ON_BOOLEANS: dict[nn.Operator, nn.Operator] = {nn.Mul(): nn.And(), nn.Add(): nn.Or()}
 _PREDICATES = {
     "equal": "eq",
     "not_equal": "ne",
@@ -48,19 +50,20 @@ def _elementwise(operator: nn.Operator, *operands: Any) -> Tracer:
     """A number that 16 bits cannot hold stays fp32, and only the result is rounded: in bf16, 0.999 is 1."""
     traced = [x for x in operands if isinstance(x, Tracer)]
     narrow = traced[0].dtype
-    if len(traced) == 1 and narrow in (BF16, F16) and any(_is_rounded(x, narrow) for x in operands):
+    if len(traced) == 1 and wide(narrow) != narrow and any(_is_rounded(x, narrow, operator) for x in operands):
         result = _elementwise(operator, *(x.astype(F32) if isinstance(x, Tracer) else x for x in operands))
         return result.astype(narrow) if result.dtype == F32 else result
     first, *others = unify(*operands, floats=isinstance(operator, _GIVE_FLOATS))
-    return first.then(operator, *others)
+    return first.then(_ON_BOOLEANS.get(operator, operator) if first.dtype == BOOL else operator, *others)
 
 
-def _is_rounded(number: Any, dtype: DType) -> bool:
-    if isinstance(number, Tracer) or np.size(number) != 1:
+def _is_rounded(number: Any, dtype: DType, operator: nn.Operator) -> bool:
+    """An array counts only in a comparison, where it is likely to hold positions."""
+    if isinstance(number, Tracer) or (np.size(number) != 1 and not isinstance(operator, nn.Compare)):
         return False
     with np.errstate(over="ignore"):
-        wide = np.array(number, F32)
-        return not np.array_equal(wide.astype(dtype).astype(F32), wide, equal_nan=True)
+        exact = np.array(number, F32)
+        return not np.array_equal(exact.astype(dtype).astype(F32), exact, equal_nan=True)
 
 
 def _logic(operator: nn.Operator, *operands: Any) -> Tracer:
@@ -135,12 +138,26 @@ def _dot(left: Any, right: Any) -> Tracer:
     return _matmul(a, b) if a.ndim and b.ndim else _elementwise(nn.Mul(), a, b)
 
 
+def _without_ellipses(equation: str, operands: Sequence[Any]) -> str:
+    if "..." not in equation:
+        return equation
+    left, arrow, wanted = equation.partition("->")
+    counts = [
+        (text, len(np.shape(x)) - len(text.replace("...", "")))
+        for text, x in zip(left.split(","), operands, strict=True)
+    ]
+    spare = "".join(x for x in ascii_letters if x not in equation)[: max(count for _, count in counts)]
+    wanted = wanted if arrow else "..." + "".join(sorted(x for x in left if x.isalpha() and left.count(x) == 1))
+    texts = (text.replace("...", spare[len(spare) - count :]) for text, count in counts)
+    return f"{','.join(texts)}->{wanted.replace('...', spare)}"
+
+
 def _einsum(equation: str, *operands: Any, optimize: Any = False) -> Tracer:
     """From left to right, as matrix products."""
-    left, arrow, wanted = equation.replace(" ", "").partition("->")
+    left, arrow, wanted = _without_ellipses(equation.replace(" ", ""), operands).partition("->")
     texts = left.split(",")
     if not all(text.isalpha() and len(set(text)) == len(text) for text in texts):
-        raise NpuError("np.einsum can be traced only with a different letter for each axis of an operand, and no ...")
+        raise NpuError("np.einsum can be traced only with a different letter for each axis of an operand")
     wanted = wanted if arrow else "".join(sorted(x for x in left if x.isalpha() and left.count(x) == 1))
     (x, labels), *rest = terms = list(zip(unify(*operands), texts, strict=True))
     sizes = {label: size for y, text in terms for label, size in zip(text, y.shape, strict=True)}
@@ -169,7 +186,7 @@ def _triangle(mask: Any, x: Tracer, k: int = 0) -> Tracer:
 
 
 def _full_like(x: Tracer, fill_value: float, dtype: Any = None) -> Tracer:
-    return x.constant(fill_value, np.dtype(dtype or x.dtype)).then(nn.Broadcast(x.shape))
+    return x.constant(fill_value, np.dtype(dtype or x.dtype)).then(nn.Broadcast(x.shape)).copy()
 
 
 def _transpose(x: Tracer, axes: Sequence[int] | None = None) -> Tracer:
@@ -204,7 +221,19 @@ def _repeat(x: Tracer, repeats: int, axis: int) -> Tracer:
     axis = normalize_axis_index(axis, x.ndim)
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     spread = x.reshape((*before, size, 1, *after)).then(nn.Broadcast((*before, size, int(repeats), *after)))
-    return spread.reshape((*before, -1, *after))
+    return spread.reshape((*before, -1, *after)).copy()
+
+
+def _tile(x: Tracer, reps: Any) -> Tracer:
+    counts = tuple(np.atleast_1d(reps).tolist())
+    rank = max(x.ndim, len(counts))
+    pairs = list(zip(padded(counts, rank), padded(x.shape, rank), strict=True))
+    spread = x.reshape([n for _, size in pairs for n in (1, size)]).then(nn.Broadcast(sum(pairs, ())))
+    return spread.reshape([count * size for count, size in pairs]).copy()
+
+
+def _truth(combine: str, x: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
+    return _reduce(combine, x.astype(BOOL), axis, keepdims=keepdims)
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -231,6 +260,17 @@ FUNCTIONS.update(
     ravel=lambda x: x.reshape(-1),
     full_like=_full_like,
     zeros_like=lambda x, dtype=None: _full_like(x, 0, dtype),
+    empty_like=lambda x, dtype=None: _full_like(x, 0, dtype),
+    any=partial(_truth, "max"),
+    all=partial(_truth, "min"),
+    isnan=lambda x: x != x,
+    isinf=lambda x: abs(x) == np.inf,
+    isneginf=lambda x: x == -np.inf,
+    isfinite=lambda x: abs(x) < np.inf,
+    logical_xor=partial(_logic, nn.Compare("ne")),
+    bitwise_xor=partial(_on_masks, nn.Compare("ne")),
+    tile=_tile,
+    hstack=lambda arrays: _concatenate(arrays, min(1, len(np.shape(arrays[0])) - 1)),
     ones_like=lambda x, dtype=None: _full_like(x, 1, dtype),
     exp2=lambda x: np.exp(x * log(2)),
     log2=lambda x: np.log(x) / log(2),

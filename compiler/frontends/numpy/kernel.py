@@ -6,9 +6,9 @@ import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
@@ -19,12 +19,15 @@ from xdsl.ir import Block
 from xdsl.utils.exceptions import VerifyException
 
 from npu.compiler.frontends.binding import record_bound
+from npu.compiler.frontends.numpy.creation import traced_creation
+from npu.compiler.frontends.numpy.loops import roll_loops
 from npu.compiler.frontends.numpy.tracer import Tape, Tracer
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.ir import new_module
-from npu.dialects.tensors import BF16, F16, F32, F64, Array, DType, Shape, Spec, tensor_type
+from npu.dialects.nn.graph import BlockWriter, Tensor, walk
+from npu.dialects.tensors import DTYPE_NAMES, F64, Array, DType, Shape, Spec, is_float, tensor_type
 
-DTYPES = {dtype.name: dtype for dtype in (F32, BF16, F16)}
+DTYPES = {dtype.name: dtype for dtype in DTYPE_NAMES if dtype != F64}
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,20 @@ class NumpyKernel:
     dtype: str = "float32"
     bound: Mapping[str, Array] = field(default_factory=dict, compare=False)
     """The parameters that are constants."""
+    dtypes: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The inputs whose type is not `dtype`."""
 
     @staticmethod
-    def named(model: str | os.PathLike[str], dtype: str | None = None) -> "NumpyKernel":
+    def named(
+        model: str | os.PathLike[str], dtype: str | None = None, dtypes: Mapping[str, str] | None = None
+    ) -> "NumpyKernel":
         path, _, name = os.fspath(model).rpartition(":")
         if not path.lower().endswith(".py"):
             raise NpuError("name a Python file and a function in it, as in kernel.py:f", os.fspath(model))
-        if dtype is not None and dtype not in DTYPES:
-            raise NpuError(f"a kernel's inputs cannot be {dtype!r}; {suggest(dtype, DTYPES)}")
-        return NumpyKernel(path, name, dtype or NumpyKernel.dtype)
+        for given in (dtype, *(dtypes or {}).values()):
+            if given is not None and given not in DTYPES:
+                raise NpuError(f"a kernel's inputs cannot be {given!r}; {suggest(given, DTYPES)}")
+        return NumpyKernel(path, name, dtype or NumpyKernel.dtype, dtypes=dtypes or {})
 
     def binding(self, values: Mapping[str, Array]) -> "NumpyKernel":
         return replace(self, bound={**self.bound, **values}) if values else self
@@ -87,7 +95,7 @@ class NumpyKernel:
     def _inputs(self, shapes: Mapping[str, Shape]) -> list[str]:
         """The parameters that are arrays. One with a default keeps it unless it is given a shape."""
         parameters = inspect.signature(self.function).parameters
-        for name in (*shapes, *self.bound):
+        for name in (*shapes, *self.bound, *self.dtypes):
             if name not in parameters:
                 raise NpuError(f"{self.name} has no parameter {name!r}; {suggest(name, parameters)}", self.path)
             if 0 in shapes.get(name, ()):
@@ -98,27 +106,41 @@ class NumpyKernel:
             raise NpuError(f"each input of {self.name} needs a shape, as in {flags}", self.path)
         return [name for name in self.parameters if name in shapes]
 
-    def trace(self, shapes: Mapping[str, Shape]) -> ModuleOp:
-        import_module("npu.compiler.frontends.numpy.functions")
-        names = self._inputs(shapes)
-        block = Block(arg_types=[tensor_type(Spec(tuple(shapes[name]), DTYPES[self.dtype])) for name in names])
-        tape = Tape(block, self.path)
-        with self._users_code():
-            results = self._call({name: Tracer(tape, x) for name, x in zip(names, block.args, strict=True)})
+    def _record(
+        self, inputs: Mapping[str, Tensor], setting: Callable[[Tape], AbstractContextManager[Any]]
+    ) -> tuple[Tape, list[Tensor]]:
+        tape = Tape(self.path, {tensor: name for name, tensor in inputs.items()})
+        with setting(tape), self._users_code():
+            results = self._call({name: Tracer(tape, x) for name, x in inputs.items()})
         if not results or not all(isinstance(result, Tracer) for result in results):
             raise NpuError(f"{self.name} must return arrays that it computes from its inputs", self.path)
-        block.add_op(ReturnOp(*(result.value for result in results)))
-        for op in list(block.ops)[-2::-1]:
-            if not op.results[0].uses:
-                block.erase_op(op)
+        return tape, [result.value for result in results]
+
+    def trace(self, shapes: Mapping[str, Shape]) -> ModuleOp:
+        for module_name in ("functions", "indexing"):
+            import_module(f"npu.compiler.frontends.numpy.{module_name}")
+        names = self._inputs(shapes)
+        inputs = {name: Tensor(Spec(tuple(shapes[name]), DTYPES[self.dtypes.get(name, self.dtype)])) for name in names}
+        try:
+            tape, results = self._record(inputs, nullcontext)
+        except NpuError:
+            # It may write into an array of its own making, which NumPy's protocols cannot follow.
+            tape, results = self._record(inputs, partial(traced_creation, self.function.__globals__))
+        roll_loops(results)
+        block = Block(arg_types=[tensor_type(x.spec) for x in inputs.values()])
+        values = BlockWriter(block, inputs.values())
+        values.write(tape.in_order(walk(results)))
+        block.add_op(ReturnOp(*(values[result] for result in results)))
         module = new_module(block, names, ["out"] if len(results) == 1 else [f"out{i}" for i in range(len(results))])
         record_bound(module, self.bound)
         return module
 
     def reference(self, inputs: Mapping[str, Array], dtype: DType = F64) -> list[Array]:
-        """What the function itself gives for inputs of this type, as float64."""
+        """What the function itself gives when its floats are of this type, as float64."""
         with self._users_code(), np.errstate(all="ignore"):
-            results = self._call({name: array.astype(dtype) for name, array in inputs.items()})
+            results = self._call(
+                {name: array.astype(dtype if is_float(array.dtype) else array.dtype) for name, array in inputs.items()}
+            )
             return [np.asarray(result, F64) for result in results]
 
 

@@ -2,51 +2,91 @@
 
 import inspect
 import weakref
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partialmethod
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
-from xdsl.ir import Block, SSAValue
 
+from npu.compiler.frontends.numpy.patches import Patches
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
-from npu.dialects.tensors import BOOL, F32, DType, Shape, is_float, spec_of
+from npu.dialects.nn.graph import Tensor, TensorBuilder, walk
+from npu.dialects.tensors import BOOL, DTYPE_NAMES, F32, DType, Shape, is_float, is_integer
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-"""How each of NumPy's functions is traced, by its name. `functions.py` fills it."""
+"""How each of NumPy's functions is traced, by its name. `functions.py` and `indexing.py` fill it."""
 
 
-@dataclass(frozen=True)
+class Ranking(NamedTuple):
+    """What a sorted array was made from, so that taking its ends sorts no more than those."""
+
+    source: "Tracer"
+    axis: int
+    descending: bool
+    gives_values: bool
+
+
 class Tape:
-    block: Block
-    filename: str
+    """What the arrays of one run of a function share."""
 
-    def builder(self) -> nn.Builder:
+    def __init__(self, filename: str, names: Mapping[Tensor, str]) -> None:
+        self.filename, self.names = filename, names
+        self.recorded: list[Tensor] = []
+        self._builders: dict[int, TensorBuilder[Tensor]] = {}
+
+    def builder(self) -> TensorBuilder[Tensor]:
         """Ops are located at the line of the user's file that is running."""
         frame = inspect.currentframe()
         while frame is not None and frame.f_code.co_filename != self.filename:
             frame = frame.f_back
-        line = IntAttr(frame.f_lineno if frame else 1)
-        return nn.Builder(self.block, FileLineColLoc(StringAttr(self.filename), line, IntAttr(1)))
+        if (line := frame.f_lineno if frame else 1) not in self._builders:
+            location = FileLineColLoc(StringAttr(self.filename), IntAttr(line), IntAttr(1))
+            self._builders[line] = TensorBuilder(Tensor, location)
+        return self._builders[line]
+
+    def in_order(self, tensors: list[Tensor]) -> list[Tensor]:
+        """As the function computed them, with any others just before their first use."""
+        live = set(tensors)
+        return walk([*(x for x in self.recorded if x in live), *tensors])
 
 
 class Tracer(NDArrayOperatorsMixin):
-    def __init__(self, tape: Tape, value: SSAValue) -> None:
-        self.tape, self.value = tape, value
+    """Views follow NumPy: one made by indexing sees its array's updates and passes on its own. With any other view
+    alive, an update is refused."""
+
+    def __init__(self, tape: Tape, value: Tensor) -> None:
+        self.tape, self._value = tape, value
+        tape.recorded.append(value)
+        self.patches: Patches | None = None
+        self.ranking: Ranking | None = None
         self._sharers = [weakref.ref(self)]
-        """The arrays that in NumPy would be views of the same memory."""
+        """The arrays that in NumPy would be views of the same memory, but for those made by indexing."""
+        self._indexed: tuple[Tracer, Any] | None = None
+        self._version = 0
+        """How many updates the array at the root of its indexing had had, when this one was last right."""
+
+    @property
+    def value(self) -> Tensor:
+        if self._indexed and self._version != self._root._version:
+            self._value, self._version = FUNCTIONS["getitem"](*self._indexed).value, self._root._version
+        if self.patches:
+            self._value, self.patches = self.patches.whole(self.tape.builder()), None
+        return self._value
+
+    @property
+    def _root(self) -> "Tracer":
+        return self._indexed[0]._root if self._indexed else self
 
     @property
     def shape(self) -> Shape:
-        return spec_of(self.value.type).shape
+        return self._value.spec.shape
 
     @property
     def dtype(self) -> DType:
-        return spec_of(self.value.type).dtype
+        return self._value.spec.dtype
 
     @property
     def ndim(self) -> int:
@@ -54,7 +94,7 @@ class Tracer(NDArrayOperatorsMixin):
 
     @property
     def size(self) -> int:
-        return spec_of(self.value.type).size
+        return self._value.spec.size
 
     @property
     def T(self) -> Any:
@@ -81,11 +121,9 @@ class Tracer(NDArrayOperatorsMixin):
         return self.reshape(-1).copy()
 
     def _overwrite(self, result: "Tracer") -> "Tracer":
-        if sum(sharer() is not None for sharer in self._sharers) > 1:
-            raise NpuError("an update in place would change a view of this array too; write `x = x + y` for `x += y`")
         if result.shape != self.shape or is_float(result.dtype) != is_float(self.dtype):
-            raise NpuError(f"{spec_of(result.value.type)} cannot be stored in place of {spec_of(self.value.type)}")
-        self.value = result.astype(self.dtype).value
+            raise NpuError(f"{result.value.spec} cannot be stored in place of {self.value.spec}")
+        self[...] = result
         return self
 
     def constant(self, value: Any, dtype: DType) -> "Tracer":
@@ -93,6 +131,8 @@ class Tracer(NDArrayOperatorsMixin):
             return Tracer(self.tape, self.tape.builder().constant(np.array(value, dtype)))
 
     def astype(self, dtype: Any, copy: bool = True) -> "Tracer":
+        if np.dtype(dtype) not in DTYPE_NAMES:
+            raise NpuError(f"{np.dtype(dtype)} is not supported; use one of {', '.join(x.name for x in DTYPE_NAMES)}")
         if np.dtype(dtype) == self.dtype:
             return self.copy() if copy else self
         return self.then(nn.Cast(np.dtype(dtype)))
@@ -108,20 +148,25 @@ class Tracer(NDArrayOperatorsMixin):
         return _call(name, (self, *args), options)
 
     def __getitem__(self, keys: Any) -> "Tracer":
-        keys = keys if isinstance(keys, tuple) else (keys,)
-        if not all(key is None or key is ... or _is_index(key) for key in keys):
-            raise NpuError("only integers, slices, None and ... can be traced as indices")
-        shape = np.broadcast_to(False, self.shape)[keys].shape
-        given = [key for key in keys if key is not None]
-        gap = given.index(...) if ... in given else len(given)
-        given[gap : gap + 1] = [slice(None)] * (self.ndim - len(given) + (... in given))
-        picks = [range(size)[key] for key, size in zip(given, self.shape, strict=True)]
-        ranges = [range(pick, pick + 1) if isinstance(pick, int) else pick for pick in picks]
-        if any(taken.step < 0 or not taken for taken in ranges):
-            raise NpuError("a slice must run forwards and hold at least one element")
-        starts, sizes, steps = zip(*((x.start, len(x), x.step) for x in ranges), strict=True) if ranges else ((),) * 3
-        part = self if sizes == self.shape else self.then(nn.Slice(starts, sizes, steps if max(steps) > 1 else ()))
-        return part.reshape(shape)
+        part: Tracer = FUNCTIONS["getitem"](self, keys)
+        if all(map(is_basic, keys if isinstance(keys, tuple) else (keys,))):
+            part._indexed, part._version, part._sharers = (self, keys), self._root._version, self._sharers
+        return part
+
+    def __setitem__(self, keys: Any, value: Any) -> None:
+        if sum(sharer() is not None for sharer in self._sharers) > 1:
+            raise NpuError("an update in place would change a view of this array too; update a `.copy()` of it")
+        target = self.copy() if self._indexed else self
+        if (whole := FUNCTIONS["setitem"](target, keys, value)) is not None:
+            target._value, target.patches = whole.value, None
+        self.ranking = None
+        if self._indexed:
+            self._indexed[0][self._indexed[1]] = target
+        else:
+            self._version += 1
+
+    def __iter__(self) -> Iterator["Tracer"]:
+        return (self[index] for index in range(len(self)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__.split()[0] + ("" if method == "__call__" else f".{method}")
@@ -137,10 +182,7 @@ class Tracer(NDArrayOperatorsMixin):
     def _needs_values(self, *_: Any, **__: Any) -> NoReturn:
         raise NpuError("this needs an array's values, which are not known when compiling; use NumPy's functions on it")
 
-    __bool__ = __float__ = __int__ = __array__ = _needs_values
-
-    def __setitem__(self, keys: Any, value: Any) -> NoReturn:
-        raise NpuError("assignment to part of an array cannot be traced; build the result with np.concatenate")
+    __bool__ = __float__ = __int__ = __index__ = __array__ = _needs_values
 
 
 for _method in (
@@ -158,12 +200,21 @@ for _method in (
     "squeeze",
     "ravel",
     "repeat",
+    "take",
+    "argmax",
+    "argmin",
+    "argsort",
+    "any",
+    "all",
 ):
     setattr(Tracer, _method, partialmethod(Tracer._as_function, _method))
 
 
-def _is_index(key: object) -> bool:
-    return isinstance(key, int | np.integer | slice) and not isinstance(key, bool)
+def is_basic(key: object) -> bool:
+    """Whether indexing with it gives a view."""
+    if isinstance(key, slice):
+        return not isinstance(key.start, Tracer) and not isinstance(key.stop, Tracer)
+    return key is None or key is ... or (isinstance(key, int | np.integer) and not isinstance(key, bool))
 
 
 def _call(name: str, args: Sequence[Any], options: dict[str, Any]) -> Any:
@@ -187,7 +238,10 @@ def unify(*operands: Any, floats: bool = False) -> list[Tracer]:
     """Give operands one type: that of the traced floats, or else NumPy's choice, with fp32 for its float64."""
     traced = [x for x in operands if isinstance(x, Tracer)]
     if kinds := {x.dtype for x in traced if is_float(x.dtype)}:
+        kinds = {x for x in kinds if x.itemsize > 1} or kinds
         dtype = kinds.pop() if len(kinds) == 1 else max([F32, *kinds], key=lambda x: x.itemsize)
+        if any(is_integer(x.dtype) and x.dtype.itemsize >= dtype.itemsize for x in traced):
+            dtype = max(F32, dtype, key=lambda x: x.itemsize)
     else:
         given = (x.dtype if isinstance(x, Tracer) else x if np.isscalar(x) else np.asarray(x) for x in operands)
         dtype = np.result_type(*given)

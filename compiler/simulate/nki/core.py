@@ -11,7 +11,7 @@ import numpy as np
 
 from npu.compiler.simulate.nki.tensors import ACCUMULATING, UNWRITTEN, Allocation, TrackedTensor
 from npu.dialects import nki, nn
-from npu.dialects.nki.arithmetic import ACTIVATIONS, ALU, DOMAINS
+from npu.dialects.nki.arithmetic import ACTIVATIONS, ALU, COMPARISONS, DOMAINS
 from npu.dialects.nki.instruction import Instruction, Operand, check_use
 from npu.dialects.nki.tiles import HBM, PSUM, SBUF, Tile, banks_of, check_capacity
 from npu.dialects.syntax import require
@@ -23,6 +23,8 @@ _COMMANDS = ("idle", "reset", "reduce", "reset_reduce")
 _OTHER_KEYWORDS = {
     "nc_matmul": {"accumulate"},
     "nc_transpose": {"engine"},
+    "iota": {"offset", "channel_multiplier"},
+    "affine_select": {"offset", "channel_multiplier", "cmp_op"},
     "tensor_reduce": {"axis", "keepdims", "negate"},
     "activation": {"reduce_op", "reduce_res", "reduce_cmd"},
 }
@@ -40,7 +42,7 @@ class Core:
         dtypes = {dtype.name: dtype for dtype in DTYPE_NAMES if dtype.itemsize <= F32.itemsize} | {"bool_": BOOL}
         sizes = SimpleNamespace(pmax=self.chip.partitions, gemm_stationary_fmax=self.chip.partitions)
         sizes.gemm_moving_fmax = self.chip.max_moving
-        words = {word: word for word in (*ALU, *ACTIVATIONS, *_MEMORIES)}
+        words = {word: word for word in (*ALU, *COMPARISONS, *ACTIVATIONS, *_MEMORIES)}
         return SimpleNamespace(
             ndarray=self.allocate, ds=lambda start, size: slice(start, start + size), tile_size=sizes, **dtypes, **words
         )
@@ -88,7 +90,10 @@ class Core:
     def _execute(self, cls: type[Instruction], /, dst: TrackedTensor, name: str | None = None, **given: Any) -> None:
         instruction = cls(**{key: given.pop(key) for key in _field_names(cls) if key in given})
         slots = instruction.slots(self.chip)
-        operands = [given.pop(slot.keyword, slot.default) for slot in slots]
+        operands = [dst if slot.keyword == "dst" else given.pop(slot.keyword, slot.default) for slot in slots]
+        pattern = None
+        if isinstance(instruction, nki.Positional):
+            pattern, operands[0] = operands[0], 0.0
         for slot, operand in zip(slots, operands, strict=True):
             require(
                 isinstance(operand, TrackedTensor | float | int), f"{cls.name} needs {slot.keyword}, a tile or a number"
@@ -107,6 +112,12 @@ class Core:
         values: list[Any] = [
             x.read().astype(F32, copy=False) if isinstance(x, TrackedTensor) else np.float32(x) for x in operands
         ]
+        if isinstance(instruction, nki.Positional):
+            values[0] = _ramp(dst.tile(), pattern, given.get("offset", 0), given.get("channel_multiplier", 0))
+        if isinstance(instruction, nki.AffineSelect):
+            test = given.get("cmp_op", "equal")
+            require(test in COMPARISONS, f"cmp_op must be one of {', '.join(COMPARISONS)}")
+            values[0] = np.where(COMPARISONS[test](values[0], 0), 0, -1)
         if isinstance(instruction, nki.NcMatmul):
             self._multiply(dst, instruction.reduce(*values), given.get("accumulate"))
         else:
@@ -163,6 +174,16 @@ class Core:
             is_set = reduce_cmd != "idle" or not np.isnan(registers).any()
             require(is_set, "reduce_res copies sum registers that no reduce_cmd has set")
             reduce_res.write(registers)
+
+
+def _ramp(dst: Tile, pattern: Any, offset: int, channel_multiplier: int) -> Array:
+    """`pattern` has a step and a count for each free axis, outermost first."""
+    require(isinstance(pattern, list) and 0 < len(pattern) <= 4, "pattern must be a list of 1 to 4 pairs [step, count]")
+    ramp = offset + channel_multiplier * np.arange(dst.partitions)
+    for step, count in pattern:
+        ramp = ramp[..., None] + step * np.arange(count)
+    require(ramp[0].size == dst.free, f"pattern has {ramp[0].size} positions, but dst is {dst}")
+    return np.asarray(ramp.reshape(dst.partitions, -1))
 
 
 def _require_domain(op: str, data: Array, scale: Any, bias: Any) -> None:

@@ -23,7 +23,9 @@ def run(module: ModuleOp, inputs: Mapping[str, Array]) -> Result:
     text = source_of(module, function)
     results, counters = run_source(text, target_of(module, TrainiumChip), _kernel_arguments(module, arguments))
     specs = map(spec_of, function.function_type.outputs)
-    outputs = [array.reshape(spec.shape) for array, spec in zip(results, specs, strict=True)]
+    outputs = [
+        array.reshape(spec.shape).astype(spec.dtype, copy=False) for array, spec in zip(results, specs, strict=True)
+    ]
     return Result(dict(zip(output_names(function), outputs, strict=True)), counters, notes)
 
 

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import numpy as np
+
 from npu.dialects import nki
 from npu.dialects.nki.program import BufferSlice, KernelBuffer
 from npu.dialects.nki.tiles import PSUM, SBUF
@@ -11,9 +13,17 @@ from npu.passes.nki.codegen.nests import Value
 from npu.passes.nki.codegen.schedules import BANK, TILE, Problem, Schedule
 from npu.passes.nki.codegen.scopes import ZERO, Range, Scope, Slot
 
+PREDICATE: DType = np.dtype(np.uint8)
 _COLUMN_DEPTH = 8
 """Columns are tiny, and some live long, so their rings never hold a tile back."""
-_STEMS = {"nc_matmul": "product", "nc_transpose": "turned", "activation_reduce": "sums", "tensor_tensor_scan": "scan"}
+_STEMS = {
+    "nc_matmul": "product",
+    "nc_transpose": "turned",
+    "activation_reduce": "sums",
+    "tensor_tensor_scan": "scan",
+    "tensor_copy_predicated": "chosen",
+    "affine_select": "masked",
+}
 
 
 class BufferAllocator:
@@ -53,12 +63,21 @@ class BufferAllocator:
         return _STEMS.get(name) or f"{getattr(value.operator, 'op', getattr(value.operator, 'op0', name))}_out"
 
     def dtype(self, value: Value) -> DType:
+        if self._is_only_predicate(value):
+            return PREDICATE
         if value.tensor is not None:
             return self._loaded_dtype(value)
         if isinstance(value.operator, nki.NcTranspose):
             return self.problem.matrix
         stored = {w.buffer.dtype for o in self.nest.outputs if o.value is value for w in self.problem.writes[o.root]}
-        return stored.pop() if len(stored) == 1 and value.column and not self.nest.users[value] else F32
+        is_final = len(stored) == 1 and value.column and not self.nest.users[value]
+        return stored.pop() if is_final and all(map(is_float, stored)) else F32
+
+    def _is_only_predicate(self, value: Value) -> bool:
+        """A load is left out, since it may have to be transposed."""
+        users, is_output = self.nest.users[value], any(output.value is value for output in self.nest.outputs)
+        selects = all(isinstance(x.operator, nki.TensorCopyPredicated) and value not in x.operands[1:] for x in users)
+        return selects and not is_output and value.column is not None and value.tensor is None
 
     def _loaded_dtype(self, value: Value) -> DType:
         """Engines widen floats for free, but a column must be fp32 already."""

@@ -4,27 +4,31 @@ import keyword
 import re
 from collections.abc import Sequence
 
-import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from npu.dialects import nn
 from npu.dialects.ir import OpError, input_names, output_names, terminator
 from npu.dialects.nki.program import Kernel, KernelBuffer, Stage
-from npu.dialects.nki.tiles import HBM
+from npu.dialects.nki.tiles import HBM, held_dtype
 from npu.dialects.nugraph import GraphOp
-from npu.dialects.tensors import F64, I32, Spec, is_integer, spec_of, without_units
+from npu.dialects.target.trainium import TrainiumChip
+from npu.dialects.tensors import F64, Spec, spec_of, without_units
 from npu.passes.nki.codegen.hbm_views import HbmView
+from npu.passes.superopt.ramps import affine_form
 from npu.passes.superopt.storage import dense_base, is_addressing
 
-_RESERVED = re.compile(r"nl|nisa|nki|kernel|range|min|stage\d+|([a-z])\1\d*(_size)?|.*_view")
+_RESERVED = re.compile(r"nl|nisa|nki|kernel|range|min|max|stage\d+|([a-z])\1\d*(_size)?|.*_view")
 """The names that emitted source has its own uses for."""
 
 
 class HbmLayout:
-    """Gives each value of a function its view of HBM. Arguments and weights come in; the rest is allocated."""
+    """Gives each value of a function its view of HBM. Arguments and weights come in; the rest is allocated.
 
-    def __init__(self, function: FuncOp) -> None:
+    A constant that `iota` or `memset` can make is no weight.
+    """
+
+    def __init__(self, function: FuncOp, chip: TrainiumChip) -> None:
         block = function.body.block
         self.function, self.returned = function, list(terminator(block).operands)
         self.buffers: dict[str, KernelBuffer] = {}
@@ -34,7 +38,10 @@ class HbmLayout:
             self._pass_in(argument, name)
         for op in block.ops:
             if isinstance(op, nn.ConstantOp):
-                self._pass_in(op.result, "weight")
+                if (view := _generated(op, chip)) is None:
+                    self._pass_in(op.result, "weight")
+                else:
+                    self._views[op.result] = view
             elif not (isinstance(op, GraphOp) or is_addressing(op) or op is block.last_op):
                 raise OpError(op, f"'{op.name}' is outside any nuGraph; run build-nugraph first")
         for value, name in zip(self.returned, output_names(function), strict=True):
@@ -51,15 +58,14 @@ class HbmLayout:
             stem += "_"
         names = (f"{stem}{count}" if count > 1 else stem for count in range(1, len(self.buffers) + 2))
         name = next(name for name in names if name not in self.buffers)
-        self.buffers[name] = KernelBuffer(name, HBM, spec.shape or (1,), spec.dtype)
-        return HbmView.whole(name, *spec)
+        self.buffers[name] = KernelBuffer(name, HBM, spec.shape or (1,), held_dtype(spec.dtype))
+        return HbmView.whole(name, spec.shape, held_dtype(spec.dtype))
 
     def _pass_in(self, value: SSAValue, name: str) -> None:
         shape, dtype = spec_of(value.type)
         if dtype == F64:
             raise OpError(self.function, f"'{name}' is float64, which Trainium lacks; use float32")
-        narrow = I32 if is_integer(dtype) and dtype.itemsize > I32.itemsize else np.dtype(dtype)
-        self._views[value] = self.allocate(name, Spec(shape, narrow))
+        self._views[value] = self.allocate(name, Spec(shape, dtype))
         self.operands[self._views[value].buffer.name] = value
 
     def _reshaped(self, view: HbmView, value: SSAValue) -> HbmView:
@@ -93,6 +99,13 @@ class HbmLayout:
         used = {name for stage in stages for name in stage.sources}
         allocated = tuple(x for name, x in self.buffers.items() if name in used and name not in self.operands)
         return Kernel(tuple(self.buffers[name] for name in self.operands), allocated, self.results, tuple(stages))
+
+
+def _generated(op: nn.ConstantOp, chip: TrainiumChip) -> HbmView | None:
+    if not all(isinstance(use.operation, GraphOp) for use in op.result.uses) or not (form := affine_form(op.value)):
+        return None
+    is_possible = ("iota" if any(form.steps) else "memset") in chip.instructions
+    return HbmView.generated(form.first, op.spec.shape, form.steps, op.spec.dtype) if is_possible else None
 
 
 def _is_concat(value: SSAValue) -> bool:

@@ -1,14 +1,16 @@
 """Where in HBM the tensors of a nuGraph lie, once the transposes and slices around it have become strides."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from npu.dialects.index import Index, StridedView
-from npu.dialects.nki.program import BufferSlice, KernelBuffer, Span
+from npu.dialects.nki.program import BufferSlice, KernelBuffer, Ramp, Span
 from npu.dialects.nki.tiles import HBM
 from npu.dialects.tensors import DType, Shape, without_units
 from npu.passes.nki.codegen.nests import Axes, Axis
 
 _UNIT = Span(Index(0), Index(1))
+_NOWHERE = "nowhere"
 
 
 class HbmView(StridedView[KernelBuffer]):
@@ -19,19 +21,35 @@ class HbmView(StridedView[KernelBuffer]):
     def whole(name: str, shape: Shape, dtype: DType) -> "HbmView":
         return HbmView.of(KernelBuffer(name, HBM, without_units(shape), dtype), shape)
 
-    def _strides_by_axis(self, axes: Axes) -> dict[Axis, int]:
-        return dict(zip(filter(None, axes), filter(None, self.strides), strict=True))
+    @staticmethod
+    def generated(first: Any, shape: Shape, steps: Shape, dtype: DType) -> "HbmView":
+        """A constant that is stored nowhere: what would be an element's address is its value."""
+        return HbmView(KernelBuffer("iota" if any(steps) else "filled", _NOWHERE, (), dtype), first, shape, steps)
+
+    @property
+    def is_generated(self) -> bool:
+        return self.buffer.memory == _NOWHERE
+
+    def strides_by_axis(self, axes: Axes) -> dict[Axis, int]:
+        strides = (stride for stride, size in zip(self.strides, self.shape, strict=True) if size > 1)
+        return dict(zip(filter(None, axes), strides, strict=True))
+
+    def ramp(self, axes: Axes, spans: Mapping[Axis | None, Span], first: Axis | None, second: Axis | None) -> Ramp:
+        """The tile of a generated constant that has these two axes."""
+        steps = self.strides_by_axis(axes)
+        offset = sum((spans[axis].start * step for axis, step in steps.items()), Index(int(self.offset)))
+        return Ramp(offset, *(steps.get(axis, 0) if axis else 0 for axis in (first, second)))
 
     def runs_along(self, axes: Axes, first: Axis | None, second: Axis | None) -> bool:
         """Whether a plain copy puts `first` on partitions and `second` along them."""
-        strides = self._strides_by_axis(axes)
+        strides = {} if self.is_generated else self.strides_by_axis(axes)
         return first not in strides or second not in strides or strides[first] > strides[second]
 
     def tile(
         self, axes: Axes, spans: Mapping[Axis | None, Span], first: Axis | None, second: Axis | None
     ) -> BufferSlice:
         """The tile with these two axes. Where the tensor lacks one, it gets a new axis of size 1."""
-        strides, shape, pitches = self._strides_by_axis(axes), self.buffer.shape, self.buffer.strides
+        strides, shape, pitches = self.strides_by_axis(axes), self.buffer.shape, self.buffer.strides
         corner = [self.offset // pitch % size for pitch, size in zip(pitches, shape, strict=True)]
         indices: list[Index | Span] = [Index(start) for start in corner]
         for axis, stride in strides.items():

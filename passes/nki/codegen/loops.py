@@ -17,8 +17,8 @@ from npu.dialects.nki.instruction import FULL
 from npu.dialects.nki.program import Branch, BufferSlice, Issue, Stage
 from npu.dialects.nki.tiles import PSUM, SBUF
 from npu.dialects.nugraph import Running
-from npu.dialects.tensors import F32
-from npu.passes.nki.codegen.allocation import BufferAllocator
+from npu.dialects.tensors import F32, FP8, DType
+from npu.passes.nki.codegen.allocation import PREDICATE, BufferAllocator
 from npu.passes.nki.codegen.nests import Axis, Value, running_sums
 from npu.passes.nki.codegen.schedules import BANK, TILE, Problem, Schedule
 from npu.passes.nki.codegen.scopes import ZERO, Range, Scope, Slot, part
@@ -136,8 +136,7 @@ class Loops:
         self._count(value, scope)
         dst = dst or self.allocator.fresh(value, scope)
         if value.tensor is not None:
-            tile = {self.nest.rows: scope.range, value.column: columns}
-            scope.issue(nki.DmaCopy(), dst, self.transfers.in_hbm(self.problem.source(value), value.axes, scope, tile))
+            self.transfers.load(value, scope, dst, {self.nest.rows: scope.range, value.column: columns})
         elif isinstance(operator, nki.NcTranspose):
             self.transfers.transpose_strip(scope, dst, self._tile(value.inputs[0], scope), scope.range, columns)
         elif isinstance(operator, nki.NcMatmul):
@@ -147,6 +146,10 @@ class Loops:
             self._reduce_block(value, scope, dst)
         elif isinstance(operator, nki.TensorTensorScan):
             self._scan(value, operator, scope, dst)
+        elif isinstance(operator, nki.TensorCopyPredicated):
+            self._select(value, scope, dst)
+        elif isinstance(operator, nki.AffineSelect):
+            self._mask(value, scope, dst)
         else:
             self._elementwise(value, scope, dst)
         return dst
@@ -174,6 +177,36 @@ class Loops:
             self._count(fused, scope)
             self._product(fused, scope, issue)
 
+    def _full(self, x: Value | float, user: Value, scope: Scope, dtype: DType | None = None) -> BufferSlice:
+        """An operand as a tile of its user's shape, for an instruction that takes no numbers or columns."""
+        columns = scope.block(user.column)
+        if isinstance(x, Value) and x.column is user.column:
+            if dtype is None or self._tile(x, scope).buffer.dtype == dtype:
+                return self._tile(x, scope)
+        elif not isinstance(x, Value) and (dtype is None or dtype == F32):
+            return self.transfers.filled(x, columns.most).view(scope.range.size, ZERO, columns.size)
+        return self._spread(x, user, scope, self.allocator.fresh(user, scope, dtype or F32))
+
+    def _spread(self, x: Value | float, user: Value, scope: Scope, dst: BufferSlice) -> BufferSlice:
+        if not isinstance(x, Value):
+            return scope.issue(nki.Memset(), dst, x)
+        if x.column is user.column:
+            return scope.issue(nki.TensorCopy(), dst, self._tile(x, scope))
+        return scope.issue(nki.TensorScalar("multiply"), dst, self._full(1.0, user, scope), self._tile(x, scope))
+
+    def _select(self, value: Value, scope: Scope, dst: BufferSlice) -> None:
+        condition, chosen, other = value.operands
+        operands = self._full(condition, value, scope, PREDICATE), self._full(chosen, value, scope, dst.buffer.dtype)
+        scope.issue(nki.TensorCopyPredicated(), dst, *operands, self._spread(other, value, scope, dst))
+
+    def _mask(self, value: Value, scope: Scope, dst: BufferSlice) -> None:
+        positions, x, fill = value.operands
+        assert isinstance(positions, Value) and not isinstance(fill, Value)
+        ramp = self.transfers.ramp(
+            positions, scope, {self.nest.rows: scope.range, value.column: scope.block(value.column)}
+        )
+        scope.issue(nki.AffineSelect(), dst, ramp, self._full(x, value, scope), fill)
+
     def _is_direct(self, product: Value, user: Value) -> bool:
         alone = self.nest.users[product] == [user] and user.inputs.count(product) == 1
         elsewhere = product in self.kept or any(output.value is product for output in self.nest.outputs)
@@ -190,7 +223,10 @@ class Loops:
         ready = (
             self.transfers.block(left, scope, value.over, rows, matrix) if as_stored else self._tile(transposed, scope)
         )
-        moving = self.transfers.block(weights, scope, value.over, value.column, matrix)
+        held = self.problem.source(weights).buffer.dtype
+        moving = self.transfers.block(
+            weights, scope, value.over, value.column, held if held in FP8 and matrix != F32 else matrix
+        )
         with scope.loop("nn", scope.block(value.column), BANK) as n:
             ring = self.allocator.ring(n, "banks", PSUM, self.schedule.psum_depth, (scope.range.most, BANK), F32)
             bank = ring.view(scope.range.size, ZERO, n.range.size)
@@ -216,21 +252,18 @@ class Loops:
     def _scan(self, value: Value, operator: nki.Instruction, scope: Scope, dst: BufferSlice) -> None:
         """Each block starts from the last column of the block before."""
         rows, columns = scope.range.size, scope.block(value.column)
-        data = [
-            self._tile(x, scope)
-            if isinstance(x, Value)
-            else self.transfers.filled(x, columns.most).view(rows, ZERO, columns.size)
-            for x in value.operands
-        ]
+        data = [self._full(x, value, scope) for x in value.operands[:2]]
+        given = (*value.operands, 0.0)[2]
+        start = self._tile(given, scope) if isinstance(given, Value) else given
         if not self._swept(value.column):
-            scope.issue(operator, dst, *data, 0.0)
+            scope.issue(operator, dst, *data, start)
             return
         blocks = scope.home([value.column])
         assert blocks.name is not None and blocks.parent is not None
         tiles = -(-scope.block(self.nest.rows).most // TILE)
         ring = self.allocator.ring(blocks.parent, "carry", SBUF, 2, (scope.range.most, tiles, 1), F32)
         carry = ring.at(scope.index).view(rows, ZERO, Index(1))
-        first, later = (Issue(operator, dst, (*data, initial)) for initial in (0.0, carry))
+        first, later = (Issue(operator, dst, (*data, initial)) for initial in (start, carry))
         scope.body.append(Branch(blocks.name, (first,), (later,)))
         scope.issue(nki.TensorCopy(), carry, part(dst, columns.size + -1, Index(1)))
 

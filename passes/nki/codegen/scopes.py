@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from npu.dialects.index import Index, Variable
 from npu.dialects.nki.instruction import Instruction
-from npu.dialects.nki.program import BufferSlice, Issue, KernelBuffer, Loop, Span, Statement, size_name
+from npu.dialects.nki.program import Argument, BufferSlice, Issue, KernelBuffer, Loop, Span, Statement, size_name
 from npu.passes.nki.codegen.nests import Axis, Value
 
 ZERO = Index(0)
@@ -101,7 +101,7 @@ class Scope:
             return Range.whole(1)
         return next((scope.range for scope in self.chain() if scope.axis is axis), None) or Range.whole(axis.extent)
 
-    def issue(self, instruction: Instruction, dst: BufferSlice, *operands: BufferSlice | float) -> BufferSlice:
+    def issue(self, instruction: Instruction, dst: BufferSlice, *operands: Argument) -> BufferSlice:
         self.body.append(Issue(instruction, dst, operands))
         return dst
 

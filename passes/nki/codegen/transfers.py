@@ -1,12 +1,13 @@
 """The parts of a loop nest that move values: loads, stores, transposes and broadcasts along partitions."""
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 from npu.dialects import nki
 from npu.dialects.index import Index
-from npu.dialects.nki.program import BufferSlice, Span
+from npu.dialects.nki.program import BufferSlice, Ramp, Span
 from npu.dialects.nki.tiles import SBUF
-from npu.dialects.tensors import F32, DType, is_float
+from npu.dialects.tensors import F32, FP8, DType, is_float
 from npu.passes.nki.codegen.allocation import BufferAllocator
 from npu.passes.nki.codegen.hbm_views import HbmView
 from npu.passes.nki.codegen.nests import Axes, Axis, Output, Value
@@ -14,17 +15,32 @@ from npu.passes.nki.codegen.schedules import BANK, TILE, Problem, Schedule
 from npu.passes.nki.codegen.scopes import ZERO, Range, Scope, Slot, part
 
 _ONE = Index(1)
+TileRanges: TypeAlias = Mapping[Axis | None, Range]
+"""The two axes of a tile, in order. Every other axis is at the scope's position."""
+
+
+def _placed(axes: Axes, scope: Scope, tile: TileRanges) -> tuple[dict[Axis | None, Span], Axis | None, Axis | None]:
+    first, second = [*tile, None][:2]
+    return {axis: (tile[axis] if axis in tile else scope.block(axis)).span for axis in axes}, first, second
 
 
 class Transfers:
     def __init__(self, problem: Problem, schedule: Schedule, allocator: BufferAllocator, root: Scope) -> None:
         self.problem, self.schedule, self.allocator, self.root = problem, schedule, allocator, root
 
-    def in_hbm(self, hbm: HbmView, axes: Axes, scope: Scope, tile: Mapping[Axis | None, Range]) -> BufferSlice:
-        """The two axes of `tile`, in that order, with every other axis at the scope's position."""
-        spans = {axis: (tile[axis] if axis in tile else scope.block(axis)).span for axis in axes}
-        first, second = [*tile, None][:2]
-        return hbm.tile(axes, spans, first, second)
+    def in_hbm(self, hbm: HbmView, axes: Axes, scope: Scope, tile: TileRanges) -> BufferSlice:
+        return hbm.tile(axes, *_placed(axes, scope, tile))
+
+    def ramp(self, value: Value, scope: Scope, tile: TileRanges) -> Ramp:
+        return self.problem.source(value).ramp(value.axes, *_placed(value.axes, scope, tile))
+
+    def load(self, value: Value, scope: Scope, dst: BufferSlice, tile: TileRanges) -> BufferSlice:
+        hbm = self.problem.source(value)
+        if not hbm.is_generated:
+            return scope.issue(nki.DmaCopy(), dst, self.in_hbm(hbm, value.axes, scope, tile))
+        if any(hbm.strides):
+            return scope.issue(nki.Iota(), dst, self.ramp(value, scope, tile))
+        return scope.issue(nki.Memset(), dst, hbm.offset)
 
     def copy(self, scope: Scope, dst: BufferSlice, src: BufferSlice, on_scalar: bool) -> BufferSlice:
         if on_scalar:
@@ -33,14 +49,14 @@ class Transfers:
 
     def filled(self, amount: float, width: int) -> Slot:
         if (amount, width) not in self.root.held:
-            stem = {0: "zeros", 1: "ones"}.get(int(amount), "filled")
+            stem = {0.0: "zeros", 1.0: "ones"}.get(amount, "filled")
             slot = self.root.held[amount, width] = self.allocator.ring(self.root, stem, SBUF, 1, (TILE, width), F32)
             self.root.issue(nki.Memset(), slot.view(Index(TILE), ZERO, Index(width)), amount)
         return self.root.held[amount, width]
 
     def _transposable(self, scope: Scope, src: BufferSlice, rows: Range, columns: Range) -> BufferSlice:
-        """NeuronCore-v2 transposes only fp32."""
-        if src.buffer.dtype == F32 or not self.problem.chip.is_v2:
+        """NeuronCore-v2 transposes only fp32, and its successor 16-bit floats too."""
+        if src.buffer.dtype == F32 or (src.buffer.dtype.itemsize == 2 and not self.problem.chip.is_v2):
             return src
         wide = self.allocator.ring(scope, "widened", SBUF, self.schedule.work_depth, (rows.most, columns.most), F32)
         return self.copy(
@@ -75,11 +91,15 @@ class Transfers:
         shape = (min(down.most, TILE), -(-down.most // TILE), across.most)
         slot = self.allocator.ring(home, f"{hbm.buffer.name}_block", SBUF, self.schedule.load_depth, shape, dtype)
         is_plain = hbm.runs_along(value.axes, first, second)
-        if is_plain or (isinstance(value.operator, nki.DmaTranspose) and hbm.buffer.dtype == dtype):
+        if is_plain or (
+            isinstance(value.operator, nki.DmaTranspose) and hbm.buffer.dtype == dtype and dtype not in FP8
+        ):
             with home.loop("tt", down, TILE) as t:
-                tile = {first: t.range, second: across} if is_plain else {second: across, first: t.range}
                 dst = slot.at(t.index).view(t.range.size, ZERO, across.size)
-                t.issue(nki.DmaCopy() if is_plain else nki.DmaTranspose(), dst, self.in_hbm(hbm, value.axes, t, tile))
+                if is_plain:
+                    self.load(value, t, dst, {first: t.range, second: across})
+                else:
+                    t.issue(nki.DmaTranspose(), dst, self.in_hbm(hbm, value.axes, t, {second: across, first: t.range}))
         else:
             self._load_transposed(value, home, slot, first, second)
         home.held[key] = slot
@@ -106,10 +126,13 @@ class Transfers:
             made = Range.whole(value.column.extent) if whole and value.column else columns
             stem, depth = f"{self.problem.source(value).buffer.name}_rows", self.schedule.load_depth
             home.held[value] = self.allocator.ring(home, stem, SBUF, depth, (TILE, made.most), F32)
-            broadcast = (
-                self._broadcast_by_product if "memset" in self.problem.chip.instructions else self._broadcast_by_dma
-            )
-            broadcast(value, home, home.held[value].view(Index(TILE), ZERO, made.size), made)
+            dst = home.held[value].view(Index(TILE), ZERO, made.size)
+            if self.problem.source(value).is_generated:
+                self.load(value, home, dst, {self.problem.nest.rows: Range.whole(TILE), value.column: made})
+            elif "memset" in self.problem.chip.instructions:
+                self._broadcast_by_product(value, home, dst, made)
+            else:
+                self._broadcast_by_dma(value, home, dst, made)
         return home.held[value].view(scope.range.size, columns.start if whole else ZERO, columns.size)
 
     def _broadcast_by_product(self, value: Value, home: Scope, dst: BufferSlice, columns: Range) -> None:

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.utils.exceptions import VerifyException
 
-from npu.dialects import nki, nn
-from npu.dialects.nki.instruction import COLUMN, CONSTANT, FILLED, FULL, Slot
+from npu.dialects import nki, nn, nugraph
+from npu.dialects.nki.instruction import COLUMN, CONSTANT, FILLED, FULL, RAMP, SPREAD, Slot
 from npu.dialects.nn.graph import walk
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import F32, Array, Shape, with_entry
+from npu.dialects.tensors import F32, F64, Array, Shape, with_entry
 from npu.passes.superopt.claims import holds, sample
 from npu.passes.superopt.expressions import Expr, apply, evaluate, number
 from npu.passes.superopt.patterns import generalize
@@ -25,6 +25,7 @@ from npu.passes.superopt.patterns import generalize
 _POINTS = 8
 """How many elements of each sample make a fingerprint."""
 _MAGNITUDES = (1.0, -1.0, 3.0, -3.0)
+_SAMPLES_WITH_TIES = 8
 _TOLERANCE = 2e-4
 _MOST_ATTEMPTS = 16
 """For each instruction, how many matches on the sample go to the prover."""
@@ -43,7 +44,8 @@ def _kinds_of(operand: Expr, width: int) -> tuple[str, ...]:
     """The slots that an operand can fill in an instruction of this many columns."""
     if operand.is_scalar:
         return CONSTANT, FILLED
-    return tuple(kind for kind, columns in ((FULL, width), (COLUMN, 1)) if operand.shape[-1] == columns)
+    widths = (FULL, width), (COLUMN, 1), (SPREAD, 1)
+    return (RAMP, *(kind for kind, columns in widths if operand.shape[-1] == columns))
 
 
 def is_arithmetic(operator: nn.Operator | None) -> bool:
@@ -71,11 +73,26 @@ def _forms(chip: TrainiumChip, classes: tuple[type[nki.Instruction], ...]) -> li
 
 @cache
 def _search(goal: Expr, chip: TrainiumChip, length: int, classes: tuple[type[nki.Instruction], ...]) -> list[Expr]:
-    forms = _forms(chip, classes)
+    forms = [form for form in _forms(chip, classes) if _is_worth_trying(form, goal)]
     with np.errstate(all="ignore"):
         if is_arithmetic(goal.operator):
             return _Elementwise(goal, chip, [form for form in forms if is_arithmetic(form)]).search(length)
         return _proved(goal, _structured(goal, chip, forms))
+
+
+def is_conditional(node: Expr) -> bool:
+    operator = node.operator
+    return (
+        operator.is_conditional if isinstance(operator, nki.Instruction) else isinstance(operator, nugraph.Conditional)
+    )
+
+
+def _is_worth_trying(form: nki.Instruction, goal: Expr) -> bool:
+    """Only a mask has a ramp. A select stays one, since arithmetic would let through a NaN that it leaves out."""
+    for choice, instruction in (nugraph.Mask, nki.AffineSelect), (nugraph.Select, nki.TensorCopyPredicated):
+        if isinstance(goal.operator, choice) or isinstance(form, instruction):
+            return isinstance(goal.operator, choice) and isinstance(form, instruction)
+    return form.is_conditional == any(map(is_conditional, walk([goal])))
 
 
 def _proved(goal: Expr, candidates: Iterator[Expr]) -> list[Expr]:
@@ -119,7 +136,8 @@ def _structured(goal: Expr, chip: TrainiumChip, forms: Sequence[nki.Instruction]
         return [x for x in leaves if _fits(slot, x, goal.space.extents[-1])]
 
     for form in _alike(goal, forms):
-        for operands in product(*(choices(form, slot) for slot in form.slots(chip)[: max(form.arity)])):
+        count = len(goal.operands) if len(goal.operands) in form.arity else min(form.arity)
+        for operands in product(*(choices(form, slot) for slot in form.slots(chip)[:count])):
             try:
                 node = apply(form, *operands)
             except VerifyException:
@@ -171,7 +189,7 @@ class _Elementwise:
     def __init__(self, goal: Expr, chip: TrainiumChip, forms: Sequence[nki.Instruction]) -> None:
         self.goal, self.chip, self.forms = goal, chip, forms
         inputs = tuple(node for node in walk([goal]) if node.index is not None)
-        prints = partial(_prints, inputs=inputs, shape=goal.shape)
+        prints = partial(_prints, inputs=inputs, shape=goal.shape, ties=any(map(is_conditional, walk([goal]))))
         self.expected = prints(goal)
         self.leaves = [_Term(partial(lambda x: x, leaf), leaf, prints(leaf)) for leaf in _leaves(goal)]
         self.widest = {term.like.shape[-1]: term.like for term in self.leaves if not term.like.is_scalar}
@@ -226,10 +244,17 @@ class _Elementwise:
 
 
 @lru_cache(maxsize=1 << 14)
-def _prints(node: Expr, inputs: tuple[Expr, ...], shape: Shape) -> Array:
-    """A few of the node's elements on each sample of the inputs, once it is broadcast to `shape`."""
+def _prints(node: Expr, inputs: tuple[Expr, ...], shape: Shape, ties: bool) -> Array:
+    """A few of the node's elements on each sample of the inputs, once it is broadcast to `shape`.
+
+    Comparisons differ only where there are `ties`, so for those there are samples of small integers as well.
+    """
     points = np.linspace(0, prod(shape) - 1, _POINTS).astype(int)
-    whole = (np.broadcast_to(evaluate(node, sample(inputs, magnitude)), shape) for magnitude in _MAGNITUDES)
+    samples = [sample(inputs, magnitude) for magnitude in _MAGNITUDES]
+    random = np.random.default_rng(0)
+    for _ in range(_SAMPLES_WITH_TIES if ties else 0):
+        samples.append({x: np.array(random.integers(1 if x.is_scalar else -1, 3, x.shape), F64) for x in inputs})
+    whole = (np.broadcast_to(evaluate(node, arrays), shape) for arrays in samples)
     return np.concatenate([x.flat[points] for x in whole]).astype(F32)
 
 

@@ -41,9 +41,20 @@ _EXACT: dict[str, Callable[..., Formula]] = {
     "max": lambda x, y: z3.If(x >= y, x, y),
     "min": lambda x, y: z3.If(x <= y, x, y),
     "sign": lambda x: z3.If(x > 0, 0 * x + 1, z3.If(x < 0, 0 * x - 1, x)),
+    "where": lambda condition, x, y: z3.If(condition != 0, x, y),
+    "equal": lambda x, y: _truth(x == y),
+    "not_equal": lambda x, y: _truth(x != y),
+    "less": lambda x, y: _truth(x < y),
+    "less_equal": lambda x, y: _truth(x <= y),
+    "greater": lambda x, y: _truth(x > y),
+    "greater_equal": lambda x, y: _truth(x >= y),
 }
 _WORK_LIMIT = 400_000
 """In z3's own units, which do not depend on the machine's load."""
+
+
+def _truth(claim: Formula) -> Formula:
+    return z3.If(claim, z3.RealVal(1), z3.RealVal(0))
 
 
 class Theory:

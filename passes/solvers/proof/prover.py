@@ -84,7 +84,9 @@ class _Induction:
 
     def _match(self, first: Term, second: Term) -> None:
         """Reductions, or scans, that take the same step from the same state stay equal."""
-        if self.theory.implies(self.theory(first.args[0]) == self.theory(second.args[0])):
+        if all(
+            self.theory.implies(self.theory(a) == self.theory(b)) for a, b in zip(first.args, second.args, strict=True)
+        ):
             self.theory.facts.append(self.theory(first) == self.theory(second))
 
     def _split(self, total: Term) -> None:

@@ -49,6 +49,11 @@ class Term(NDArrayOperatorsMixin):
         name = ufunc.__name__.split()[0]
         return _DEFINITIONS[name](*args) if name in _DEFINITIONS else Term("call", args, name)
 
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> "Term":
+        if function is not np.where:
+            raise TypeError(f"the prover has no formula for numpy.{function.__name__}")
+        return Term("where", tuple(x if isinstance(x, Term) else number(x) for x in args))
+
     def walk(self) -> Iterator["Term"]:
         """Its parts, each after those that it is made of."""
         for arg in self.args:
@@ -83,9 +88,9 @@ def reduction(kind: str, index: str, body: Term) -> Term:
 STATE = read("state")
 
 
-def scan(index: str, step: Term) -> Term:
-    """The state at `index`, where `step` makes it from `STATE`, the state before. It starts as zero."""
-    return Term("scan", (step,), index, (index,))
+def scan(index: str, step: Term, start: Term) -> Term:
+    """The state at `index`, where `step` makes it from `STATE`, the state before."""
+    return Term("scan", (step, start), index, (index,))
 
 
 ZERO, MINUS_ONE = number(0), number(-1)
@@ -95,9 +100,16 @@ def _primitive(op: str) -> Callable[..., Term]:
     return lambda *args: Term(op, args)
 
 
+def _comparison(op: str) -> Callable[..., Term]:
+    """1 or 0. To compare a value with itself is to test it for NaN, of which the reals know nothing."""
+    return lambda x, y: Term("call", (x,), op) if x == y else Term(op, (x, y))
+
+
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 add, multiply, reciprocal = _primitive("add"), _primitive("mul"), _primitive("reciprocal")
 _DEFINITIONS: dict[str, Callable[..., Term]] = {
     **{name: _primitive(name) for name in ("add", "reciprocal", "exp", "sqrt", "log", "sign")},
+    **{name: _comparison(name) for name in COMPARISONS},
     "multiply": multiply,
     "maximum": _primitive("max"),
     "minimum": _primitive("min"),

@@ -138,14 +138,14 @@ def test_a_function_is_a_model_for_other_commands(name, target):
 @pytest.mark.parametrize(
     ("expression", "message"),
     [
-        ("np.sort(x)", "f.py:5:1: error: np.sort cannot be traced"),
+        ("np.median(x)", "f.py:5:1: error: np.median cannot be traced"),
         ("x if x.sum() > 0 else -x", "needs an array's values"),
         ("x @ x", r"f.py:5:1: error: cannot multiply 4x6xf32 by 4x6xf32"),
-        ("x[::-1]", "must run forwards"),
+        ("x[x > 0]", "use np.where"),
         ("undefined(x)", "NameError"),
         ("3", "must return arrays"),
         ("np.sin(x)", "f.py:5:1: error: no sequence of up to 3 instructions of trn1 was proved equal to 'nn.sin'"),
-        ("np.where(x > 0, x, 0)", "'nn.compare' gives bool"),
+        ("x.astype(np.int32)", "f.py:5:1: error: rounding float32 to int32 is not supported"),
     ],
 )
 def test_refusals(expression, message, tmp_path):

@@ -32,5 +32,11 @@ func.func @main(%x: tensor<8x6xf32>, %w: tensor<8x4xf32>, %s: tensor<f32>) {
   // CHECK: %total = nki.activation_reduce %x, %s, %peak <op = exp> : tensor<8x1xf32>
   %scan = nki.tensor_tensor_scan %x, %sum <op0 = multiply, op1 = add> : tensor<8x6xf32>
   // CHECK: %scan = nki.tensor_tensor_scan %x, %sum <op0 = multiply, op1 = add> : tensor<8x6xf32>
+  %chosen = nki.tensor_copy_predicated %x, %sum, %copy : tensor<8x6xf32>
+  // CHECK: %chosen = nki.tensor_copy_predicated %x, %sum, %copy : tensor<8x6xf32>
+  %places = nki.iota %x : tensor<8x6xf32>
+  // CHECK: %places = nki.iota %x : tensor<8x6xf32>
+  %masked = nki.affine_select %places, %x, %s : tensor<8x6xf32>
+  // CHECK: %masked = nki.affine_select %places, %x, %s : tensor<8x6xf32>
   return
 }

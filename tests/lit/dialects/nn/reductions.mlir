@@ -25,5 +25,7 @@ func.func @main(%a: tensor<2x4x8xf16>, %b: tensor<8x3xf16>, %bias: tensor<3xf32>
   // CHECK: %best = nn.top_k %a <axis = 2, k = 3, largest = false> : tensor<2x4x3xi32>
   %running = nn.cumsum %a <axis = 2> : tensor<2x4x8xf16>
   // CHECK: %running = nn.cumsum %a <axis = 2> : tensor<2x4x8xf16>
+  %states = nn.recurrence %a, %running <axis = 2> : tensor<2x4x8xf16>
+  // CHECK: %states = nn.recurrence %a, %running <axis = 2> : tensor<2x4x8xf16>
   return
 }

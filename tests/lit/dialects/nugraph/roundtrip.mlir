@@ -21,3 +21,15 @@ func.func @main(%x: tensor<8x6xbf16>, %r: tensor<8x1xbf16>, %w: tensor<6x4xbf16>
   }
   func.return %y : tensor<8x4xbf16>
 }
+
+func.func @conditional(%x: tensor<8x6xf32>, %ramp: tensor<8x6xf32>, %fill: tensor<f32>) {
+  %above = nugraph.compare %x, %fill <predicate = gt> : tensor<8x6xf32>
+  // CHECK: %above = nugraph.compare %x, %fill <predicate = gt> : tensor<8x6xf32>
+  %chosen = nugraph.select %above, %x, %fill : tensor<8x6xf32>
+  // CHECK: %chosen = nugraph.select %above, %x, %fill : tensor<8x6xf32>
+  %masked = nugraph.mask %ramp, %x, %fill : tensor<8x6xf32>
+  // CHECK: %masked = nugraph.mask %ramp, %x, %fill : tensor<8x6xf32>
+  %count = nugraph.narrow %above <to = i32> : tensor<8x6xi32>
+  // CHECK: %count = nugraph.narrow %above <to = i32> : tensor<8x6xi32>
+  return
+}

@@ -1,0 +1,145 @@
+"""Gathers, top-k and padding as comparisons with positions, since no instruction of ours takes addresses as data."""
+
+from math import prod
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from npu.dialects import nn
+from npu.dialects.errors import NpuError
+from npu.dialects.nn.movement import checked_indices
+from npu.dialects.nn.simplify.matching import producer, scalar
+from npu.dialects.nugraph import Narrow
+from npu.dialects.tensors import F32, I32, Shape, is_float, padded, with_entry
+from npu.passes.superopt.predicates import LARGEST
+from npu.passes.superopt.ramps import EXACT_IN_F32
+from npu.passes.superopt.storage import dense_base, reshaped
+
+_MOST_PICKS = 64
+"""Each pick of a top-k is a few passes over its row, and as many lines of source."""
+_MOST_RUNS = 8
+
+
+def expand_indexing(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    match op.operator:
+        case nn.Gather(axis=axis):
+            return _known_runs(op, axis, build) or _along_axis(op, build) or _by_product(op, axis, build)
+        case nn.TopK():
+            return _top_k(op.operator, op.operands[0], build)
+        case nn.Pad():
+            return _pad(op.operator, op.operands[0], build)
+    return None
+
+
+def _number(build: nn.Builder, value: float) -> SSAValue:
+    return build.constant(np.array(value, F32))
+
+
+def _positions(build: nn.Builder, length: int) -> SSAValue:
+    if length > EXACT_IN_F32:
+        raise NpuError(f"Trainium counts positions in fp32, up to {EXACT_IN_F32}, but this axis has {length}; split it")
+    return build(nn.Cast(F32), build.constant(np.arange(length, dtype=I32)))
+
+
+def _one_hot(build: nn.Builder, indices: SSAValue, shape: Shape, length: int) -> SSAValue:
+    """Booleans of `shape` and one more axis. A negative index counts from the end."""
+    index = build(nn.Cast(F32), reshaped(build, indices, (*shape, 1)))
+    is_negative = build(nn.Cast(F32), build(nn.Compare("lt"), index, _number(build, 0)))
+    index = build(nn.Add(), index, build(nn.Mul(), is_negative, _number(build, length)))
+    return build(nn.Compare("eq"), _positions(build, length), index)
+
+
+def _known_runs(op: nn.ComputeOp, axis: int, build: nn.Builder) -> SSAValue | None:
+    """Constant indices that form a few runs are slices."""
+    table, indices = op.operands
+    if (known := nn.constant_value(indices)) is None:
+        return None
+    shape = op.operand_specs[0].shape
+    picks = checked_indices(known.array(), shape[axis]).ravel()
+    runs = np.split(picks, np.flatnonzero(np.diff(picks) != 1) + 1)
+    if len(runs) > _MOST_RUNS:
+        return None
+    parts = [_sliced(build, table, axis, int(run[0]), len(run)) for run in runs]
+    return reshaped(build, build(nn.Concat(axis), *parts) if parts[1:] else parts[0], op.spec.shape)
+
+
+def _sliced(build: nn.Builder, x: SSAValue, axis: int, start: int, size: int) -> SSAValue:
+    shape = build.spec(x).shape
+    return build(nn.Slice(with_entry((0,) * len(shape), axis, start), with_entry(shape, axis, size)), x)
+
+
+def _along_axis(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    """`take_along_axis` is a gather from a flat table at `index * rows + row`. Each row need only search itself."""
+    table, shape = op.operand_specs[0], op.spec.shape
+    total = producer(op.operands[1], nn.Add)
+    scaled, rows = (
+        (producer(total.operands[0], nn.Mul), nn.constant_value(total.operands[1])) if total else (None, None)
+    )
+    if table.rank != 1 or scaled is None or rows is None or scalar(scaled.operands[1]) != (count := rows.spec.size):
+        return None
+    if table.size % count or not np.array_equal(rows.array().ravel(), np.arange(count)):
+        return None
+    length, indices = table.size // count, scaled.operands[0]
+    x = reshaped(build, dense_base(op.operands[0]), (length, *padded(rows.spec.shape, len(shape))))
+    x = build(nn.Transpose((*range(1, len(shape) + 1), 0)), x)
+    hit = _one_hot(build, indices, padded(build.spec(indices).shape, len(shape)), length)
+    picked = build(nn.Select(), hit, build.cast(x, F32), _number(build, 0))
+    return reshaped(build, _exactly(build, build(nn.Reduce("sum", (len(shape),)), picked), op), shape)
+
+
+def _by_product(op: nn.ComputeOp, axis: int, build: nn.Builder) -> SSAValue:
+    """A product with one-hot rows."""
+    table, indices = op.operand_specs
+    before, length, after = table.shape[:axis], table.shape[axis], prod(table.shape[axis + 1 :])
+    dtype = table.dtype if is_float(table.dtype) else F32
+    one_hot = build(nn.Cast(dtype), _one_hot(build, op.operands[1], (indices.size,), length))
+    if after > 1:
+        picked = build(
+            nn.MatMul(), one_hot, build.cast(reshaped(build, op.operands[0], (*before, length, after)), dtype)
+        )
+    else:
+        rows = build(nn.Transpose((1, 0)), reshaped(build, op.operands[0], (prod(before), length)))
+        picked = build(nn.Transpose((1, 0)), build(nn.MatMul(), one_hot, build.cast(rows, dtype)))
+    return reshaped(build, _exactly(build, picked, op), op.spec.shape)
+
+
+def _exactly(build: nn.Builder, x: SSAValue, op: nn.ComputeOp) -> SSAValue:
+    """Back in the type that the op's elements came in, which rounds nothing."""
+    return x if build.spec(x).dtype == op.spec.dtype else build(Narrow(op.spec.dtype), x)
+
+
+def _top_k(top: nn.TopK, x: SSAValue, build: nn.Builder) -> SSAValue:
+    """Find the first position of the maximum, put it out of the running, and so on."""
+    if top.k > _MOST_PICKS:
+        raise NpuError(f"Trainium picks at most {_MOST_PICKS} of a row, not {top.k}; take fewer, or sort on the host")
+    last = build.spec(x).rank - 1
+    swap = nn.Transpose(with_entry(with_entry(tuple(range(last + 1)), last, top.axis), top.axis, last))
+    x = build.cast(build(swap, x), F32)
+    x, length = x if top.largest else build(nn.Neg(), x), build.spec(x).shape[last]
+    if top.k > 1:  # What has been picked must lie below all else, even minus infinity.
+        x = build(nn.Maximum(), x, _number(build, -LARGEST * 0.999))
+    positions, picks = _positions(build, length), list[SSAValue]()
+    for _ in range(top.k):
+        if picks:
+            x = build(nn.Select(), build(nn.Compare("eq"), positions, picks[-1]), _number(build, -LARGEST), x)
+        hit = build(nn.Compare("eq"), x, build(nn.Reduce("max", (last,)), x))
+        picks.append(build(nn.Reduce("min", (last,)), build(nn.Select(), hit, positions, _number(build, length - 1))))
+    parts = [build(swap, build(Narrow(I32), pick)) for pick in picks]
+    return build(nn.Concat(top.axis), *parts) if parts[1:] else parts[0]
+
+
+def _pad(pad: nn.Pad, x: SSAValue, build: nn.Builder) -> SSAValue:
+    rank, dtype = build.spec(x).rank, build.spec(x).dtype
+    for axis, (before, after) in enumerate(zip(pad.pads[:rank], pad.pads[rank:], strict=True)):
+        shape = build.spec(x).shape
+        start, stop = max(0, -before), shape[axis] + min(0, after)
+        kept = (
+            [x if stop - start == shape[axis] else _sliced(build, x, axis, start, stop - start)] if start < stop else []
+        )
+        margins = (before, after) if kept else (shape[axis] + before + after, 0)
+        low, high = (
+            [build.constant(np.broadcast_to(np.array(pad.fill, dtype), with_entry(shape, axis, n)))] if n > 0 else []
+            for n in margins
+        )
+        x = build(nn.Concat(axis), *low, *kept, *high) if len(low + kept + high) > 1 else (low + kept)[0]
+    return x

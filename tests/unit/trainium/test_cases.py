@@ -1,0 +1,79 @@
+"""The kernels that a language model needs, against float64."""
+
+import numpy as np
+import pytest
+
+from npu.compiler import NpuError, compile
+from npu.compiler.emit.nki import nki_files
+from npu.compiler.frontends.numpy import NumpyKernel
+from npu.compiler.workflows.kernel_check import check_kernel
+from support.kernels import case, case_shapes, written
+
+slow = pytest.mark.slow
+RAGGED = case_shapes(tokens=330, depth=72)
+
+
+def require_agreement(kernel, target, shapes):
+    program = compile(kernel, target, shapes=shapes, effort=0)
+    assert "agrees with float64" in check_kernel(program, kernel)
+    return program
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype"),
+    [
+        ("trn2", "bfloat16"),
+        pytest.param("trn1", "float32", marks=slow),
+        pytest.param("trn1", "bfloat16", marks=slow),
+        pytest.param("trn2", "float32", marks=slow),
+    ],
+)
+@pytest.mark.parametrize("name", RAGGED)
+def test_cases_on_ragged_shapes(name, target, dtype):
+    require_agreement(case(name, dtype), target, RAGGED[name])
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.where(x > y, x, 2 * y)",
+        "x * ((x > 0) & ~(y >= 1))",
+        "np.argmax(x, 1), x.argmin(0)",
+        "np.sort(x)[:, -3:]",
+        "np.pad(x, ((1, 0), (2, 3)), constant_values=7) * 2",
+        "y[np.argmax(x, 0) * 1]",
+        "x[::-1] + np.roll(y, 3, 1)",
+        "np.where(x > 0, np.log(np.abs(x)), 0)",
+    ],
+)
+def test_masks_and_indexing(expression, tmp_path):
+    require_agreement(written(tmp_path, "xy", expression), "trn1", dict.fromkeys("xy", (20, 30)))
+
+
+def test_a_recurrence_is_one_scan_whatever_its_length():
+    programs = (compile(case("recurrence"), "trn2", shapes=dict.fromkeys("ab", (8, n)), effort=0) for n in (70, 500))
+    short, long = (nki_files(program.module)["kernel.py"] for program in programs)
+    assert short.count("tensor_tensor_scan") == 1
+    assert short.count("nisa.") == long.count("nisa.")
+
+
+def test_each_input_has_its_own_type(tmp_path):
+    path = written(tmp_path, "xws", "(x @ w).astype(np.float32) + s").path
+    kernel = NumpyKernel(path, "f", "bfloat16", dtypes={"w": "float8_e4m3fn", "s": "float32"})
+    shapes = {"x": (20, 30), "w": (30, 40), "s": (20, 40)}
+    assert "# w: float8_e4m3fn" in nki_files(require_agreement(kernel, "trn2", shapes).module)["kernel.py"]
+    with pytest.raises(NpuError, match="8-bit floats compile only for trn2"):
+        compile(kernel, "trn1", shapes=shapes)
+
+
+def test_float_indices_are_refused_with_the_flag_that_mends_them():
+    with pytest.raises(NpuError, match=r"case_kernels.py:\d+:1: error: .*add --dtype labels=int32"):
+        compile(NumpyKernel(case("cross_entropy").path, "cross_entropy"), "trn2", shapes=RAGGED["cross_entropy"])
+
+
+def test_a_cache_is_written_at_a_given_position(tmp_path):
+    (path := tmp_path / "f.py").write_text("def f(cache, new, at):\n    cache[:, at] = new\n    return cache\n")
+    inputs = {"cache": np.ones((3, 9, 4), np.float32), "new": np.zeros((3, 1, 4), np.float32), "at": np.int32([5])}
+    kernel = NumpyKernel(str(path), "f", dtypes={"at": "int32"})
+    (cache,) = compile(kernel, "trn2", shapes={name: x.shape for name, x in inputs.items()}).run(inputs).values()
+    np.testing.assert_array_equal(cache, kernel.reference(inputs)[0])
