@@ -50,7 +50,8 @@ def compile(
     An option that is None has the default of the chip's pipeline.
 
     Args:
-        model: The path of an `.onnx` or `.mlir` file, a NumPy function as "file.py:FUNCTION", or a `ModelProto`.
+        model: The path of an `.onnx` or `.mlir` file or of an `.mlpackage`, a NumPy function as "file.py:FUNCTION",
+            or a `ModelProto`.
         target: A chip's name, or the path of a TOML file that describes one.
         vtcm: The on-chip budget, in bytes or as in "2MiB". The default is all that the chip has.
         precision: "native" gives float work the chip's matrix type, "keep" changes no type, and "relaxed" lowers

@@ -86,7 +86,7 @@ class Program:
 def load(path: str | os.PathLike[str]) -> Program:
     """The program in a compile folder, in an `.mlir` file at any level, or in an `.hwx` or `.ane` file."""
     path = Path(path)
-    if path.suffix.lower() == ".onnx":
+    if path.suffix.lower() in (".onnx", ".mlpackage"):
         raise NpuError("this is a model, not a program; give it to `npu compile` or `npu import` first", str(path))
     if path.suffix.lower() in (".hwx", ".ane", ".anec") and not os.path.isdir(path):
         from npu.compiler.frontends.ane import disassemble

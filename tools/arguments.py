@@ -19,7 +19,7 @@ _COUNT = "0*[0-9]{1,18}"
 
 
 def add_model_arguments(
-    parser: argparse.ArgumentParser, kinds: str = "an .onnx or .mlir file, or FILE.py:FUNCTION"
+    parser: argparse.ArgumentParser, kinds: str = "an .onnx or .mlir file, an .mlpackage, or FILE.py:FUNCTION"
 ) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help=kinds)
     sizes = parser.add_argument_group("fixing sizes and inputs")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 _TF2ONNX = "convert it with `python -m tf2onnx.convert --{flag} {{path}} --output model.onnx`"
 _FROM_SOURCE = "export the model that it was made from, as in `torch.onnx.export(model, example_inputs, 'model.onnx')`"
-_CORE_ML = "a Core ML model", f"no maintained tool converts it, so {_FROM_SOURCE}"
+_CORE_ML = "a Core ML model outside its package", f"give the .mlpackage of an ML Program, or {_FROM_SOURCE}"
 _PYTORCH = "a PyTorch checkpoint", "load it, and call `torch.onnx.export(model, example_inputs, 'model.onnx')`"
 _KERAS = "a Keras model", "load it, and call `model.export('model.onnx', format='onnx')`"
 _BY_SUFFIX = {
@@ -19,7 +19,7 @@ _BY_SUFFIX = {
     ".pt": _PYTORCH,
     ".pth": _PYTORCH,
     ".pte": ("an ExecuTorch program", _FROM_SOURCE),
-    ".mlpackage": _CORE_ML,
+    ".mlpackage": ("a Core ML package", "`npu compile` and `npu tune --target m1` read it"),
     ".mlmodel": _CORE_ML,
     ".mlmodelc": _CORE_ML,
     ".keras": _KERAS,

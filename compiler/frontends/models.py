@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
 
@@ -44,6 +44,7 @@ def import_model(
     dims: Mapping[str, int] | None = None,
     inputs: Arrays | None = None,
     bind: Bindings | None = None,
+    keep_qdq: bool = False,
 ) -> Imported:
     """The sample in `inputs` also gives the shapes of the inputs that `shapes` leaves out."""
     sample = None if inputs is None else as_arrays(inputs)
@@ -55,7 +56,7 @@ def import_model(
         _bind_arguments(imported.module, bound)
     else:
         given = {name: tuple(shape) for name, shape in (shapes or {}).items()}
-        imported = Imported(_import_graph(model, given, dims or {}, bound, sample or {}))
+        imported = Imported(_import_graph(model, given, dims or {}, bound, sample or {}, keep_qdq))
     if sample is not None:
         function = entry(imported.module)
         arguments, notes = bind_inputs(function, sample)
@@ -64,15 +65,18 @@ def import_model(
     return imported._replace(name=name_of(model))
 
 
+def is_package(model: Model) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".mlpackage"
+
+
 def name_of(model: Model) -> str:
     """Without folder or suffix, so that the report is the same wherever it was made, and from imported IR too."""
     if isinstance(model, NumpyKernel):
         model = f"{model.path}:{model.name}"
     if isinstance(model, str | os.PathLike):
         path = Path(model)
-        return os.fsencode(path.stem if path.suffix.lower() in (".onnx", ".mlir") else path.name).decode(
-            errors="replace"
-        )
+        name = path.stem if path.suffix.lower() in (".onnx", ".mlir", ".mlpackage") else path.name
+        return os.fsencode(name).decode(errors="replace")
     return str(model.graph.name)
 
 
@@ -114,6 +118,7 @@ def _import_graph(
     dims: Mapping[str, int],
     bound: Mapping[str, Array],
     sample: Mapping[str, Array],
+    keep_qdq: bool,
 ) -> ModuleOp:
     if isinstance(model, str | os.PathLike) and Path(model).suffix.lower().partition(":")[0] == ".py":
         model = NumpyKernel.named(model)
@@ -124,8 +129,15 @@ def _import_graph(
         sampled = {name: sample[name].shape for name in kernel.parameters if name in sample}
         return kernel.trace({**sampled, **shapes})
 
+    if is_package(model):
+        from npu.compiler.frontends.coreml import import_coreml
+
+        return import_coreml(model, shapes, dims, bound, sample)
+
     from npu.compiler.frontends.onnx import import_onnx
 
     if not isinstance(model, str | os.PathLike) and type(model).__name__ != "ModelProto":
-        raise NpuError(f"a model is the path of an .onnx or .mlir file, or a ModelProto, not {type(model).__name__}")
-    return import_onnx(model, shapes, dims, bind=bound, sample=sample)
+        raise NpuError(
+            f"a model is the path of an .onnx, .mlir or .mlpackage, or a ModelProto, not {type(model).__name__}"
+        )
+    return import_onnx(model, shapes, dims, bind=bound, sample=sample, keep_qdq=keep_qdq)

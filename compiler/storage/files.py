@@ -58,13 +58,17 @@ def write_whole(path: str | Path, data: Contents) -> None:
         write_together({path: data})
 
 
-def write_together(files: Mapping[Path, Contents]) -> None:
-    """Write all of the files, or else leave all of them as they were."""
+def write_together(files: Mapping[Path, Contents | Mapping[str, Contents]]) -> None:
+    """Write all of the files, or else leave all of them as they were. A mapping replaces a whole folder."""
     staged: dict[Path, Path] = {}
     try:
         for path, data in files.items():
             with _writing(path):
                 target = Path(os.path.realpath(path))
+                if isinstance(data, Mapping):
+                    staged[target] = _hidden_beside(target)
+                    _write_tree(staged[target], data)
+                    continue
                 if target.is_dir() or is_stream(target):
                     raise NpuError("cannot write here: it exists and is not a file", str(path))
                 staged[target] = _hidden_beside(target)
@@ -75,7 +79,7 @@ def write_together(files: Mapping[Path, Contents]) -> None:
     finally:
         for draft in staged.values():
             with suppress(OSError):
-                draft.unlink()
+                _remove(draft)
 
 
 def write_folder(path: str | Path, files: Mapping[str, Contents], stale: Collection[str] = ()) -> None:
@@ -107,15 +111,31 @@ def _swap_in(staged: Mapping[Path, Path]) -> None:
     with ExitStack() as undo:
         for index, (target, draft) in enumerate(staged.items(), 1):
             with _writing(target):
-                if index < len(staged) and target.exists():
+                if (index < len(staged) or draft.is_dir()) and target.exists():
                     kept.append(target.replace(_hidden_beside(target)))
                     undo.callback(kept[-1].replace, target)
+                    if draft.is_dir():
+                        undo.callback(_remove, target)
                 elif index < len(staged):
-                    undo.callback(target.unlink, missing_ok=True)
+                    undo.callback(_remove, target)
                 draft.replace(target)
         undo.pop_all()
     for old in kept:
-        old.unlink()
+        _remove(old)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _write_tree(folder: Path, files: Mapping[str, Contents]) -> None:
+    folder.mkdir()
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        _write(folder / name, data)
 
 
 def _hidden_beside(path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Rewrites an ONNX model as standard ONNX that takes less time under Qualcomm's own compiler."""
+"""Rewrites a model to take less time under its vendor's own compiler: as ONNX for Qualcomm, or else for Core ML."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ from npu.compiler.vendor.qnn_runner import QnnFailure
 from npu.compiler.vendor.verdict import Objective, Verdict
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.sizes import parse_size
-from npu.dialects.target import Chip, load_chip
+from npu.dialects.target import Chip, NeuralEngine, load_chip, load_target
 from npu.passes.options import check_effort
 from npu.passes.retile.split_tiles import SplitTiles
 
@@ -42,7 +42,9 @@ def tune(
     bind: Bindings | None = None,
     progress: Progress = lambda stage, done, total: None,
 ) -> Tuning:
-    """Write `model` to `output`, tuned for a Hexagon chip. The arguments that `compile` has mean the same here.
+    """Write `model` to `output`, tuned for a chip. The arguments that `compile` has mean the same here.
+
+    For a Neural Engine `output` is an `.mlpackage`, and `model` may be one. The arguments below are for Hexagon.
 
     Args:
         objective: "latency" is for the fewest cycles, and "bytes" for the least traffic.
@@ -51,6 +53,12 @@ def tune(
         check_timeout: The most CPU seconds for one run of that compiler.
         executor: Takes the runs of that compiler. By default there is one at a time for each core.
     """
+    if isinstance(engine := load_target(os.fspath(target)), NeuralEngine):
+        from npu.compiler.workflows.coreml.tune import tune_for_core_ml
+
+        if (vtcm, objective, effort, check_with) != (None, "latency", 1, None):
+            raise NpuError("--vtcm, --objective, -O and --check-with are for Hexagon chips; leave them out")
+        return tune_for_core_ml(model, output, engine, shapes, dims, inputs, bind, progress)
     chip = budgeted(target, vtcm)
     check_effort("tune", effort)
     if objective not in get_args(Objective):

@@ -4,6 +4,8 @@ It runs after the graph passes, and the lowering gives each product its own task
 """
 
 from dataclasses import dataclass
+from math import lcm
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -40,6 +42,37 @@ class SplitKernelDma(ModulePass):
         facts.extend(op, "split_kernels", nodes)
 
 
+class KernelTransfer(NamedTuple):
+    """The weights of a product: for each of its `outputs`, `depth` terms of `term_bits`, and perhaps a bias."""
+
+    outputs: int
+    depth: int
+    term_bits: int
+    has_bias: bool
+
+    def core_bytes(self) -> list[int]:
+        """Of the cores with the most output channels, and of those with the fewest."""
+        channel = -(-self.depth * self.term_bits // 8) + self.has_bias * ELEMENT_BYTES
+        return [channels * channel for channels in (-(-self.outputs // CORES), self.outputs // CORES) if channels]
+
+    def stalls(self, chip: NeuralEngine) -> bool:
+        return any(map(chip.stalls, self.core_bytes()))
+
+    def cut(self, chip: NeuralEngine, granule: int = 1) -> int | None:
+        """If it stalls: how many terms go in the first part, so that both parts are farthest from a stall."""
+
+        def margin(first: int) -> int:
+            parts = self._replace(depth=first), self._replace(depth=self.depth - first, has_bias=False)
+            sizes = [size for part in parts for size in part.core_bytes()]
+            return min(min(size % chip.stall_period_bytes, -size % chip.stall_period_bytes) for size in sizes)
+
+        step = lcm(LINE, granule)
+        if not (cuts := range(step, self.depth, step)) or not self.stalls(chip):
+            return None
+        first = max(cuts, key=lambda first: (margin(first), -abs(self.depth - 2 * first)))
+        return first if margin(first) else None
+
+
 def _layout(op: nn.ComputeOp) -> tuple[int, tuple[int, int]] | None:
     """Which operand holds constant weights, and the axis that is summed over in each operand."""
     if not isinstance(op.operator, nn.Contraction) or not is_float(op.spec.dtype):
@@ -62,21 +95,8 @@ def _split(op: nn.ComputeOp, builder: nn.Builder, chip: NeuralEngine) -> SSAValu
     depth = weights.shape[axes[index]]
     outputs = weights.shape[0] if isinstance(op.operator, nn.Conv) else weights.size // depth
     has_bias = any(nn.constant_value(start) for start in op.operands[2:])
-
-    def core_bytes(terms: int, has_bias: bool) -> list[int]:
-        """Of the cores with the most output channels, and of those with the fewest."""
-        channel = (weights.size // outputs // depth * terms + has_bias) * ELEMENT_BYTES
-        return [channels * channel for channels in (-(-outputs // CORES), outputs // CORES) if channels]
-
-    def margin(first: int) -> int:
-        sizes = [*core_bytes(first, has_bias), *core_bytes(depth - first, False)]
-        return min(min(size % chip.stall_period_bytes, -size % chip.stall_period_bytes) for size in sizes)
-
-    cuts = range(LINE, depth, LINE)
-    if not cuts or not any(map(chip.stalls, core_bytes(depth, has_bias))):
-        return None
-    first = max(cuts, key=lambda first: (margin(first), -abs(depth - 2 * first)))
-    if not margin(first):
+    transfer = KernelTransfer(outputs, depth, weights.size // outputs // depth * ELEMENT_BYTES * 8, has_bias)
+    if (first := transfer.cut(chip)) is None:
         return None
     parts = []
     for start, size, extra in ((0, first, op.operands[2:]), (first, depth - first, ())):

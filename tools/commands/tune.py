@@ -6,13 +6,13 @@ import json
 from npu.tools.arguments import add_model_arguments, add_vendor_arguments, given, output_path, reading
 from npu.tools.progress import progress_bar
 
-HELP = "rewrite an ONNX model so that it takes less time under Qualcomm's own compiler"
+HELP = "rewrite a model so that it takes less time under Qualcomm's own compiler, or under Core ML"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser, kinds="an .onnx file")
+    add_model_arguments(parser, kinds="an .onnx file, or an .mlpackage")
     add = parser.add_argument
-    add("-o", "--output", type=output_path, required=True, metavar="OUT.onnx", help="the tuned model")
+    add("-o", "--output", type=output_path, required=True, metavar="OUT", help="the tuned .onnx or .mlpackage")
     add_vendor_arguments(parser)
     add("--objective", choices=("latency", "bytes"), help="the fewest cycles (default), or the least traffic")
     add("-O", dest="effort", type=int, choices=(0, 1, 2), help="0: needs no vendor compiler; 1: default; 2: longer")

@@ -37,7 +37,7 @@ _REASONS = {
 }
 """Why there is no converter, by operator or by domain."""
 # What Python itself raises in a converter when a node has, say, fewer ends than starts, or an input of the wrong rank.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
+MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
 
 
 class _TooManyNodes(NpuError):
@@ -98,8 +98,9 @@ def _named(node: OnnxNode, results: Sequence[Tensor | None]) -> Results:
 
 
 class Conversion:
-    def __init__(self, model: Model, for_export: bool) -> None:
-        self.functions, self.converters, self.for_export = model.functions, all_converters(), for_export
+    def __init__(self, model: Model, for_export: bool, keep_qdq: bool = False) -> None:
+        self.functions, self.for_export, self.keep_qdq = model.functions, for_export, keep_qdq or for_export
+        self.converters = all_converters()
         self.refused: dict[tuple[str, str], list[str]] = {}
         self.wanted_constant: list[str] = []
         self.node_count = 0
@@ -145,11 +146,11 @@ class Conversion:
         converter.check(attributes)
         inputs = scope.inputs(node)
         if "keep_qdq" in converter.signature.parameters:
-            attributes["keep_qdq"] = self.for_export
+            attributes["keep_qdq"] = self.keep_qdq
         opset = scope.opsets.get("", 0)
         try:
             results = _named(node, converter(inputs, attributes, opset, len(node.outputs)))
-        except _MALFORMED as error:
+        except MALFORMED as error:
             given = ", ".join(str(x.spec) for x in inputs if x)
             raise NpuError(f"the node's attributes and inputs ({given}) do not fit together: {error}") from None
         return kept(node, inputs, results, opset) if self.for_export else results
@@ -222,15 +223,20 @@ def opset_notes(model: Model) -> list[str]:
 
 
 def convert(
-    model: Model, inputs: Mapping[str, Tensor], sample: Mapping[str, Array], for_export: bool = False
+    model: Model,
+    inputs: Mapping[str, Tensor],
+    sample: Mapping[str, Array],
+    for_export: bool = False,
+    keep_qdq: bool = False,
 ) -> list[Tensor]:
     """The model's outputs. The sample serves only the advice in a refusal.
 
-    `for_export` leaves quantized ops as floats between a dequantization and a quantization, and some nodes unopened.
+    `keep_qdq` leaves quantized ops as floats between a dequantization and a quantization. `for_export` does too, and
+    leaves some nodes unopened.
     """
     if (opset := model.opsets.get("", OLDEST_OPSET)) < OLDEST_OPSET:
         raise NpuError(f"opset {opset} is too old; export the model with opset {OLDEST_OPSET} or later")
-    conversion = Conversion(model, for_export)
+    conversion = Conversion(model, for_export, keep_qdq)
     with suppress(Blocked):
         outputs = conversion.graph(model.graph, Scope(model.opsets, {**model.graph.initializers, **inputs}))
     if conversion.refused:

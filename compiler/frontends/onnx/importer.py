@@ -12,6 +12,7 @@ from npu.compiler.frontends.inputs import fitted
 from npu.compiler.frontends.onnx.convert import convert, opset_notes
 from npu.compiler.frontends.onnx.emit import emit_module
 from npu.compiler.frontends.onnx.inputs import input_specs, known_shapes
+from npu.compiler.frontends.onnx.model import Model
 from npu.compiler.frontends.onnx.reader import read_file, read_model
 from npu.compiler.frontends.onnx.tensor import Tensor, constant
 from npu.dialects import facts, nn
@@ -32,6 +33,7 @@ def import_onnx(
     *,
     bind: Bindings | None = None,
     sample: Mapping[str, Array] | None = None,
+    keep_qdq: bool = False,
 ) -> ModuleOp:
     """The model as one function. `shapes` (by input) and `dims` (by symbol) fix the sizes that it leaves open.
 
@@ -42,14 +44,27 @@ def import_onnx(
     try:
         data = read_file(Path(source)) if isinstance(source, str | os.PathLike) else source.SerializeToString()
         model = read_model(data, path)
-        specs = input_specs(model.graph, known_shapes(model.graph, shapes or {}, values, sample), dims or {})
-        values = {name: fitted(name, value, specs[name]) for name, value in values.items()}
-        inputs = {name: Tensor(spec, port=name) for name, spec in specs.items() if name not in values}
-        outputs = convert(model, inputs | {name: constant(x) for name, x in values.items()}, sample, for_export)
-        module = emit_module(inputs, list(zip(model.graph.outputs, outputs, strict=True)))
+        return import_graph(model, shapes or {}, dims or {}, values, sample, for_export, keep_qdq)
     except NpuError as error:
         error.place = str(path) if path else None
         raise
+
+
+def import_graph(
+    model: Model,
+    shapes: Mapping[str, Shape],
+    dims: Mapping[str, int],
+    bound: Mapping[str, Array],
+    sample: Mapping[str, Array],
+    for_export: bool = False,
+    keep_qdq: bool = False,
+) -> ModuleOp:
+    """A model that has been read, from ONNX or from another format that has converters in the table."""
+    specs = input_specs(model.graph, known_shapes(model.graph, shapes, bound, sample), dims)
+    values = {name: fitted(name, value, specs[name]) for name, value in bound.items()}
+    inputs = {name: Tensor(spec, port=name) for name, spec in specs.items() if name not in values}
+    outputs = convert(model, inputs | {name: constant(x) for name, x in values.items()}, sample, for_export, keep_qdq)
+    module = emit_module(inputs, list(zip(model.graph.outputs, outputs, strict=True)))
     record_bound(module, values)
     _record_own_bytes(module, model.weight_bytes() + sum(value.nbytes for value in values.values()))
     facts.extend(module, "notes", opset_notes(model))

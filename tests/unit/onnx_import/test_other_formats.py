@@ -13,7 +13,7 @@ from support.onnx_graphs import Net
     [
         ("my m.tflite", "my m.tflite", ["LiteRT", "tf2onnx.convert --tflite 'my m.tflite' --output"]),
         ("m.PT2", "m.PT2", ["torch.export", "torch.onnx.export("]),
-        ("m.mlpackage/", "m.mlpackage/Manifest.json", ["Core ML", "torch.onnx.export("]),
+        ("m.mlmodelc/", "m.mlmodelc/model.mil", ["Core ML", ".mlpackage", "torch.onnx.export("]),
         ("m", "m/saved_model.pb", ["SavedModel", "--saved-model m "]),
         ("absent.tflite", "other", ["No such file"]),
     ],

@@ -1,0 +1,1 @@
+"""`npu tune` for the Neural Engine: a Core ML model, edited where that helps the engine."""
