@@ -24,7 +24,8 @@ _TUNE = """
 import sys
 from npu.compiler import tune
 stalls = tune(sys.argv[1], sys.argv[2], "m3").report["stalling_transfers"]
-print(len(stalls["before"]), len(stalls["after"]), next(x.split()[1] for x in open("/proc/self/status") if "VmHWM" in x))
+peak = next(x.split()[1] for x in open("/proc/self/status") if "VmHWM" in x)
+print(len(stalls["before"]), len(stalls["after"]), peak)
 """
 
 

@@ -8,7 +8,6 @@ that of the ONNX export. Exports already in the folder are kept, and then the fr
 
 import argparse
 import time
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +39,6 @@ def export(name: str, folder: Path) -> None:
 
 def measure(name: str, suffix: str, folder: Path, vtcm: str | None = None) -> dict:
     from npu.compiler import compile
-    from npu.dialects.nn import operator_of
 
     sample, started = np.load(folder / f"{name}.{FORMATS[suffix]}.npz"), time.process_time()
     program = compile(folder / f"{name}.{suffix}", "sm8650", vtcm=vtcm)

@@ -83,7 +83,8 @@ def agreement(path: Path, original: Path, sample: Path) -> str:
     actual, expected = outputs(path, sample), outputs(original, sample)
     steps = {name: 1 for name, x in expected.items() if x.dtype.kind in "iu"} | output_scales(original)
     if steps.keys() == expected.keys():
-        return f"{max(np.abs(actual[name].astype(float) - expected[name]).max() / x for name, x in steps.items()):.0f} steps"
+        errors = (np.abs(actual[name].astype(float) - expected[name]).max() / step for name, step in steps.items())
+        return f"{max(errors):.0f} steps"
     decibels = worst_db(actual, expected)
     return "exact" if decibels == np.inf else f"{decibels:.0f} dB"
 

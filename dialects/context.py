@@ -58,7 +58,7 @@ class NpuContext(Context):
             self.register_dialect(name, load)
 
     def get_optional_attr(self, name: str) -> type[Attribute] | None:
-        """MLIR has attributes that xDSL lacks, which are carried as text. Those of version 1 are read to be upgraded."""
+        """MLIR has attributes that xDSL lacks, which are carried as text. Those of version 1 get upgraded."""
         found = super().get_optional_attr(name)
         if found is None and name.partition(".")[0] in DIALECTS:
             from npu.dialects.version1 import ATTRIBUTES

@@ -1,9 +1,8 @@
 """What the ops of every dialect here share, and the shape of a module: one entry function with named ports."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from os.path import basename
-from typing import TypeVar
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -17,24 +16,16 @@ from xdsl.dialects.builtin import (
     UnregisteredOp,
 )
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, Operation, OpTraits, Region
+from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.irdl import IRDLOperation
-from xdsl.traits import OpTrait
-from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects import facts
 from npu.dialects.errors import NpuError
-from npu.dialects.syntax import require
 
-AttributeT = TypeVar("AttributeT", bound=Attribute)
 PORT_NAME = "nn.name"
 """The attribute of an argument or result that holds the model's own name for it."""
 
 _MOST_LISTED = 10
-
-
-def traits(*members: OpTrait) -> OpTraits:
-    return OpTraits(lambda: members)
 
 
 class Op(IRDLOperation):
@@ -47,30 +38,6 @@ class Op(IRDLOperation):
 def member_names(cls: type[Operation]) -> set[str]:
     """What an operand or a property cannot be called."""
     return {*dir(cls), *(field.name for field in fields(cls))}
-
-
-class PlainOp(Operation):
-    """An op that checks itself in `verify_`, which is several times faster than an IRDL definition."""
-
-    traits = traits()
-
-    def required(self, name: str, kind: type[AttributeT]) -> AttributeT:
-        found = self.properties.get(name)
-        if not isinstance(found, kind):
-            raise VerifyException(f"needs the property '{name}' to be a {kind.name}")
-        return found
-
-    def verify_shape(
-        self, operands: Sequence[int] | None, results: int, properties: Collection[str], regions: int = 0
-    ) -> None:
-        """Check what the custom syntax guarantees and the generic one does not."""
-        count = len(self.operands)
-        require(operands is None or count in operands, lambda: f"cannot take {count} operands")
-        require(len(self.results) == results, lambda: f"must have {results} results, not {len(self.results)}")
-        require(len(self.regions) == regions and not self.successors, f"must have {regions} regions and no successors")
-        for name in self.properties:
-            if name not in properties:
-                raise VerifyException(f"has no property '{name}'")
 
 
 def op_name(op: Operation) -> str:

@@ -8,10 +8,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from npu.dialects.ir import OpError, PlainOp, op_name
+from npu.dialects.ir import Op, OpError, op_name
 
 
-class SymbolUser(PlainOp):
+class SymbolUser(Op):
     """An op that names a symbol. The table is built once, since xDSL's look-up scans the module each time."""
 
     def verify_symbols(self, symbols: Mapping[str, Operation]) -> None:

@@ -7,15 +7,23 @@
 A buffer is live from the first step that names it to the last, wherever its `alloc` stands.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
+from typing import ClassVar
 
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import SymbolRefAttr, TensorType
 from xdsl.ir import Dialect, Operation
-from xdsl.irdl import irdl_attr_definition
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
 
 from npu.dialects.syntax import require
-from npu.dialects.tile import CROUTON_BYTES, Clause, NumberAttr, NumbersAttr, Tile, TiledType, ViewOp, tile_of
+from npu.dialects.tile import CROUTON_BYTES, NUMBER, NUMBERS, Clause, Tile, TiledType, ViewOp, tile_of
 from npu.dialects.tile.kernel import KernelOp, verify_call
 from npu.dialects.tile.ops import verify_gather, verify_load, verify_same, verify_store
 from npu.dialects.tile.views import View
@@ -34,6 +42,7 @@ class SpilledType(TiledType):
     name = "vtcm.spilled"
 
 
+@irdl_op_definition
 class AllocOp(ViewOp):
     """A buffer in the memory of one core (0 by default). It is placed in one of two ways, or not yet.
 
@@ -42,13 +51,13 @@ class AllocOp(ViewOp):
     """
 
     name = "vtcm.alloc"
-    result_class = BufferType
-    takes_views = False
-    offset = Clause(NumberAttr, "at")
-    corner = Clause(NumbersAttr)
-    extent = Clause(NumbersAttr)
-    space = Clause(NumbersAttr)
-    core = Clause(NumberAttr)
+
+    buffer = result_def(BufferType)
+    offset = Clause(NUMBER, "at")
+    corner = Clause(NUMBERS)
+    extent = Clause(NUMBERS)
+    space = Clause(NUMBERS)
+    core = Clause(NUMBER)
 
     @property
     def tile(self) -> Tile:
@@ -69,7 +78,6 @@ class AllocOp(ViewOp):
         return [(lo // CROUTON_BYTES, -(-hi // CROUTON_BYTES)) for lo, hi in self.runs()]
 
     def verify_views(self) -> None:
-        self.expect([])
         require((self.offset or 0) >= 0 and (self.core or 0) >= 0, "offset and core cannot be negative")
         corner, extent, space = (clause or () for clause in (self.corner, self.extent, self.space))
         if corner or extent or space:
@@ -83,57 +91,63 @@ def _require_whole(op: ViewOp) -> None:
     require(all(view.is_whole for view in op.views if isinstance(view.value.type, TiledType)), "moves whole buffers")
 
 
-class LoadOp(ViewOp):
+class Transfer(ViewOp):
+    """Writes its last operand. Each subclass is a step that both this dialect and `hexagon` have an op for."""
+
+    WRITES: ClassVar[Sequence[int]] = (1,)
+
+
+class Load(Transfer):
     """Fills a buffer from a box of an input or a constant."""
 
-    name = "vtcm.load"
+    source = operand_def(TensorType)
+    target = operand_def(BufferType)
 
     def verify_views(self) -> None:
-        self.expect([TensorType], [BufferType])
         _require_whole(self)
         verify_load(self.views[0], tile_of(self.operands[1]))
 
 
-class GatherOp(ViewOp):
+class Gather(Transfer):
     """Fills a buffer with the rows of a table in DRAM that indices on the chip pick."""
 
-    name = "vtcm.gather"
-    axis = Clause(NumberAttr)
+    table = operand_def(TensorType)
+    indices = operand_def(BufferType)
+    target = operand_def(BufferType)
+    axis = Clause(NUMBER)
 
     def verify_views(self) -> None:
-        self.expect([TensorType, BufferType], [BufferType])
         table, indices, rows = self.views
         require(rows.is_whole, "fills a whole buffer")
         verify_gather(self.axis, table, indices, tile_of(rows.value))
 
 
-class StoreOp(ViewOp):
+class Store(Transfer):
     """Writes a view of a flat buffer into a `tile.output`."""
 
-    name = "vtcm.store"
+    source = operand_def(BufferType)
+    target = operand_def(TensorType)
 
     def verify_views(self) -> None:
-        self.expect([BufferType], [TensorType])
         verify_store(*self.views)
 
 
-class CopyOp(ViewOp):
+class Copy(Transfer):
     """Copies elements between two views on one core, changing their layout if need be."""
 
-    name = "vtcm.copy"
+    source = operand_def(BufferType)
+    target = operand_def(BufferType)
 
     def verify_views(self) -> None:
-        self.expect([BufferType], [BufferType])
         verify_same(self.views[0].spec, self.views[1].spec)
 
 
 class KernelStep(ViewOp, SymbolUser):
     """Runs a kernel. It writes the result, then a scratch buffer if the kernel declares one."""
 
-    names_kernel = True
-
-    def verify_views(self) -> None:
-        self.expect([BufferType] * len(self.sources), [BufferType] * min(max(len(self.targets), 1), 2))
+    WRITES: ClassVar[Sequence[int]] = (1, 2)
+    buffers = var_operand_def(BufferType)
+    symbol = prop_def(SymbolRefAttr, prop_name="kernel")
 
     def callee(self, symbols: Mapping[str, Operation]) -> KernelOp:
         return verify_call(symbols, self.kernel, [view.spec for view in self.sources], self.targets[0].spec)
@@ -143,6 +157,7 @@ class KernelStep(ViewOp, SymbolUser):
         require(given >= needed, f"gives {given} bytes of scratch to a kernel that needs {needed}")
 
 
+@irdl_op_definition
 class ApplyOp(KernelStep):
     """Runs a kernel on views of buffers. It writes the result, then any scratch."""
 
@@ -156,51 +171,90 @@ def verify_image(op: ViewOp) -> None:
     require(source == target, lambda: f"moves <{source}> into <{target}>")
 
 
-class SpillOp(ViewOp):
+class Spill(ViewOp):
     """`%s = vtcm.spill %b : ...` copies a whole buffer to a new slot in DRAM."""
 
-    name = "vtcm.spill"
-    result_class = SpilledType
+    source = operand_def(BufferType)
+    slot = result_def(SpilledType)
 
     def verify_views(self) -> None:
-        self.expect([BufferType])
         verify_image(self)
 
 
-class FillOp(ViewOp):
+class Fill(Transfer):
     """`vtcm.fill %s -> %b` copies a spill slot back into a buffer."""
 
-    name = "vtcm.fill"
+    source = operand_def(SpilledType)
+    target = operand_def(BufferType)
 
     def verify_views(self) -> None:
-        self.expect([SpilledType], [BufferType])
         verify_image(self)
 
 
-class MoveOp(ViewOp):
+class Move(Transfer):
     """Gives a buffer a new address on its core. The two may overlap, since the source is never read again."""
 
-    name = "vtcm.move"
+    source = operand_def(BufferType)
+    target = operand_def(BufferType)
 
     def verify_views(self) -> None:
-        self.expect([BufferType], [BufferType])
         verify_image(self)
 
 
-class SendOp(ViewOp):
+class Send(Transfer):
     """Copies a buffer to one on another core."""
 
-    name = "vtcm.send"
+    source = operand_def(BufferType)
+    target = operand_def(BufferType)
 
     def verify_views(self) -> None:
-        self.expect([BufferType], [BufferType])
         verify_image(self)
+
+
+@irdl_op_definition
+class LoadOp(Load):
+    name = "vtcm.load"
+
+
+@irdl_op_definition
+class GatherOp(Gather):
+    name = "vtcm.gather"
+
+
+@irdl_op_definition
+class StoreOp(Store):
+    name = "vtcm.store"
+
+
+@irdl_op_definition
+class CopyOp(Copy):
+    name = "vtcm.copy"
+
+
+@irdl_op_definition
+class SpillOp(Spill):
+    name = "vtcm.spill"
+
+
+@irdl_op_definition
+class FillOp(Fill):
+    name = "vtcm.fill"
+
+
+@irdl_op_definition
+class MoveOp(Move):
+    name = "vtcm.move"
+
+
+@irdl_op_definition
+class SendOp(Send):
+    name = "vtcm.send"
 
 
 def ends_of(op: ViewOp) -> tuple[View, View]:
     """What a transfer moves, and where to."""
     views = op.views
-    return views[0], View.of(op.result) if isinstance(op, SpillOp) else views[-1]
+    return views[0], View.of(op.result) if isinstance(op, Spill) else views[-1]
 
 
 def dialect() -> Dialect:

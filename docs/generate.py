@@ -78,8 +78,8 @@ def passes() -> Iterator[str]:
 
 def ops() -> Iterator[str]:
     def row(op: type) -> tuple[str, ...]:
-        operator = getattr(op, "operator_class", None)
-        clauses = [keyword for keyword in getattr(op, "clauses", ()) if keyword != "writes"]
+        operator = getattr(op, "OPERATOR", None)
+        clauses = [keyword for keyword in getattr(op, "clauses", tuple)() if keyword != "writes"]
         return (
             f"`{op.name}`",
             code([x.name for x in fields(operator)] if operator else clauses),

@@ -69,7 +69,7 @@ class Baseline(NamedTuple):
         yield f"spills {_change(old.spill_bytes, new.spill_bytes, 'MB')}"
         yield f"CPU nodes {len(old.cpu_nodes)} -> {len(new.cpu_nodes)}"
         if new.ops_without_cost != old.ops_without_cost:
-            yield f"ops without a cost {old.ops_without_cost} -> {new.ops_without_cost}, so the cycles compare less well"
+            yield f"ops without a cost {old.ops_without_cost} -> {new.ops_without_cost}, so cycles compare less well"
 
     def regressions(self, new: Figures) -> Iterator[str]:
         """Fewer bytes are seldom less time, so traffic counts only where cycles are unknown."""

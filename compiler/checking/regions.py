@@ -70,7 +70,7 @@ def _cost(simulated: QnnResult | None, on_target: QnnResult | None) -> Cost | No
 
 
 def differences(heads: dict[int, Cost]) -> dict[range, Cost]:
-    """A head also pays to write out what crosses its cut. Where that makes it dearer than a longer one, it is no guide."""
+    """A head also pays to write out what crosses its cut. One that costs more than a longer one is no guide."""
     ends = sorted(heads, reverse=True)
     least = list(accumulate((heads[at] for at in ends), lambda x, y: Cost(*map(min, x, y))))
     kept = [(at, cost) for at, cost in zip(ends, least, strict=True) if heads[at].cycles == cost.cycles]

@@ -73,7 +73,7 @@ def at_fault(stretches: Stretches, fails: Callable[[Collection[int]], bool]) -> 
 
 
 def _first_failing(growing: list[range], fails: Callable[[range], bool]) -> range:
-    """The last is known to fail. Small models compile sooner, so the search gallops from the first before it bisects."""
+    """The last is known to fail. Small models compile sooner, so this gallops from the first before it bisects."""
     low, high, last = 0, _FIRST_STRIDE - 1, len(growing) - 1
     while high < last and not fails(growing[high]):
         low, high = high + 1, (high + 1) * _STRIDE_GROWTH - 1

@@ -130,7 +130,7 @@ def _caveats(verdict: Verdict, report: dict[str, Any], op_types: Mapping[str, st
     if advice := quantise_first(verdict.chip, verdict.document):
         yield advice
     if isinstance(verdict.simulated, QnnFailure):
-        yield f"there are no cycles, as {verdict.estimated_on} stands in for them, and there: {verdict.simulated.reason}"
+        yield f"there are no cycles, as {verdict.estimated_on} gives them, and there: {verdict.simulated.reason}"
     if any(op_types.get(name) not in _QUANTIZERS for name in report["cpu_nodes"]):
         yield "the figures leave out the CPU's work, and the copies to and from it"
     if report["ops_without_cost"]:

@@ -14,7 +14,7 @@ from npu.dialects import facts
 from npu.dialects.index import Index
 from npu.dialects.ir import entry, functions
 from npu.dialects.nki import NcMatmul
-from npu.dialects.nki.ops import kernel_op
+from npu.dialects.nki.kernel import kernel_op
 from npu.dialects.nki.program import (
     Branch,
     BufferSlice,
@@ -26,9 +26,10 @@ from npu.dialects.nki.program import (
     Span,
     Stage,
     Statement,
+    format_index,
 )
-from npu.dialects.nki.syntax import format_index, kernel_id
 from npu.dialects.nki.tiles import HBM
+from npu.dialects.nki.version1 import kernel_id
 from npu.dialects.nn import constant_value
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip

@@ -13,7 +13,7 @@ from npu.dialects import facts, nki
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry, input_names
 from npu.dialects.nki.instruction import TENSOR
-from npu.dialects.nki.ops import kernel_op
+from npu.dialects.nki.kernel import kernel_op
 from npu.dialects.nki.program import KernelBuffer, Stage, weighted_issues
 from npu.dialects.nki.tiles import HBM, SBUF, Tile
 from npu.dialects.sizes import format_seconds

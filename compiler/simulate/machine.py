@@ -26,14 +26,14 @@ COUNTERS = (
     "copied_bytes",
 )
 _COUNTED_AS: dict[type[ViewOp], tuple[str, ...]] = {
-    vtcm.LoadOp: ("ddr_read_bytes",),
-    vtcm.GatherOp: ("ddr_read_bytes",),
-    vtcm.FillOp: ("ddr_read_bytes", "fill_bytes"),
-    vtcm.StoreOp: ("ddr_write_bytes",),
-    vtcm.SpillOp: ("ddr_write_bytes", "spill_bytes"),
-    vtcm.SendOp: ("intercore_bytes",),
-    vtcm.CopyOp: ("copied_bytes",),
-    vtcm.MoveOp: ("copied_bytes",),
+    vtcm.Load: ("ddr_read_bytes",),
+    vtcm.Gather: ("ddr_read_bytes",),
+    vtcm.Fill: ("ddr_read_bytes", "fill_bytes"),
+    vtcm.Store: ("ddr_write_bytes",),
+    vtcm.Spill: ("ddr_write_bytes", "spill_bytes"),
+    vtcm.Send: ("intercore_bytes",),
+    vtcm.Copy: ("copied_bytes",),
+    vtcm.Move: ("copied_bytes",),
 }
 
 
@@ -46,7 +46,7 @@ class Machine:
         self.cores: dict[int, Bytes] = {}
         self.counters = dict.fromkeys(COUNTERS, 0)
         self._uses_left = Counter(operand for op in block.ops for operand in op.operands)
-        self._fills_left = Counter(op.operands[0] for op in block.ops if isinstance(op, vtcm.FillOp))
+        self._fills_left = Counter(op.operands[0] for op in block.ops if isinstance(op, vtcm.Fill))
         self._slot_bytes = 0
 
     def run(self, arguments: Sequence[Array]) -> list[Array]:
@@ -88,14 +88,14 @@ class Machine:
     def transfer(self, op: ViewOp) -> int:
         """Carry out a step that is no kernel, and say how many bytes it moved."""
         source, target = vtcm.ends_of(op)
-        if isinstance(op, vtcm.SpillOp | vtcm.FillOp | vtcm.MoveOp | vtcm.SendOp):
+        if isinstance(op, vtcm.Spill | vtcm.Fill | vtcm.Move | vtcm.Send):
             self.regions[target.value].copy_from(self.regions[source.value])
             return self.regions[target.value].tile.nbytes
         values = self.regions.read(source)
-        if isinstance(op, vtcm.GatherOp):
+        if isinstance(op, vtcm.Gather):
             values = nn.evaluate(nn.Gather(op.axis or 0), values, self.regions.read(op.views[1]))
         self.regions.write(target, values)
-        return self.regions[target.value].tile.nbytes if isinstance(op, vtcm.LoadOp) else values.nbytes
+        return self.regions[target.value].tile.nbytes if isinstance(op, vtcm.Load) else values.nbytes
 
     def release(self, op: Operation) -> None:
         """Give the host back the memory of values that no later op names."""
@@ -120,11 +120,11 @@ class Machine:
         self.counters["peak_bytes"] = max(self.counters["peak_bytes"], end)
 
     def _hold_slots(self, op: Operation) -> None:
-        if isinstance(op, vtcm.SpillOp):
+        if isinstance(op, vtcm.Spill):
             slot: SSAValue = op.result
             self._slot_bytes += tile.tile_of(slot).nbytes
             self.counters["spill_fill_buffer_bytes"] = max(self.counters["spill_fill_buffer_bytes"], self._slot_bytes)
-        elif isinstance(op, vtcm.FillOp):
+        elif isinstance(op, vtcm.Fill):
             self._fills_left[slot := op.operands[0]] -= 1
         else:
             return

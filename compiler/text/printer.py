@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.printer import Printer
 
 from npu.compiler.text.resources import Resources
-from npu.dialects.ir import Op, PlainOp
+from npu.dialects.ir import Op
 from npu.dialects.resources import blob_of
 
 _NEEDS_ESCAPE = re.compile(rb"[^ !#-\[\]-~]")
@@ -56,7 +56,7 @@ class CanonicalPrinter(Printer):
             self.pieces.append(text)
 
     def print_op(self, op: Operation) -> None:
-        if self.print_generic_format or op.regions or not isinstance(op, (Op, PlainOp)):
+        if self.print_generic_format or op.regions or not isinstance(op, Op):
             super().print_op(op)
             return
         # Nearly every op comes this way, which skips the look-ups that only ops with regions need.

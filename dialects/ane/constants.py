@@ -2,26 +2,22 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from npu.dialects.context import lookup_of
+from npu.dialects.ir import Op
 from npu.dialects.nn.data import Constant
 from npu.dialects.nn.data_syntax import format_constant, parse_constant
 from npu.dialects.nn.ops import ConstantAttr
-from npu.dialects.syntax import require
 
 TASK_CONSTANTS = ("weights", "bias", "table")
 
 
-class HoldsConstants(Operation):
+class HoldsConstants(Op):
     def constant(self, name: str) -> Constant | None:
         found = self.properties.get(name)
-        if isinstance(found, ConstantAttr):
-            return found.data
-        require(found is None, f"needs the property '{name}' to be a {ConstantAttr.name}")
-        return None
+        return found.data if isinstance(found, ConstantAttr) else None
 
     def print_constants(self, printer: Printer, names: Sequence[str]) -> None:
         for name in names:

@@ -13,11 +13,20 @@ from math import prod
 from typing import Self
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerAttr, LocationAttr, i64
+from xdsl.dialects.builtin import IntegerAttr, LocationAttr, TensorType, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.traits import IsolatedFromAbove, NoTerminator, Pure
 
 from npu.dialects.ane.attributes import SurfacesAttr, TaskAttr, format_surfaces, parse_surfaces
 from npu.dialects.ane.constants import TASK_CONSTANTS, HoldsConstants, parse_constants
@@ -25,17 +34,23 @@ from npu.dialects.ane.image import BARS, DRAM_ALIGNMENT, ELEMENT_BYTES, FIRST_SU
 from npu.dialects.ane.steps import UNPLACED, BufferOp, Home, StepOp
 from npu.dialects.ane.task import Task
 from npu.dialects.errors import NpuError
-from npu.dialects.ir import OpError, PlainOp, traits
+from npu.dialects.ir import OpError
 from npu.dialects.nn.data import Constant, raw_bytes
 from npu.dialects.nn.ops import ConstantAttr
 from npu.dialects.syntax import parse_int, parse_operand, require
 from npu.dialects.tensors import F16, Spec, spec_of, tensor_type
 
 
-class TaskOp(PlainOp, HoldsConstants):
+@irdl_op_definition
+class TaskOp(HoldsConstants):
     """One task descriptor, as the fields that differ from their usual values."""
 
     name = "ane.task"
+
+    registers = prop_def(TaskAttr, prop_name="fields")
+    weights = opt_prop_def(ConstantAttr)
+    bias = opt_prop_def(ConstantAttr)
+    table = opt_prop_def(ConstantAttr)
 
     @classmethod
     def of(cls, task: Task, constants: Mapping[str, Constant] = {}, location: LocationAttr | None = None) -> Self:
@@ -44,11 +59,9 @@ class TaskOp(PlainOp, HoldsConstants):
 
     @property
     def task(self) -> Task:
-        return self.required("fields", TaskAttr).data
+        return self.registers.data
 
     def verify_(self) -> None:
-        self.verify_shape(operands=(0,), results=0, properties=("fields", *TASK_CONSTANTS))
-        self.required("fields", TaskAttr)
         require(isinstance(self.parent_op(), ProgramOp), "must be inside an ane.program")
         for name in TASK_CONSTANTS:
             constant = self.constant(name)
@@ -62,16 +75,25 @@ class TaskOp(PlainOp, HoldsConstants):
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
-        self.required("fields", TaskAttr).print_parameter(printer)
+        self.registers.print_parameter(printer)
         self.print_constants(printer, TASK_CONSTANTS)
         printer.print_op_attributes(self.attributes)
 
 
-class ProgramOp(PlainOp, HoldsConstants):
+@irdl_op_definition
+class ProgramOp(HoldsConstants):
     """A chain of tasks. Each operand and result has as many elements as its surface, in the same order."""
 
     name = "ane.program"
-    traits = traits(IsolatedFromAbove(), NoTerminator())
+
+    arguments = var_operand_def(TensorType)
+    tensors = var_result_def(TensorType)
+    input_surfaces = prop_def(SurfacesAttr, prop_name="inputs")
+    output_surfaces = prop_def(SurfacesAttr, prop_name="outputs")
+    scratch = prop_def(IntegerAttr)
+    kernels = opt_prop_def(ConstantAttr)
+    region = region_def("single_block")
+    traits = traits_def(IsolatedFromAbove(), NoTerminator(), Pure())
 
     @classmethod
     def of(
@@ -91,16 +113,15 @@ class ProgramOp(PlainOp, HoldsConstants):
 
     @property
     def inputs(self) -> tuple[Surface, ...]:
-        return self.required("inputs", SurfacesAttr).data
+        return self.input_surfaces.data
 
     @property
     def outputs(self) -> tuple[Surface, ...]:
-        return self.required("outputs", SurfacesAttr).data
+        return self.output_surfaces.data
 
     @property
     def scratch_bytes(self) -> int:
-        size: int = self.required("scratch", IntegerAttr).value.data
-        return size
+        return self.scratch.value.data
 
     @property
     def body(self) -> list[Operation]:
@@ -138,10 +159,8 @@ class ProgramOp(PlainOp, HoldsConstants):
         return Image(stream, ops[0].task.nbytes, len(ops), data, self.scratch_bytes, self.inputs, self.outputs)
 
     def verify_(self) -> None:
-        names = ("inputs", "outputs", "scratch", "kernels")
-        self.verify_shape(operands=None, results=len(self.outputs), properties=names, regions=1)
+        require(len(self.results) == len(self.outputs), "must have one output surface for each result")
         require(len(self.operands) == len(self.inputs), "must have one input surface for each operand")
-        require(len(self.regions[0].blocks) == 1, "must have one block of tasks")
         kinds = set(map(type, self.body))
         require(kinds in ({TaskOp}, {BufferOp, StepOp}), "must hold tasks, and nothing else; or only buffers and steps")
         require(0 <= self.scratch_bytes < 1 << 32, "scratch must be from 0 to 4 GiB")

@@ -16,7 +16,6 @@ from xdsl.dialects.builtin import DenseArrayBase, LocationAttr, MemRefType, f16,
 from xdsl.ir import Attribute, Data, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -24,12 +23,15 @@ from xdsl.irdl import (
     opt_prop_def,
     prop_def,
     result_def,
+    traits_def,
 )
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
 from npu.dialects.ane.constants import TASK_CONSTANTS, HoldsConstants, parse_constants
 from npu.dialects.ane.image import BARS, DRAM_ALIGNMENT, ELEMENT_BYTES, L2_ALIGNMENT
+from npu.dialects.effects import Allocates
+from npu.dialects.ir import Op
 from npu.dialects.nn.data import Constant
 from npu.dialects.nn.ops import ConstantAttr
 from npu.dialects.nn.parameters import format_parameters, parse_parameters
@@ -121,13 +123,14 @@ class WorkAttr(Data[Work]):
 
 
 @irdl_op_definition
-class BufferOp(IRDLOperation):
+class BufferOp(Op):
     """Rows of fp16 elements: a port, a constant, or an intermediate value, which has no home until it is placed."""
 
     name = "ane.buffer"
 
     result = result_def(_ROWS)
     place = prop_def(HomeAttr, prop_name="home")
+    traits = traits_def(Allocates())
 
     __init__ = Operation.__init__
 
@@ -164,7 +167,7 @@ class BufferOp(IRDLOperation):
 
 
 @irdl_op_definition
-class StepOp(IRDLOperation, HoldsConstants):
+class StepOp(HoldsConstants):
     """What one task does, as views of buffers and arithmetic."""
 
     name = "ane.step"

@@ -106,5 +106,6 @@ class DescriptorsAttr(ClauseAttr[tuple[Descriptor, ...]]):
     def parse_value(parser: AttrParser) -> tuple[Descriptor, ...]:
         return tuple(parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: _parse_descriptor(parser)))
 
-    def text(self) -> str:
-        return ", ".join(map(str, self.data))
+    @staticmethod
+    def text(value: tuple[Descriptor, ...]) -> str:
+        return ", ".join(map(str, value))

@@ -11,19 +11,23 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import ClassVar, NamedTuple, Self, cast
 
-from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
-from xdsl.irdl import irdl_attr_definition
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    result_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from npu.dialects import vtcm
 from npu.dialects.hexagon.descriptors import Descriptor, DescriptorsAttr
 from npu.dialects.hexagon.packing import packed_spec
-from npu.dialects.ir import PlainOp
+from npu.dialects.ir import Op
 from npu.dialects.nn import ConstantOp
 from npu.dialects.syntax import parse_operand, require
-from npu.dialects.tile import FLAT, MATRIX, VECTOR, Clause, KernelOp, NumbersAttr, ViewOp, tile_of
+from npu.dialects.tile import FLAT, MATRIX, NUMBERS, VECTOR, Clause, KernelOp, ViewOp, tile_of
 
 
 @irdl_attr_definition
@@ -51,9 +55,12 @@ class Queue(NamedTuple):
 class AsyncOp(ViewOp):
     """An op that only starts its work. Its result is what a `hexagon.wait` names."""
 
-    result_class: ClassVar[type[Attribute] | None] = TokenType
-    implied_result: ClassVar[Attribute | None] = TOKEN
-    engine: ClassVar[Engine]
+    IMPLIED_RESULT: ClassVar[Attribute | None] = TOKEN
+    ENGINE: ClassVar[Engine]
+
+    @property
+    def engine(self) -> Engine:
+        return self.ENGINE
 
     @property
     def queue(self) -> Queue:
@@ -62,10 +69,16 @@ class AsyncOp(ViewOp):
         return Queue(next(cores, None) or 0, self.engine)
 
 
-class WaitOp(PlainOp):
-    """Holds back every later op until the named one is complete, and with it all earlier ones on its queue."""
+@irdl_op_definition
+class WaitOp(Op):
+    """Holds back every later op until the named one is complete, and with it all earlier ones on its queue.
+
+    It declares no effects, so nothing may remove it, or move anything past it.
+    """
 
     name = "hexagon.wait"
+
+    token = operand_def()
 
     @classmethod
     def on(cls, token: SSAValue) -> Self:
@@ -73,7 +86,6 @@ class WaitOp(PlainOp):
         return cls.create(operands=(token,), location=token.owner.location)
 
     def verify_(self) -> None:
-        self.verify_shape(operands=(1,), results=0, properties=())
         require(isinstance(self.operands[0].owner, AsyncOp), "must name the result of one asynchronous op")
 
     @classmethod
@@ -87,53 +99,65 @@ class WaitOp(PlainOp):
 
 
 class _KernelOp(AsyncOp, vtcm.KernelStep):
-    runs: ClassVar[str]
+    RUNS: ClassVar[str]
+    token = result_def(TokenType)
 
     def verify_symbols(self, symbols: Mapping[str, Operation]) -> None:
         super().verify_symbols(symbols)
         engine = cast(KernelOp, symbols[self.kernel]).engine
-        require(engine == self.runs, lambda: f"runs {self.runs} kernels, but @{self.kernel} is a {engine} kernel")
+        require(engine == self.RUNS, lambda: f"runs {self.RUNS} kernels, but @{self.kernel} is a {engine} kernel")
 
 
+@irdl_op_definition
 class HmxOp(_KernelOp):
     """A matrix kernel. At each address under `cuts`, a run of croutons ends and a new instruction begins."""
 
     name = "hexagon.hmx"
-    engine, runs = Engine.HMX, MATRIX
-    cuts = Clause(NumbersAttr)
+
+    ENGINE: ClassVar = Engine.HMX
+    RUNS: ClassVar = MATRIX
+    cuts = Clause(NUMBERS)
 
     def verify_views(self) -> None:
-        super().verify_views()
         cuts = list(self.cuts or ())
         require(cuts == sorted(set(cuts)), "must list its cuts in increasing order")
 
 
+@irdl_op_definition
 class HvxOp(_KernelOp):
     """A vector kernel."""
 
     name = "hexagon.hvx"
-    engine, runs = Engine.HVX, VECTOR
+
+    ENGINE: ClassVar = Engine.HVX
+    RUNS: ClassVar = VECTOR
 
 
-class CopyOp(AsyncOp, vtcm.CopyOp):
+@irdl_op_definition
+class CopyOp(AsyncOp, vtcm.Copy):
     """`vtcm.copy` on the vector unit."""
 
     name = "hexagon.copy"
-    engine = Engine.HVX
+
+    ENGINE: ClassVar = Engine.HVX
+    token = result_def(TokenType)
 
 
-class MoveOp(AsyncOp, vtcm.MoveOp):
+@irdl_op_definition
+class MoveOp(AsyncOp, vtcm.Move):
     """`vtcm.move` on the vector unit."""
 
     name = "hexagon.move"
-    engine = Engine.HVX
+
+    ENGINE: ClassVar = Engine.HVX
+    token = result_def(TokenType)
 
 
 class DmaOp(AsyncOp):
     """A transfer. Its views say what it is meant to move, and its descriptors what the engine does."""
 
-    engine = Engine.DMA
-    dma = Clause(DescriptorsAttr)
+    ENGINE: ClassVar = Engine.DMA
+    dma = Clause(DescriptorsAttr.syntax())
 
     @property
     def descriptors(self) -> tuple[Descriptor, ...]:
@@ -153,13 +177,15 @@ class DmaOp(AsyncOp):
                 require(not picking and not descriptor.pick, "has no indices to pick from")
 
 
-class LoadOp(DmaOp, vtcm.LoadOp):
+@irdl_op_definition
+class LoadOp(DmaOp, vtcm.Load):
     """`vtcm.load` by DMA, which cannot rearrange elements: croutons come from a packed constant, one to a row."""
 
     name = "hexagon.load"
 
+    token = result_def(TokenType)
+
     def verify_views(self) -> None:
-        self.expect([TensorType], [vtcm.BufferType])
         source, target = self.views
         tile = tile_of(target.value)
         if tile.layout == FLAT:
@@ -171,32 +197,46 @@ class LoadOp(DmaOp, vtcm.LoadOp):
         require(source.spec == packed, lambda: f"must fill <{tile}> from {packed} packed, not from {source.spec}")
 
 
-class GatherOp(DmaOp, vtcm.GatherOp):
+@irdl_op_definition
+class GatherOp(DmaOp, vtcm.Gather):
     """`vtcm.gather` by DMA, with a loop of `picks` over the indices."""
 
     name = "hexagon.gather"
 
+    token = result_def(TokenType)
 
-class StoreOp(DmaOp, vtcm.StoreOp):
+
+@irdl_op_definition
+class StoreOp(DmaOp, vtcm.Store):
     """`vtcm.store` by DMA."""
 
     name = "hexagon.store"
 
+    token = result_def(TokenType)
 
-class SpillOp(DmaOp, vtcm.SpillOp):
+
+@irdl_op_definition
+class SpillOp(DmaOp, vtcm.Spill):
     """`vtcm.spill` by DMA. Its result is the spill slot, which also serves as its token."""
 
     name = "hexagon.spill"
-    result_class, implied_result = vtcm.SpilledType, None
+
+    IMPLIED_RESULT: ClassVar = None
 
 
-class FillOp(DmaOp, vtcm.FillOp):
+@irdl_op_definition
+class FillOp(DmaOp, vtcm.Fill):
     """`vtcm.fill` by DMA."""
 
     name = "hexagon.fill"
 
+    token = result_def(TokenType)
 
-class SendOp(DmaOp, vtcm.SendOp):
+
+@irdl_op_definition
+class SendOp(DmaOp, vtcm.Send):
     """`vtcm.send` by the sender's DMA."""
 
     name = "hexagon.send"
+
+    token = result_def(TokenType)

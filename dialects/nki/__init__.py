@@ -1,6 +1,6 @@
 """The `nki` dialect: Trainium's instructions on whole tensors, and the loops that finally issue them on tiles."""
 
-from xdsl.ir import Dialect
+from xdsl.ir import Dialect, Operation
 
 from npu.dialects.nki.arithmetic import (
     Activation,
@@ -12,12 +12,15 @@ from npu.dialects.nki.arithmetic import (
     TensorTensor,
 )
 from npu.dialects.nki.instruction import Instruction, instruction_classes
+from npu.dialects.nki.kernel import KernelOp
+from npu.dialects.nki.loops import AllocOp, ForOp, IfFirstOp, ReturnOp, StageOp, ViewOp
 from npu.dialects.nki.movement import DmaCopy, DmaTranspose, NcMatmul, NcTranspose, Transfer, Transposing
-from npu.dialects.nki.ops import KernelAttr, KernelOp
+from npu.dialects.nki.operands import RampOp, SliceOp
 from npu.dialects.nki.reductions import ActivationReduce, RowReduction, TensorReduce, TensorTensorScan
 from npu.dialects.nki.selection import AffineSelect, Iota, Positional, TensorCopyPredicated
 from npu.dialects.nn import op_class
 
 
 def dialect() -> Dialect:
-    return Dialect("nki", [KernelOp, *map(op_class, instruction_classes().values())], [KernelAttr])
+    structure: list[type[Operation]] = [KernelOp, StageOp, ForOp, IfFirstOp, ReturnOp, AllocOp, ViewOp, SliceOp, RampOp]
+    return Dialect("nki", [*structure, *map(op_class, instruction_classes().values())])

@@ -32,7 +32,9 @@ ALU: dict[str, np.ufunc] = {
     "maximum": np.maximum,
     "minimum": np.minimum,
 }
-COMPARISONS = {name: getattr(np, name) for name in ["not_equal", "equal", "less", "less_equal", "greater", "greater_equal"]}
+COMPARISONS = {
+    name: getattr(np, name) for name in ["not_equal", "equal", "less", "less_equal", "greater", "greater_equal"]
+}
 """Further operations of the ALU, which give 1 or 0. We use them only as an instruction's first stage."""
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "copy": lambda x: x,

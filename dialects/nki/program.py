@@ -1,14 +1,28 @@
 """A finished kernel as plain values: buffers, rolled loops, and instructions on slices of the buffers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-from npu.dialects.index import Index
+from npu.dialects.index import Digit, Index, Variable
 from npu.dialects.nki.instruction import Instruction
 from npu.dialects.nki.tiles import HBM, PSUM, SBUF, Tile, banks_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import DType, Shape, strides_of
+
+
+def format_index(index: Index, remainder: Callable[[str, int], str] = "{} mod {}".format) -> str:
+    """Factors come first. A kernel's indices have remainders, which `remainder` writes, but no quotients."""
+
+    def term(atom: Variable | Digit, factor: int) -> str:
+        if isinstance(atom, Variable):
+            return atom.name if factor == 1 else f"{factor} * {atom.name}"
+        assert atom.modulus and atom.divisor == 1
+        text = remainder(format_index(atom.number), atom.modulus)
+        return text if factor == 1 else f"{factor} * ({text})"
+
+    parts = [term(atom, factor) for atom, factor in index.terms]
+    return " + ".join(parts + [str(index.constant)] * (index.constant != 0 or not parts))
 
 
 class Span(NamedTuple):

@@ -4,11 +4,12 @@
 %y = "nn.conv"(%x, %w, %bias) <{strides = array<i64: 2, 2>}> : (...) -> tensor<1x64x112x112xf16>
 """
 
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, LocationAttr, TensorType
-from xdsl.ir import Attribute, Data, SSAValue
+from xdsl.ir import Attribute, Data, Operation, SSAValue
 from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
@@ -51,10 +52,9 @@ class ConstantAttr(Data[Constant]):
 
 
 class TensorOp(Op):
-    """An op with one tensor result and no effects."""
+    """An op with one tensor result."""
 
     result = result_def(TensorType)
-    traits = traits_def(Pure())
 
     @property
     def spec(self) -> Spec:
@@ -68,6 +68,7 @@ class ConstantOp(TensorOp):
     name = "nn.constant"
 
     data = prop_def(ConstantAttr, prop_name="value")
+    traits = traits_def(Pure())
 
     def __post_init__(self) -> None:
         """MLIR's `dense<...>` is taken and not kept, since xDSL spells out its splats and misreads its infinities."""
@@ -148,7 +149,12 @@ class ComputeOp(TensorOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_operand(parser))
-        start, operator = parser.pos, parse_parameters(parser, cls.OPERATOR)
+        start = parser.pos
+        return cls.parse_result(parser, operands, parse_parameters(parser, cls.OPERATOR), start)
+
+    @classmethod
+    def parse_result(cls, parser: Parser, operands: Sequence[SSAValue], operator: Operator, start: int) -> Self:
+        """What follows the parameters, which began at `start`."""
         properties = checked(parser, lambda: _operator_properties(operator), start)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
@@ -173,20 +179,26 @@ def _operand_defs(operator: type[Operator], taken: set[str]) -> dict[str, Any]:
     return {name: operand_def(TensorType) for name in names[:-1]} | {name: last(TensorType) for name in names[-1:]}
 
 
+BASES: dict[str, type[ComputeOp]] = {}
+"""For a dialect whose ops are more than pure functions of tensors, the class that defines their operands and traits."""
+
+
 @cache
 def op_class(operator: type[Operator]) -> type[ComputeOp]:
     """The IRDL definition of an operator's op. Its fields are the properties."""
-    properties = property_defs(operator, member_names(ComputeOp))
+    base = BASES.get(operator.dialect, ComputeOp)
+    properties = property_defs(operator, member_names(base))
     members = {
         "__doc__": operator.__doc__,
         "__annotations__": {"OPERATOR": ClassVar},
         "name": f"{operator.dialect}.{operator.name}",
         "OPERATOR": operator,
-        "traits": traits_def(*[HasSimplifications()] * (operator.dialect == "nn")),
-        **_operand_defs(operator, {*member_names(ComputeOp), *properties}),
         **properties,
     }
-    return irdl_op_definition(type(f"{operator.__name__}Op", (ComputeOp,), members))
+    if base is ComputeOp:
+        members["traits"] = traits_def(Pure(), *[HasSimplifications()] * (operator.dialect == "nn"))
+        members |= _operand_defs(operator, {*member_names(base), *properties})
+    return irdl_op_definition(type(f"{operator.__name__}Op", (base,), members))
 
 
 def constant_value(value: SSAValue) -> Constant | None:

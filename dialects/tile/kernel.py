@@ -12,40 +12,55 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr, TensorType
 from xdsl.ir import Block, Operation, Region
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    region_def,
+    traits_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator
+from xdsl.traits import IsolatedFromAbove, IsTerminator, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
-from npu.dialects.ir import PlainOp, terminator, traits
+from npu.dialects.ir import Op, terminator
 from npu.dialects.nn.ops import ComputeOp, TensorOp
-from npu.dialects.syntax import parse_int, require
+from npu.dialects.syntax import checked, parse_int, require
 from npu.dialects.tensors import Spec, spec_of
-from npu.dialects.tile.clauses import Clause, NumberAttr
+from npu.dialects.tile.clauses import NUMBER, Clause
 from npu.dialects.tile.views import ViewOp
 
 MATRIX, VECTOR = "matrix", "vector"
 
 
+@irdl_op_definition
 class YieldOp(ViewOp):
     """Ends a kernel, and names its result."""
 
     name = "tile.yield"
-    traits = traits(IsTerminator())
+
+    value = operand_def(TensorType)
+    traits = traits_def(IsTerminator())
 
     def verify_views(self) -> None:
         require(isinstance(self.parent_op(), KernelOp) and self.next_op is None, "must end a kernel")
-        require(len(self.operands) == 1 and self.views[0].is_whole, "must yield one whole tensor")
+        require(self.views[0].is_whole, "must yield one whole tensor")
 
 
-class KernelOp(PlainOp):
+@irdl_op_definition
+class KernelOp(Op):
     """`nn` ops at tile shapes, which run as one step on the `matrix` or the `vector` unit."""
 
     name = "tile.kernel"
-    traits = traits(IsolatedFromAbove())
-    scratch = Clause(NumberAttr)
+
+    sym_name = prop_def(StringAttr)
+    unit = prop_def(StringAttr, prop_name="engine")
+    region = region_def("single_block")
+    traits = traits_def(IsolatedFromAbove(), SymbolOpInterface())
+    scratch = Clause(NUMBER)
 
     @classmethod
     def of(cls, symbol: str, engine: str, body: Region, scratch: int | None = None) -> Self:
@@ -55,11 +70,11 @@ class KernelOp(PlainOp):
 
     @property
     def symbol(self) -> str:
-        return self.required("sym_name", StringAttr).data
+        return self.sym_name.data
 
     @property
     def engine(self) -> str:
-        return self.required("engine", StringAttr).data
+        return self.unit.data
 
     @property
     def body(self) -> Block:
@@ -78,12 +93,11 @@ class KernelOp(PlainOp):
         return spec_of(terminator(self.body).operands[0].type)
 
     def verify_(self) -> None:
-        self.verify_shape(operands=(0,), results=0, properties=("sym_name", "engine", "scratch"), regions=1)
         require(isinstance(self.parent_op(), ModuleOp), "must stand directly in a module")
         require(re.fullmatch(r"[A-Za-z_]\w*", self.symbol, re.ASCII), "must be named by a plain identifier")
         require(self.engine in (MATRIX, VECTOR), f"must run on '{MATRIX}' or '{VECTOR}'")
         require("scratch" not in self.properties or (self.scratch or 0) > 0, "scratch must be a positive byte count")
-        require(len(self.regions[0].blocks) == 1 and self.parameters, "must have one block, with arguments")
+        require(self.parameters, "must have one block, with arguments")
         *ops, last = self.body.ops
         require(isinstance(last, YieldOp), "must end in tile.yield")
         require(all(isinstance(op, TensorOp) for op in ops), "may hold only nn ops")
@@ -96,7 +110,8 @@ class KernelOp(PlainOp):
         engine = parser.parse_keyword_in((MATRIX, VECTOR))
         scratch = parse_int(parser) if parser.parse_optional_keyword("scratch") else None
         attributes = parser.parse_optional_attr_dict_with_keyword()
-        op = cls.of(symbol, engine, parser.parse_region(arguments), scratch)
+        body = parser.parse_region(arguments)
+        op = checked(parser, lambda: cls.of(symbol, engine, body, scratch))
         op.attributes.update(attributes.data if attributes else {})
         return op
 

@@ -1,10 +1,18 @@
 """The dataflow of tiles. A `tensor` is in DRAM and a `!tile.tile` is on the chip, not yet at any address."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import SymbolRefAttr, TensorType
 from xdsl.ir import Operation, SSAValue, Use
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
 from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects.nn.movement import Gather
@@ -12,7 +20,7 @@ from npu.dialects.nn.operator import infer
 from npu.dialects.nn.ops import ConstantOp
 from npu.dialects.syntax import format_box, require
 from npu.dialects.tensors import Box, Spec, contains, extents, intersect, spec_of, whole
-from npu.dialects.tile.clauses import BoxesAttr, Clause, NumberAttr, NumbersAttr
+from npu.dialects.tile.clauses import NUMBER, NUMBERS, BoxesAttr, Clause
 from npu.dialects.tile.kernel import verify_call
 from npu.dialects.tile.layout import FLAT, Tile
 from npu.dialects.tile.types import TileType, tile_of
@@ -58,6 +66,7 @@ def _verify_disjoint(boxes: tuple[Box, ...], rank: int) -> None:
             raise VerifyException(f"parts overlap at {format_box(box)} and {format_box(other)}")
 
 
+@irdl_op_definition
 class OutputOp(ViewOp):
     """A result of the model: room in DRAM for stores to fill. It is used at every level below `nn`.
 
@@ -65,12 +74,11 @@ class OutputOp(ViewOp):
     """
 
     name = "tile.output"
-    result_class = TensorType
-    takes_views = False
-    extends = Clause(NumberAttr)
+
+    tensor = result_def(TensorType)
+    extends = Clause(NUMBER)
 
     def verify_views(self) -> None:
-        self.expect([])
         whole_spec = spec_of(self.result.type)
         if self.extends is None:
             return
@@ -96,40 +104,50 @@ def is_given(view: View) -> bool:
     return part is not None and contains(part, view.box)
 
 
+@irdl_op_definition
 class LoadOp(ViewOp):
     """`%t = tile.load %x[0:8, 0:64] : ...` brings a box of a tensor in DRAM onto the chip."""
 
     name = "tile.load"
-    result_class = TileType
+
+    source = operand_def(TensorType)
+    tile = result_def(TileType)
 
     def verify_views(self) -> None:
-        self.expect([TensorType])
         verify_load(self.views[0], tile_of(self.result))
 
 
+@irdl_op_definition
 class GatherOp(ViewOp):
     """`%rows = tile.gather %table, %indices axis 0 : ...` loads only the rows that the indices pick."""
 
     name = "tile.gather"
-    result_class = TileType
-    axis = Clause(NumberAttr)
+
+    table = operand_def(TensorType)
+    indices = operand_def(TileType)
+    tile = result_def(TileType)
+    axis = Clause(NUMBER)
 
     def verify_views(self) -> None:
-        self.expect([TensorType, TileType])
         table, indices = self.views
         verify_gather(self.axis, table, indices, tile_of(self.result))
 
 
+@irdl_op_definition
 class StoreOp(ViewOp):
     """`tile.store %t -> %y[0:8, 0:64]` writes a flat tile into a `tile.output`."""
 
     name = "tile.store"
 
+    WRITES: ClassVar = (1,)
+    source = operand_def(TileType)
+    target = operand_def(TensorType)
+
     def verify_views(self) -> None:
-        self.expect([TileType], [TensorType])
         verify_store(*self.views)
 
 
+@irdl_op_definition
 class ApplyOp(ViewOp, SymbolUser):
     """`%y = tile.apply @kernel %a[0:8, 0:32], %b : ...` runs a kernel on views of tiles.
 
@@ -137,12 +155,13 @@ class ApplyOp(ViewOp, SymbolUser):
     """
 
     name = "tile.apply"
-    result_class = TileType
-    names_kernel = True
-    overwrites = Clause(NumberAttr)
+
+    arguments = var_operand_def(TileType)
+    tile = result_def(TileType)
+    callee = prop_def(SymbolRefAttr, prop_name="kernel")
+    overwrites = Clause(NUMBER)
 
     def verify_views(self) -> None:
-        self.expect([TileType] * len(self.operands))
         if self.overwrites is not None:
             require(0 <= self.overwrites < len(self.operands), f"has no operand {self.overwrites} to overwrite")
             old = self.views[self.overwrites]
@@ -154,6 +173,7 @@ class ApplyOp(ViewOp, SymbolUser):
         verify_call(symbols, self.kernel, [view.spec for view in self.views], tile_of(self.result).spec)
 
 
+@irdl_op_definition
 class JoinOp(ViewOp):
     """`%y = tile.join %a, %b[0:2] into [0:8], [8:10] in_place [0] : ...` makes one tile of parts, in any layout.
 
@@ -162,9 +182,11 @@ class JoinOp(ViewOp):
     """
 
     name = "tile.join"
-    result_class = TileType
-    into = Clause(BoxesAttr)
-    in_place = Clause(NumbersAttr)
+
+    parts = var_operand_def(TileType)
+    tile = result_def(TileType)
+    into = Clause(BoxesAttr.syntax())
+    in_place = Clause(NUMBERS)
 
     @property
     def places(self) -> tuple[Box, ...]:
@@ -183,7 +205,6 @@ class JoinOp(ViewOp):
         )
 
     def verify_views(self) -> None:
-        self.expect([TileType] * len(self.operands))
         result = tile_of(self.result).spec
         require(len(self.places) == len(self.operands), "needs one box under 'into' for each part")
         for part, place in zip(self.views, self.places, strict=True):

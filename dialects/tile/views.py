@@ -6,17 +6,19 @@
 A view without a box is the whole value. Views after the arrow are written. Clauses are declared as class members.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 from xdsl.dialects.builtin import LocationAttr, SymbolRefAttr, TensorType
-from xdsl.ir import Attribute, OpResult, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.irdl import opt_prop_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import VerifyException
+from xdsl.traits import EffectInstance, MemoryEffect
 
-from npu.dialects.ir import PlainOp
+from npu.dialects.effects import effects
+from npu.dialects.ir import Op
 from npu.dialects.syntax import (
     checked,
     format_box,
@@ -25,7 +27,7 @@ from npu.dialects.syntax import (
     require,
 )
 from npu.dialects.tensors import Box, Spec, extents, whole
-from npu.dialects.tile.clauses import BoxesAttr, Clause, ClauseAttr, NumberAttr
+from npu.dialects.tile.clauses import NUMBER, BoxesAttr, Clause
 from npu.dialects.tile.types import TiledType, contents
 
 
@@ -56,20 +58,31 @@ def _symbol(name: str) -> SymbolRefAttr:
     return SymbolRefAttr(name)
 
 
-class ViewOp(PlainOp):
-    result_class: ClassVar[type[Attribute] | None] = None
-    implied_result: ClassVar[Attribute | None] = None
-    """The result's type, where there is only one and so it is not written."""
-    takes_views: ClassVar[bool] = True
-    names_kernel: ClassVar[bool] = False
-    writes = Clause(NumberAttr)
-    """How many of the views, counted from the last, are written."""
-    clauses: ClassVar[dict[str, Clause[Any]]]
+class ViewEffects(MemoryEffect):
+    """A result is new memory, or the token of work that has been started."""
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        assert isinstance(op, ViewOp)
+        return effects(op.operands[: op.first_target], op.operands[op.first_target :], op.results)
+
+
+class ViewOp(Op):
+    WRITES: ClassVar[Sequence[int]] = (0,)
+    """The values that `writes` may have."""
+    IMPLIED_RESULT: ClassVar[Attribute | None] = None
+    """The result's type, where there is only one and so it is not written."""
+
+    boxes = opt_prop_def(BoxesAttr)
+    writes = Clause(NUMBER)
+    """How many of the views, counted from the last, are written."""
+    traits = traits_def(ViewEffects())
+
+    @classmethod
+    @cache
+    def clauses(cls) -> dict[str, Clause[Any]]:
         members = (member for base in reversed(cls.__mro__) for member in vars(base).values())
-        cls.clauses = {member.keyword: member for member in members if isinstance(member, Clause)}
+        return {member.keyword: member for member in members if isinstance(member, Clause)}
 
     @classmethod
     def of(
@@ -99,8 +112,7 @@ class ViewOp(PlainOp):
 
     @property
     def views(self) -> list[View]:
-        operands = tuple(self.operands)
-        return list(map(View, operands, self.required("boxes", BoxesAttr).data)) if operands else []
+        return list(map(View, self.operands, boxes.data)) if (boxes := self.boxes) is not None else []
 
     @property
     def first_target(self) -> int:
@@ -120,54 +132,42 @@ class ViewOp(PlainOp):
         return self.results[0]
 
     @property
+    def names_kernel(self) -> bool:
+        return "kernel" in self.properties
+
+    @property
     def kernel(self) -> str:
-        return self.required("kernel", SymbolRefAttr).root_reference.data
+        return cast(SymbolRefAttr, self.properties["kernel"]).root_reference.data
 
     def verify_views(self) -> None:
         """The op's own rules, checked once its views are known to be in bounds."""
 
-    def expect(self, sources: Sequence[type[Attribute]], targets: Sequence[type[Attribute]] = ()) -> None:
-        """Require the views to have exactly these types."""
-        operands, written = tuple(self.operands), self.writes or 0
-        for count, kinds, role in ((len(operands) - written, sources, "read"), (written, targets, "write")):
-            if count != len(kinds):
-                raise VerifyException(f"must {role} {len(kinds)} operand(s), not {count}")
-        for operand, kind in zip(operands, (*sources, *targets), strict=True):
-            if not isinstance(operand.type, kind):
-                raise VerifyException(f"expected a {kind.name}, found {operand.type}")
-
     def verify_(self) -> None:
-        clauses = self.clauses.values()
-        known = ["boxes", *(["kernel"] if self.names_kernel else []), *(clause.name for clause in clauses)]
-        self.verify_shape(operands=None, results=int(self.result_class is not None), properties=known)
-        if self.result_class is not None:
-            require(isinstance(self.result.type, self.result_class), f"must give a {self.result_class.name}")
-        for clause in clauses:
-            if clause.name in self.properties:
-                self.required(clause.name, clause.kind)
-        if self.names_kernel:
-            self.required("kernel", SymbolRefAttr)
-        require(0 <= (self.writes or 0) <= len(self.operands), "writes more operands than it has")
-        if self.operands:
-            require(len(self.required("boxes", BoxesAttr).data) == len(self.operands), "needs one box an operand")
+        written, count = self.writes or 0, len(self.operands)
+        require(
+            written in self.WRITES and written <= count,
+            lambda: f"must write {' or '.join(map(str, self.WRITES))} operand(s), not {written}",
+        )
+        require(len(self.boxes.data if self.boxes else ()) == count, "needs one box an operand")
         for value, box in self.views:
             verify_box(box, _bounds(value.type))
         self.verify_views()
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        kernel = parser.parse_symbol_name().data if cls.names_kernel else None
-        sources = _parse_views(parser) if cls.takes_views else []
+        definition, start = cls.get_irdl_definition(), parser.pos
+        kernel = parser.parse_symbol_name().data if "kernel" in definition.properties else None
+        sources = _parse_views(parser) if definition.operands else []
         targets = _parse_views(parser) if parser.parse_optional_punctuation("->") else []
-        clauses, values = cls.clauses, {}
+        clauses, values = cls.clauses(), {}
         while keyword := parser.parse_optional_keyword_in(clauses):
-            values[clauses[keyword].name] = clauses[keyword].kind.parse_value(parser)
+            values[clauses[keyword].name] = clauses[keyword].syntax.parse(parser)
         attributes = parser.parse_optional_attr_dict()
-        result = cls.implied_result
-        if cls.result_class is not None and result is None:
+        result = cls.IMPLIED_RESULT
+        if definition.results and result is None:
             parser.parse_punctuation(":")
             result = parser.parse_type()
-        op = cls.of(sources, targets, result=result, kernel=kernel, **values)
+        op = checked(parser, lambda: cls.of(sources, targets, result=result, kernel=kernel, **values), start)
         op.attributes.update(attributes)
         return op
 
@@ -178,12 +178,12 @@ class ViewOp(PlainOp):
             printer.print_string(text + (" -> " if index == first_target else ", " if index else ""))
             printer.print_ssa_value(view.value)
             text = "" if view.is_whole else format_box(view.box)
-        for clause in self.clauses.values():
-            if clause.name != "writes" and isinstance(found := self.properties.get(clause.name), ClauseAttr):
-                text += f" {clause.keyword} {found.text()}"
+        for clause in self.clauses().values():
+            if clause.name != "writes" and (found := clause.__get__(self)) is not None:
+                text += f" {clause.keyword} {clause.syntax.text(found)}"
         printer.print_string(text)
         printer.print_op_attributes(self.attributes)
-        if self.results and self.implied_result is None:
+        if self.results and self.IMPLIED_RESULT is None:
             printer.print_string(" : ")
             printer.print_attribute(self.result.type)
 

@@ -28,30 +28,30 @@ class Traffic:
 
 def traffic(module: ModuleOp) -> Traffic:
     ops = list(entry(module).body.block.ops)
-    last_fills = {op.operands[0]: op for op in ops if isinstance(op, vtcm.FillOp)}
+    last_fills = {op.operands[0]: op for op in ops if isinstance(op, vtcm.Fill)}
     total, held = Traffic(), 0
     for op in ops:
         match op:
             case vtcm.AllocOp() if op.result.first_use is not None:
                 total.peak_bytes = max([total.peak_bytes, *(hi for _, hi in op.runs())])
-            case vtcm.LoadOp() | vtcm.GatherOp():
+            case vtcm.Load() | vtcm.Gather():
                 total.ddr_read_bytes += tile_of(op.operands[-1]).nbytes
-            case vtcm.StoreOp():
+            case vtcm.Store():
                 total.ddr_write_bytes += op.views[0].spec.nbytes
-            case vtcm.SpillOp():
+            case vtcm.Spill():
                 size = tile_of(op.result).nbytes
                 total.spill_bytes += size
                 total.spill_fill_buffer_bytes = max(total.spill_fill_buffer_bytes, held + size)
                 held += size if op.result in last_fills else 0
-            case vtcm.FillOp():
+            case vtcm.Fill():
                 size = tile_of(op.operands[0]).nbytes
                 total.fill_bytes += size
                 held -= size if last_fills[op.operands[0]] is op else 0
-            case vtcm.SendOp():
+            case vtcm.Send():
                 total.intercore_bytes += tile_of(op.operands[0]).nbytes
-            case vtcm.MoveOp():
+            case vtcm.Move():
                 total.copied_bytes += tile_of(op.operands[0]).nbytes
-            case vtcm.CopyOp():
+            case vtcm.Copy():
                 total.copied_bytes += op.views[0].spec.nbytes
     total.ddr_read_bytes += total.fill_bytes
     total.ddr_write_bytes += total.spill_bytes

@@ -3,7 +3,7 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from npu.dialects.ir import entry
-from npu.dialects.nki.ops import kernel_op
+from npu.dialects.nki.kernel import kernel_op
 from npu.dialects.nki.program import Stage
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip

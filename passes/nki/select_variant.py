@@ -9,6 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError
@@ -16,7 +17,7 @@ from npu.dialects.ir import OpError, functions, node_or_line
 from npu.dialects.nki import KernelOp
 from npu.dialects.nki.instruction import QUEUES
 from npu.dialects.nki.program import Kernel
-from npu.dialects.nki.syntax import kernel_id
+from npu.dialects.nki.version1 import kernel_id
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.sizes import round_up
 from npu.dialects.target import target_of
@@ -149,5 +150,5 @@ def _runner_up(function: FuncOp, kernel: Kernel, rank: int) -> FuncOp:
     runner_up = function.clone()
     runner_up.sym_name = StringAttr(f"rival{rank}")
     call = next(op for op in runner_up.body.block.ops if isinstance(op, KernelOp))
-    call.properties = KernelOp.of(kernel, ()).properties
+    Rewriter.replace_op(call, KernelOp.of(kernel, call.operands, call.result_types))
     return runner_up

@@ -83,7 +83,7 @@ def test_copy_of_16_mib_is_split(tmp_path):
     chip.write_text('base = "sm8650"\nvtcm_bytes = "64MiB"\n')
     net = Net()
     program = checked(net.model(net.op("Neg", net.input("x", (4 * MIB,)))), net.sample, chip, precision="keep")
-    (load,) = steps(program, vtcm.LoadOp)
+    (load,) = steps(program, vtcm.Load)
     assert load.targets[0].spec.nbytes == 16 * MIB
 
 

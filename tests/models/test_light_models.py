@@ -19,5 +19,5 @@ def test_concatenations_are_made_in_place(name):
     """Every copy that the program makes counts against it, whatever the copy is for."""
     model, inputs = light_model(name)
     concats = [op for op in entry(import_onnx(model)).body.ops if isinstance(nn.operator_of(op), nn.Concat)]
-    copied = sum(copy.targets[0].spec.size for copy in steps(checked(model, inputs), vtcm.CopyOp))
+    copied = sum(copy.targets[0].spec.size for copy in steps(checked(model, inputs), vtcm.Copy))
     assert copied <= 0.1 * sum(op.spec.size for op in concats)

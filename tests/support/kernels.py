@@ -7,7 +7,7 @@ from npu.compiler import load
 from npu.compiler.frontends.numpy import NumpyKernel
 from npu.compiler.workflows.kernel_check import decibels, random_inputs
 from npu.dialects.ir import entry
-from npu.dialects.nki.ops import kernel_op
+from npu.dialects.nki.kernel import kernel_op
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.nki.timing import elapsed_ns

@@ -106,7 +106,8 @@ def _conv(w: Writer, operator: nn.Conv, y: Spec, x: Value, filters: Value, *bias
     pads = operator.pads
     if min(pads) < 0:
         x, pads = _padded(w, x, pads, 0), (0,) * len(pads)
-    given = {"x": w.var(x), "weight": w.var(filters), **{"bias": w.var(w.reshape(b, y.shape[1:2])) for b in bias}}
+    given = {"x": w.var(x), "weight": w.var(filters)}
+    given.update(("bias", w.var(w.reshape(b, y.shape[1:2]))) for b in bias)
     geometry = {"strides": operator.strides, "dilations": operator.dilations, **_padding(pads)}
     return w.op("conv", y, **given, **geometry, groups=operator.groups)
 

@@ -11,7 +11,7 @@ from npu.compiler.simulate import Result
 from npu.compiler.simulate.nki import run_source
 from npu.dialects import nn
 from npu.dialects.ir import entry, output_names
-from npu.dialects.nki.ops import kernel_op
+from npu.dialects.nki.kernel import kernel_op
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import Array, Spec, spec_of

@@ -1,4 +1,4 @@
-"""`cut-to-limits`: a product that is too large for the engine runs in pieces, and so do the elementwise ops after it."""
+"""`cut-to-limits`: a product too large for the engine runs in pieces, and so do the elementwise ops after it."""
 
 from npu.compiler.mil.editor import Editor
 from npu.compiler.mil.schema import FP16, Message, Var

@@ -8,7 +8,7 @@ from npu.passes.hexagon.checks.program import Program, VtcmBuffer, fault, mentio
 def check_cores(program: Program) -> None:
     for step in program.steps:
         buffers = step.reads + step.writes
-        if isinstance(step.op, vtcm.SendOp):
+        if isinstance(step.op, vtcm.Send):
             if buffers[0].core == buffers[1].core:
                 raise fault(step.op, f"stays on core {buffers[0].core}; use a move or a copy")
             continue
@@ -28,7 +28,7 @@ def check_overlap(program: Program) -> None:
 
     for index, step in enumerate(program.steps):
         # Only a move may write over what it reads, so only its source can die before its target is born.
-        phases = [step.reads, step.writes] if isinstance(step.op, vtcm.MoveOp) else [step.reads + step.writes]
+        phases = [step.reads, step.writes] if isinstance(step.op, vtcm.Move) else [step.reads + step.writes]
         for buffers in phases:
             for buffer in buffers:
                 if buffer.first == index and buffer not in live:

@@ -27,7 +27,7 @@ def check_aliasing(program: Program) -> None:
 def check_contents(program: Program) -> None:
     gaps = _Gaps(program)
     for op, sources, targets, _, _ in program.steps:
-        if isinstance(op, vtcm.SpillOp | vtcm.FillOp | vtcm.MoveOp | vtcm.SendOp):
+        if isinstance(op, vtcm.Spill | vtcm.Fill | vtcm.Move | vtcm.Send):
             gaps.carry(op, sources[0], targets[0].value if targets else op.result)
         else:
             for view in sources:

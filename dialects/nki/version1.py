@@ -1,4 +1,4 @@
-"""The text of a kernel's parts.
+"""A kernel as format version 1 wrote it. Old files are read through this, and a kernel's id is a digest of it.
 
 stage (x = x : 256x512xf32, y = y : 256x512xf32) {
   sbuf t : 128x2x512xf32
@@ -7,12 +7,12 @@ stage (x = x : 256x512xf32, y = y : 256x512xf32) {
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from xdsl.parser import AttrParser
 
 from npu.dialects.errors import suggest
-from npu.dialects.index import Digit, Index, Variable
+from npu.dialects.index import Index, Variable
 from npu.dialects.nki.instruction import Instruction, instruction_classes
 from npu.dialects.nki.program import (
     Argument,
@@ -26,6 +26,7 @@ from npu.dialects.nki.program import (
     Span,
     Stage,
     Statement,
+    format_index,
     size_name,
 )
 from npu.dialects.nki.tiles import HBM, PSUM, SBUF
@@ -92,20 +93,6 @@ def _view(view: BufferSlice) -> str:
         return format_index(x)
 
     return f"{view.buffer.name}[{', '.join(map(part, view.indices))}]"
-
-
-def format_index(index: Index, remainder: Callable[[str, int], str] = "{} mod {}".format) -> str:
-    """Factors come first. A kernel's indices have remainders, which `remainder` writes, but no quotients."""
-
-    def term(atom: Variable | Digit, factor: int) -> str:
-        if isinstance(atom, Variable):
-            return atom.name if factor == 1 else f"{factor} * {atom.name}"
-        assert atom.modulus and atom.divisor == 1
-        text = remainder(format_index(atom.number), atom.modulus)
-        return text if factor == 1 else f"{factor} * ({text})"
-
-    parts = [term(atom, factor) for atom, factor in index.terms]
-    return " + ".join(parts + [str(index.constant)] * (index.constant != 0 or not parts))
 
 
 class KernelReader:

@@ -1,0 +1,275 @@
+"""The structure of a kernel's body: buffers, stages and loops. A `name` is the variable's in the emitted source.
+
+nki.stage {
+  %x = nki.view %argument "x" : memref<256x512xf32, "hbm">
+  %t = nki.alloc "t" : memref<128x512xf32, "sbuf">
+  nki.for "i" %i, %i_size over 256 by 128 {
+    ...
+"""
+
+from collections.abc import Mapping, Sequence
+from keyword import iskeyword
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    I64,
+    AffineMapAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    NoneAttr,
+    StringAttr,
+)
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, region_def, result_def, traits_def, var_operand_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, NoTerminator, Pure, RecursiveMemoryEffect
+
+from npu.dialects.effects import Allocates
+from npu.dialects.index import Index
+from npu.dialects.ir import Op
+from npu.dialects.nki.indices import from_map, numbered, parse_index, parse_positive, print_index, to_map
+from npu.dialects.nki.program import KernelBuffer, size_name
+from npu.dialects.nki.tiles import HBM, PSUM, SBUF
+from npu.dialects.properties import INTEGER
+from npu.dialects.syntax import parse_operand, require
+from npu.dialects.tensors import DType, Shape, Spec, dtype_of, tensor_type
+
+KERNEL = "nki.kernel"
+
+
+def memref(memory: str, shape: Shape, dtype: DType) -> MemRefType:
+    return MemRefType(tensor_type(Spec((), dtype)).element_type, shape, memory_space=StringAttr(memory))
+
+
+def buffer_of(name: str, kind: Attribute) -> KernelBuffer:
+    """Raises a `VerifyException` unless the two can be a buffer's."""
+    verify_name(name)
+    require(isinstance(kind, MemRefType) and isinstance(kind.layout, NoneAttr), f"needs a plain memref, not {kind}")
+    assert isinstance(kind, MemRefType)
+    memory = kind.memory_space.data if isinstance(kind.memory_space, StringAttr) else ""
+    require(memory in (HBM, SBUF, PSUM), f'needs "{HBM}", "{SBUF}" or "{PSUM}" as the memory of {kind}')
+    require(min(kind.get_shape(), default=0) > 0, f"needs axes of known sizes, unlike {kind}")
+    return KernelBuffer(name, memory, kind.get_shape(), dtype_of(kind.element_type))
+
+
+def verify_name(name: str) -> None:
+    require(name.isidentifier() and not iskeyword(name), lambda: f"{name!r} is not a name in Python")
+
+
+def suggest_name(value: SSAValue, name: str) -> None:
+    value.name_hint = name if SSAValue.is_valid_name(name) else None
+
+
+def parse_block(parser: Parser, arguments: Sequence[Parser.Argument] | None = None) -> Region:
+    region = parser.parse_region(arguments)
+    return region if region.blocks else Region(Block())
+
+
+def print_block(printer: Printer, region: Region) -> None:
+    printer.print_string(" ")
+    printer.print_region(region, print_entry_block_args=False, print_empty_block=False)
+
+
+def parent_name(op: Operation | Block) -> str:
+    return parent.name if (parent := op.parent_op()) else ""
+
+
+def verify_in_stage(op: Operation) -> None:
+    require(isinstance(op.parent_op(), StageOp | ForOp | IfFirstOp), "must be inside an nki.stage")
+
+
+class BufferOp(Op):
+    result = result_def(MemRefType)
+    label = prop_def(StringAttr, prop_name="name")
+
+    @classmethod
+    def of(cls, buffer: KernelBuffer, *operands: SSAValue) -> Self:
+        properties = {"name": StringAttr(buffer.name)}
+        op = cls.create(operands=operands, result_types=[memref(*buffer[1:])], properties=properties)
+        suggest_name(op.result, buffer.name)
+        return op
+
+    @property
+    def buffer(self) -> KernelBuffer:
+        return buffer_of(self.label.data, self.result.type)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = [parse_operand(parser) for _ in cls.get_irdl_definition().operands]
+        properties = {"name": StringAttr(parser.parse_str_literal())}
+        parser.parse_punctuation(":")
+        return cls.create(operands=operands, result_types=[parser.parse_type()], properties=properties)
+
+    def print(self, printer: Printer) -> None:
+        for operand in self.operands:
+            printer.print_string(" ")
+            printer.print_ssa_value(operand)
+        printer.print_string(f" {self.label} : {self.result.type}")
+
+
+@irdl_op_definition
+class AllocOp(BufferOp):
+    """A tensor in HBM, for the whole kernel; or a tile of one stage, whose first axis lies on partitions."""
+
+    name = "nki.alloc"
+
+    traits = traits_def(Allocates())
+
+    def verify_(self) -> None:
+        home = KERNEL if self.buffer.memory == HBM else StageOp.name
+        require(parent_name(self) == home, f"of {self.buffer.memory} must stand directly in an {home}")
+
+
+@irdl_op_definition
+class ViewOp(BufferOp):
+    """A tensor in HBM, under the shape that a stage gives it."""
+
+    name = "nki.view"
+
+    source = operand_def(MemRefType)
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        require(isinstance(self.parent_op(), StageOp), "must stand directly in an nki.stage")
+        is_kernels = parent_name(self.source.owner) == KERNEL
+        require(self.buffer.memory == HBM and is_kernels, "must view a tensor of the kernel, in HBM")
+
+
+@irdl_op_definition
+class StageOp(Op):
+    """One loop nest. Nothing stays on the chip after it."""
+
+    name = "nki.stage"
+
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+    def verify_(self) -> None:
+        require(parent_name(self) == KERNEL and not self.body.block.args, f"must stand directly in an {KERNEL}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create(regions=[parse_block(parser)])
+
+    def print(self, printer: Printer) -> None:
+        print_block(printer, self.body)
+
+
+@irdl_op_definition
+class ForOp(Op):
+    """Goes over `extent` positions, `step` at a time. Its arguments are the round, and the positions in that round."""
+
+    name = "nki.for"
+
+    variables = var_operand_def(IndexType)
+    label = prop_def(StringAttr, prop_name="name")
+    extent = prop_def(AffineMapAttr)
+    step = prop_def(IntegerAttr[I64])
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+    @classmethod
+    def of(cls, name: str, extent: Index, step: int, values: Mapping[str, SSAValue], body: Region) -> Self:
+        extent_map, operands = to_map([extent], values)
+        properties = {"name": StringAttr(name), "extent": extent_map, "step": INTEGER.encode(step)}
+        return cls.create(operands=operands, properties=properties, regions=[body])
+
+    def verify_(self) -> None:
+        verify_in_stage(self)
+        verify_name(self.label.data)
+        require(self.body.block.arg_types == (IndexType(),) * 2, "needs a block with two arguments of type index")
+        require(len(from_map(self.extent, variable_names(self.variables))) == 1, "needs one extent")
+        require(self.step.value.data > 0, "needs a positive step")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        name, values = parser.parse_str_literal(), dict[str, SSAValue]()
+        arguments = parser.parse_comma_separated_list(
+            parser.Delimiter.NONE, lambda: parser.parse_argument(expect_type=False)
+        )
+        parser.parse_keyword("over")
+        extent = parse_index(parser, values)
+        parser.parse_keyword("by")
+        step = parse_positive(parser)
+        return cls.of(name, extent, step, values, parse_block(parser, [x.resolve(IndexType()) for x in arguments]))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.label} ")
+        printer.print_list(self.body.block.args, printer.print_ssa_value)
+        printer.print_string(" over ")
+        values = numbered(self.variables)
+        print_index(printer, from_map(self.extent, list(values))[0], values)
+        printer.print_string(f" by {self.step.value.data}")
+        print_block(printer, self.body)
+
+
+def variable_names(values: Sequence[SSAValue]) -> list[str]:
+    def name(value: SSAValue) -> str:
+        loop = value.owner.parent_op() if isinstance(value, BlockArgument) else None
+        label = loop.properties.get("name") if isinstance(loop, ForOp) else None
+        require(isinstance(label, StringAttr), "can index only by the arguments of an nki.for")
+        assert isinstance(label, StringAttr) and isinstance(value, BlockArgument)
+        return size_name(label.data) if value.index else label.data
+
+    return list(map(name, values))
+
+
+def loop_name(value: SSAValue) -> str:
+    """Of the loop whose round this is."""
+    require(isinstance(value, BlockArgument) and not value.index, "needs the round of an nki.for")
+    return variable_names([value])[0]
+
+
+@irdl_op_definition
+class IfFirstOp(Op):
+    """What happens in the first round of a loop, and what in the later ones."""
+
+    name = "nki.if_first"
+
+    round = operand_def(IndexType)
+    first = region_def("single_block")
+    later = region_def("single_block")
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+    def verify_(self) -> None:
+        verify_in_stage(self)
+        loop_name(self.round)
+        require(not self.first.block.args and not self.later.block.args, "has blocks without arguments")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operand, first = parse_operand(parser), parse_block(parser)
+        parser.parse_keyword("else")
+        return cls.create(operands=[operand], regions=[first, parse_block(parser)])
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.round)
+        print_block(printer, self.first)
+        printer.print_string(" else")
+        print_block(printer, self.later)
+
+
+@irdl_op_definition
+class ReturnOp(Op):
+    """Ends a kernel, and names the tensors in HBM that are its results."""
+
+    name = "nki.return"
+
+    tensors = var_operand_def(MemRefType)
+    traits = traits_def(IsTerminator())
+
+    def verify_(self) -> None:
+        require(parent_name(self) == KERNEL and self.next_op is None, f"must end an {KERNEL}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create(
+            operands=parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_operand(parser))
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.tensors, printer.print_ssa_value)
