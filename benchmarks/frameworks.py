@@ -1,6 +1,6 @@
 """Compiles the same networks from ONNX, from torch-mlir's linalg and TOSA, and from JAX's StableHLO.
 
-    uv run --group torch --group frameworks --extra mlir python benchmarks/frameworks.py [--folder DIR] [NAME ...]
+    uv run --group torch --extra mlir --with flax,torch-mlir python benchmarks/frameworks.py [--folder DIR] [NAME ...]
 
 Each line has the error against the framework's own result, what was recognised, and our program's DRAM traffic beside
 that of the ONNX export. Exports already in the folder are kept, and then the frameworks are not needed.
@@ -8,6 +8,7 @@ that of the ONNX export. Exports already in the folder are kept, and then the fr
 
 import argparse
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -37,19 +38,29 @@ def export(name: str, folder: Path) -> None:
     np.savez(folder / f"{name}.jax.npz", x=x, y=function(x))
 
 
-def measure(name: str, suffix: str, folder: Path, vtcm: str | None = None) -> dict:
+def recognised(path: Path) -> str:
+    from npu.compiler.frontends.models import import_model
+    from npu.dialects import nn
+    from npu.passes.pipeline import parse_pipeline, run_pipeline
+
+    module = import_model(path).module
+    run_pipeline(module, parse_pipeline("canonicalize,raise-composites"))
+    counts = Counter(op.operator.name for op in module.walk() if isinstance(op, nn.ComputeOp))
+    return ", ".join(f"{counts[name]} {name}" for name in COMPOSITES if counts[name])
+
+
+def measure(name: str, suffix: str, folder: Path, vtcm: str | None) -> tuple[int, list[str]]:
+    """The traffic, and the other cells of a row."""
     from npu.compiler import compile
 
-    sample, started = np.load(folder / f"{name}.{FORMATS[suffix]}.npz"), time.process_time()
-    program = compile(folder / f"{name}.{suffix}", "sm8650", vtcm=vtcm)
-    seconds = time.process_time() - started
+    path, sample = folder / f"{name}.{suffix}", np.load(folder / f"{name}.{FORMATS[suffix]}.npz")
+    started, program = time.process_time(), compile(path, "sm8650", vtcm=vtcm)
+    seconds, report = time.process_time() - started, program.report
     (result,) = program.run({"input0": sample["x"]}).values()
-    return {
-        "error": float(np.linalg.norm(result - sample["y"]) / np.linalg.norm(sample["y"])),
-        "found": recognised(folder / f"{name}.{suffix}"),
-        "bytes": program.report["dram_read_bytes"] + program.report["dram_write_bytes"],
-        "seconds": seconds,
-    }
+    decibels = 20 * np.log10(np.linalg.norm(sample["y"]) / np.linalg.norm(result - sample["y"]))
+    attention = [f"{count} {kind}" for kind, count in report["patterns"].items() if count]
+    found = ", ".join(filter(None, [recognised(path), *attention]))
+    return report["ddr_read_bytes"] + report["ddr_write_bytes"], [f"{decibels:.0f}", found, f"{seconds:.1f}"]
 
 
 def main() -> None:
@@ -62,6 +73,12 @@ def main() -> None:
     for name in args.names:
         if not (args.folder / f"{name}.jax.npz").exists():
             export(name, args.folder)
+    print("| Network | From | Traffic | dB | Recognised | CPU s |\n|---|---|---|---|---|---|")
+    for name in args.names:
+        rows = {suffix: measure(name, suffix, args.folder, args.vtcm) for suffix in FORMATS}
+        for suffix, (traffic, cells) in rows.items():
+            share = f"{traffic / 1e6:.1f} MB" if suffix == "onnx" else f"{traffic / rows['onnx'][0]:.2f}"
+            print(f"| {' | '.join([f'`{name}`', suffix.removesuffix('.mlir'), share, *cells])} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -24,12 +24,14 @@ DIALECTS = {
     "nki": "npu.dialects.nki",
     "target": "npu.dialects.target",
 }
-_UPSTREAM = ("linalg", "tensor", "arith", "math")
+_UPSTREAM = ("linalg", "tensor", "arith", "math", "scf", "cf")
+_LOWERED = ("affine", "complex", "flow", "iree_linalg_ext", "iree_tensor_ext", "ml_program", "util")
+"""Others that IREE may leave. They are read in the generic form, so that the conversion can name what it lacks."""
 
 
 def is_upstream(name: str) -> bool:
     """Whether an op or attribute belongs to one of MLIR's own dialects that can be converted to ours."""
-    return name.partition(".")[0] in _UPSTREAM
+    return name.partition(".")[0] in _UPSTREAM + _LOWERED
 
 
 def _load_upstream(name: str) -> Dialect:

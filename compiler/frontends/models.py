@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 Model: TypeAlias = "str | os.PathLike[str] | ModelProto | NumpyKernel"
+IR_SUFFIXES = ".mlir", ".mlirbc"
 
 
 class Imported(NamedTuple):
@@ -49,7 +50,7 @@ def import_model(
     """The sample in `inputs` also gives the shapes of the inputs that `shapes` leaves out."""
     sample = None if inputs is None else as_arrays(inputs)
     bound = bound_arrays(bind)
-    if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".mlir":
+    if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() in IR_SUFFIXES:
         if shapes or dims:
             raise NpuError("every size in IR is already fixed; leave out --shape and --dim", os.fspath(model))
         imported = read_ir(Path(model))
@@ -75,7 +76,7 @@ def name_of(model: Model) -> str:
         model = f"{model.path}:{model.name}"
     if isinstance(model, str | os.PathLike):
         path = Path(model)
-        name = path.stem if path.suffix.lower() in (".onnx", ".mlir", ".mlpackage") else path.name
+        name = path.stem if path.suffix.lower() in (".onnx", ".mlpackage", *IR_SUFFIXES) else path.name
         return os.fsencode(name).decode(errors="replace")
     return str(model.graph.name)
 

@@ -20,7 +20,8 @@ from npu.compiler.storage.weights import (
     sibling_of,
     stored_constants,
 )
-from npu.compiler.text.parser import SourceParser
+from npu.compiler.text import foreign
+from npu.compiler.text.parser import USE_IREE, SourceParser
 from npu.compiler.text.printer import CanonicalPrinter
 from npu.compiler.text.resources import INPUTS, WEIGHTS, Resources, as_blob, embedded
 from npu.dialects import facts
@@ -32,6 +33,8 @@ from npu.dialects.nn.data import Lookup
 from npu.dialects.tensors import Array
 from npu.dialects.verify import verify
 from npu.passes.pipeline import paused_gc
+
+_OUR_OP = re.compile(r"= *nn\.")
 
 
 class SourceError(NpuError):
@@ -49,13 +52,15 @@ class Source:
     text: str
     name: str = "<string>"
     first_line: int = 1
+    is_lowered: bool = False
+    """Whether the text is IREE's and no longer the user's, so that only the ops' locations say where they came from."""
     resources: Resources = field(default_factory=dict, init=False, repr=False)
     _positions: dict[Operation, int] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
     def decode(data: bytes, name: str) -> "Source":
-        if data.startswith(b"ML\xefR"):
-            raise NpuError("this is MLIR bytecode; turn it into text with mlir-opt --mlir-print-op-generic", name)
+        if data.startswith(foreign.BYTECODE):
+            return Source(foreign.as_generic_linalg(data, name), name, is_lowered=True)
         try:
             return Source(decode_text(data), name)
         except UnicodeDecodeError as error:
@@ -76,7 +81,7 @@ class Source:
         context = NpuContext(lambda key, spec: lookups[-1](key, spec) if lookups else None)
         context.allow_unregistered = allow_unregistered
         with paused_gc(), self.locating_errors():
-            module = self._parse(context)
+            module = self._parse_or_lower(context)
             _upgrade(module, context)
             if (data := embedded(self.resources, WEIGHTS)) is not None:
                 lookups.append(EmbeddedWeights(self.name, data))
@@ -89,6 +94,21 @@ class Source:
             return read_arrays(path)
         data = embedded(self.resources, INPUTS)
         return None if data is None else read_arrays(self.name, data)
+
+    def _parse_or_lower(self, context: NpuContext) -> ModuleOp:
+        dialect = None if self.is_lowered or context.allow_unregistered else foreign.foreign_dialect(self.text)
+        if dialect is None:
+            try:
+                return self._parse(context)
+            except SourceError as error:
+                if self.is_lowered or USE_IREE not in error.message or not foreign.is_installed():
+                    raise
+                if _OUR_OP.search(self.text):
+                    error.message = error.message.replace(USE_IREE, "write it in the generic form")
+                    raise
+        data = ("\n" * (self.first_line - 1) + self.text).encode()
+        self.text, self.is_lowered = foreign.as_generic_linalg(data, self.name, dialect), True
+        return self._parse(context)
 
     def _parse(self, context: NpuContext) -> ModuleOp:
         parser = None
@@ -135,6 +155,8 @@ class Source:
         try:
             yield
         except OpError as error:
+            if self.is_lowered:
+                raise
             raise self.error_on(error.op, error.message) from None
 
 

@@ -24,6 +24,7 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
+from npu.compiler.text.foreign import GET_EXTRA
 from npu.compiler.text.lexer import QuickLexer
 from npu.dialects.context import is_upstream
 from npu.dialects.errors import suggest
@@ -37,7 +38,7 @@ _NODE_LOCATION = re.compile(r'loc\("[^"\\\n]*"\)')
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\b)", re.MULTILINE)
 _GENERIC_OP = re.compile(r'(?:[^="]*=\s*)?"')
 _OP_NAME = re.compile(r"(?:%[^=\n]*=\s*)?([\w.]+)")
-_USE_GENERIC = "print the file with mlir-opt --mlir-print-op-generic"
+USE_IREE = f"print the file with mlir-opt --mlir-print-op-generic, or {GET_EXTRA}"
 _PACKED_BITS = re.compile(r'<"0x((?:[0-9A-Fa-f]{2})++)">\s*:\s*(?=tensor<[\dx]+i1>)')
 _BLOB = re.compile(r"0x(?:[0-9A-Fa-f]{2}){4,}+")
 _opaque_op = cache(UnregisteredOp.with_name)
@@ -76,10 +77,10 @@ class SourceParser(Parser):
         except (ParseError, VerifyException) as error:
             name = _OP_NAME.match(self.lexer.input.content, start)
             cause = error.msg if isinstance(error, ParseError) else str(error)
-            if not (name and is_upstream(name[1])) or _USE_GENERIC in cause:
+            if not (name and is_upstream(name[1])) or USE_IREE in cause:
                 raise
             place = error.span if isinstance(error, ParseError) else start
-            self.raise_error(f"{cause}; if MLIR accepts this {name[1]}, {_USE_GENERIC}", place)
+            self.raise_error(f"{cause}; if MLIR accepts this {name[1]}, {USE_IREE}", place)
         self.positions[op] = start
         if type(op.location) is UnknownLoc:
             op.location = UnknownLoc()  # its own, so that the ops that replace it can be traced back to here
@@ -199,7 +200,7 @@ class SourceParser(Parser):
         if found is None:
             hint = "ops of other dialects need generic form and --allow-unregistered-dialect"
             if is_upstream(name):
-                self.raise_error(f"cannot read the custom syntax of {name!r}; {_USE_GENERIC}", self._op_start)
+                self.raise_error(f"cannot read the custom syntax of {name!r}; {USE_IREE}", self._op_start)
             if dialect := self.ctx.get_optional_dialect(name.partition(".")[0]):
                 hint = suggest(name, [op.name for op in dialect.operations])
             self.raise_error(f"unknown op {name!r}; {hint}", self._op_start)

@@ -1,5 +1,6 @@
 """Reads scalar arithmetic in a graph as products and polynomials, so that its spelling does not matter."""
 
+from math import isclose
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from npu.dialects.tensors import Array, Shape, is_float, spec_of
 _MAX_DEPTH = 6
 """No composite is spelled with deeper arithmetic, and the bound keeps matching linear."""
 _MAX_DEGREE = 3
+_F32_ROUNDING = 2**-23
 
 
 class Factor(NamedTuple):
@@ -40,6 +42,9 @@ def same(a: SSAValue, b: SSAValue, depth: int = _MAX_DEPTH) -> bool:
         return True
     first, second = a.owner, b.owner
     if not (depth and isinstance(first, nn.ComputeOp) and isinstance(second, nn.ComputeOp)):
+        numbers = [x for value in (a, b) if is_float(spec_of(value.type).dtype) and (x := scalar(value)) is not None]
+        if len(numbers) == 2:  # torch-mlir takes a norm's mean twice, with its count rounded from two types.
+            return isclose(*numbers, rel_tol=_F32_ROUNDING)
         return nn.constant_value(a) is not None and nn.constant_value(a) == nn.constant_value(b)
     if first.operator != second.operator or len(first.operands) != len(second.operands):
         return False

@@ -66,8 +66,10 @@ def _raise(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
     if op.operator_class not in (nn.Mul, nn.Div) or not is_float(op.spec.dtype):
         return None
     coefficient, factors = product_of(op.result, op.spec.size)
-    if len(factors) != 2:
+    gains = [x for x in factors if len(factors) == 3 and x.exponent == 1 and nn.constant_value(x.value)]
+    if len(factors) != 2 + len(gains) or any(gain.shape != shape_of(gain.value) for gain in gains):
         return None
+    factors = [factor for factor in factors if factor not in gains]  # Flax scales the statistic by a norm's gain.
     for main, other in permutations(factors):
         if main.exponent != 1 or main.value.type != op.result.type:
             continue
@@ -75,7 +77,8 @@ def _raise(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
         if not found and math.isclose(coefficient, 1, rel_tol=_EXACT):
             found = _norm(main.value, other) or _softmax(main.value, other)
         if found and found.operand.type == op.result.type and _is_private(op, found.operand):
-            return build(found.composite, found.operand)
+            result = build(found.composite, found.operand)
+            return build(nn.Mul(), result, gains[0].value) if gains else result
     return None
 
 
@@ -103,9 +106,13 @@ def _is_private(root: nn.ComputeOp, operand: SSAValue) -> bool:
     return all(use.operation in inside for op in inside - {root} for use in op.results[0].uses)
 
 
+def _unshaped(value: SSAValue) -> SSAValue:
+    return reshape.operands[0] if (reshape := producer(value, nn.Reshape)) else value
+
+
 def _statistic(value: SSAValue, seen_as: Shape, combine: str, full: Shape) -> _Statistic | None:
     """`value` as a scaled reduction of a tensor of shape `full`, if in shape `seen_as` it lines up with its rows."""
-    coefficient, factors = product_of(value, math.prod(full))
+    coefficient, factors = product_of(_unshaped(value), math.prod(full))
     if len(factors) != 1 or factors[0].exponent != 1 or not (found := match(factors[0].value, nn.Reduce)):
         return None
     reduce, (operand, *start) = found
@@ -137,19 +144,36 @@ def _norm(x: SSAValue, root: Factor) -> _Found | None:
     if root.exponent != -0.5:
         return None
     variance, epsilon = _plus_number(root.value)
-    mean = _statistic(variance, root.shape, "sum", shape_of(x))
-    if mean is None or not mean.is_mean or not 0 <= epsilon < math.inf:
-        return None
-    coefficient, factors = product_of(mean.operand, 0)
-    if coefficient != 1 or any(not same(factor.value, x) for factor in factors):
-        return None
-    if [factor.exponent for factor in factors] not in ([2], [1, 1]):
+    if not 0 <= epsilon < math.inf:
         return None
     epsilon = float(str(np.float32(epsilon))) if spec_of(x.type).dtype.itemsize <= 4 else epsilon  # 1e-05, as typed
-    centred = _shifted(x, "sum", mean.axes)
-    if centred and centred[1].is_mean:
-        return _Found(nn.LayerNorm(mean.axes, epsilon), centred[0])
-    return _Found(nn.RmsNorm(mean.axes, epsilon), x)
+    if axes := _mean_square(variance, root.shape, x):
+        uncentred = _uncentred(x, axes)
+        return _Found(nn.LayerNorm(axes, epsilon), uncentred) if uncentred else _Found(nn.RmsNorm(axes, epsilon), x)
+    # Flax takes the variance as `max(0, mean(x * x) - mean(x) ** 2)`, of the operand before it is centred.
+    clamp, centring = producer(_unshaped(variance), nn.Relu), producer(x, nn.Sub)
+    difference = producer(clamp.operands[0] if clamp else _unshaped(variance), nn.Sub)
+    if not difference or not centring or not _is_square(difference.operands[1], _unshaped(centring.operands[1])):
+        return None
+    axes = _mean_square(difference.operands[0], root.shape, centring.operands[0])
+    return _Found(nn.LayerNorm(axes, epsilon), centring.operands[0]) if axes and _uncentred(x, axes) else None
+
+
+def _is_square(value: SSAValue, x: SSAValue) -> bool:
+    coefficient, factors = product_of(value, 0)
+    exponents = [factor.exponent for factor in factors]
+    return coefficient == 1 and exponents in ([2], [1, 1]) and all(same(factor.value, x) for factor in factors)
+
+
+def _mean_square(value: SSAValue, seen_as: Shape, x: SSAValue) -> Shape | None:
+    """The axes, if `value` is the mean of `x * x`."""
+    mean = _statistic(value, seen_as, "sum", shape_of(x))
+    return mean.axes if mean and mean.is_mean and _is_square(mean.operand, x) else None
+
+
+def _uncentred(value: SSAValue, axes: Shape) -> SSAValue | None:
+    centred = _shifted(value, "sum", axes)
+    return centred[0] if centred and centred[1].is_mean else None
 
 
 def _softmax(weights: SSAValue, divisor: Factor) -> _Found | None:

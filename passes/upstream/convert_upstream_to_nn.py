@@ -3,29 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects import nn
 from npu.dialects.context import is_upstream
 from npu.dialects.ir import OpError, functions, op_name
+from npu.dialects.limits import MAX_UNROLLED_STEPS
 from npu.dialects.syntax import require
 from npu.dialects.tensors import spec_of
 from npu.passes.generic.inline import inline_calls
 from npu.passes.upstream.axes import permuted, spread
-from npu.passes.upstream.reading import numbers, spec_like
+from npu.passes.upstream.reading import known, numbers, spec_like
 from npu.passes.upstream.scalars import SCALAR_OPS, convert_scalar
 from npu.passes.upstream.structured import STRUCTURED_OPS, convert_structured
 from npu.passes.upstream.tensors import TENSOR_OPS
-from npu.passes.upstream.windows import convert_window, is_window
+from npu.passes.upstream.windows import convert_window, generic_pool, is_window
 
 
 @dataclass(frozen=True)
 class ConvertUpstreamToNn(ModulePass):
-    """Convert linalg, tensor, arith and math ops on static tensors to nn ops."""
+    """Convert linalg, tensor, arith, math and scf ops on static tensors to nn ops."""
 
     name = "convert-upstream-to-nn"
     takes, gives = ("upstream", "nn"), "nn"
@@ -70,8 +72,11 @@ class _Values(dict[SSAValue, SSAValue]):
 @dataclass
 class _Conversion:
     emit: nn.Builder
+    rounds: int = 0
 
     def convert(self, op: Operation, values: dict[SSAValue, SSAValue]) -> None:
+        if op_name(op) == "cf.assert":  # torch-mlir guards divisions. Here they give infinities, as in PyTorch.
+            return
         try:
             require(op.results, "gives no tensor; buffers and effects are not supported")
             results = self._results(op, values)
@@ -91,8 +96,14 @@ class _Conversion:
             return [convert_scalar(emit, op, operands)]
         if name in TENSOR_OPS:
             return [TENSOR_OPS[name](emit, op, operands)]
+        if pool := generic_pool(emit, op, operands):
+            return [pool]
         if name in STRUCTURED_OPS:
             return convert_structured(emit, op, values, self.convert)
+        if name == "scf.for":
+            return self._unrolled(op, operands, values)
+        if name == "scf.if":
+            return self._either(op, operands, values)
         if is_window(name):
             return [convert_window(emit, op, operands)]
         source, shape = operands[:1], spec_like(op.results[0].type).shape
@@ -104,3 +115,37 @@ class _Conversion:
             kept = [axis for axis in range(len(shape)) if axis not in numbers(op, "dimensions")]
             return [spread(emit, permuted(emit, source[0], kept, range(len(shape))), shape)]
         raise VerifyException("is not supported; write it with the ops that docs/upstream.md lists")
+
+    def _region(
+        self, region: Region, arguments: Sequence[SSAValue], values: dict[SSAValue, SSAValue]
+    ) -> list[SSAValue]:
+        require(len(region.blocks) == 1 and region.block.last_op, "needs a body of one block")
+        require(len(region.block.args) == len(arguments), f"needs a body with {len(arguments)} arguments")
+        values.update(zip(region.block.args, arguments, strict=True))
+        *ops, last = region.ops
+        for op in ops:
+            self.convert(op, values)
+        return [values[operand] for operand in last.operands]
+
+    def _unrolled(self, op: Operation, operands: list[SSAValue], values: dict[SSAValue, SSAValue]) -> list[SSAValue]:
+        bounds, state = [int(x) for x in map(known, operands[:3]) if x is not None], operands[3:]
+        require(
+            len(bounds) == 3 and bounds[2] > 0 and len(op.regions) == 1, "needs constant bounds and a positive step"
+        )
+        rounds, self.rounds = range(*bounds), self.rounds + len(range(*bounds))
+        require(
+            self.rounds <= MAX_UNROLLED_STEPS,
+            f"runs over {MAX_UNROLLED_STEPS} times, and loops are unrolled; shorten it",
+        )
+        for at in rounds:
+            counter = self.emit.constant(np.array(at, self.emit.spec(operands[0]).dtype))
+            state = self._region(op.regions[0], [counter, *state], values)
+        return state
+
+    def _either(self, op: Operation, operands: list[SSAValue], values: dict[SSAValue, SSAValue]) -> list[SSAValue]:
+        """Both arms are computed, unless the condition is known."""
+        require(len(operands) == 1 and len(op.regions) == 2, "needs a condition and two arms")
+        if (condition := known(operands[0])) is not None:
+            return self._region(op.regions[not condition], [], values)
+        arms = (self._region(region, [], values) for region in op.regions)
+        return [self.emit(nn.Select(), *operands, *pair) for pair in zip(*arms, strict=False)]

@@ -18,6 +18,7 @@ from npu.dialects.ir import op_name
 from npu.dialects.syntax import require
 from npu.dialects.tensors import I64, DType, Shape, is_float
 from npu.passes.upstream.axes import Labels, arranged, permuted, reshaped, spread
+from npu.passes.upstream.extremes import search_of, searched
 from npu.passes.upstream.reading import number, numbers
 
 Convert: TypeAlias = Callable[[Operation, dict[SSAValue, SSAValue]], None]
@@ -42,7 +43,7 @@ _ELEMENTWISE = (
     "exp log abs ceil floor round negf sqrt rsqrt square reciprocal tanh erf"
 )
 STRUCTURED_OPS = (*_PRODUCTS, *(f"linalg.{name}" for name in f"generic contract reduce {_ELEMENTWISE}".split()))
-_COMBINERS = {
+COMBINERS = {
     "arith.addf": "sum",
     "arith.addi": "sum",
     "arith.mulf": "product",
@@ -100,6 +101,10 @@ def convert_structured(
             values[inner.results[0]] = _iota(emit, number(inner, "dim"), loops, extents)
         else:
             convert(inner, values)
+    totals = body.args[first:]
+    search = search_of(body, totals) if reductions[0] and len(set(reductions)) == 1 else None
+    if found := search and searched(emit, search, values, operands[first:], shape, reductions[0]):
+        return [permuted(emit, value, loops, out) for value, out in zip(found, labels[first:], strict=True)]
     results = []
     for at, (yielded, axes) in enumerate(zip(terminator.operands, reductions, strict=True), first):
         if op.results[at - first].first_use is None:  # such as the index that torch-mlir finds beside each maximum
@@ -107,7 +112,7 @@ def convert_structured(
             continue
         if axes:
             require(len(body.args) == len(operands), "needs an argument for each result that it reduces into")
-            value = _reduce(emit, yielded, body.args[at], body.args[first:], values, shape, axes)
+            value = _reduce(emit, yielded, body.args[at], totals, values, shape, axes)
         else:
             value = spread(emit, values[yielded], shape)
         results.append(permuted(emit, value, loops, labels[at]))
@@ -143,13 +148,13 @@ def _reduce(
     terms = [x for x in step.operands if x is not total] if isinstance(step, Operation) else []
     if (
         not isinstance(step, Operation)
-        or op_name(step) not in _COMBINERS
+        or op_name(step) not in COMBINERS
         or len(terms) != 1
         or _depends(terms[0], totals)
     ):
         raise VerifyException("must reduce by adding, multiplying, or taking a maximum or minimum of one term")
-    combine, term, start = _COMBINERS[op_name(step)], terms[0], values[total]
-    if combine == "sum" and isinstance(term.owner, Operation) and _COMBINERS.get(op_name(term.owner)) == "product":
+    combine, term, start = COMBINERS[op_name(step)], terms[0], values[total]
+    if combine == "sum" and isinstance(term.owner, Operation) and COMBINERS.get(op_name(term.owner)) == "product":
         a, b = (values[factor] for factor in term.owner.operands)
         if (product := _product(emit, a, b, start, shape, axes)) is not None:
             return product

@@ -7,11 +7,11 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from npu.dialects import nn
-from npu.dialects.ir import op_name
 from npu.dialects.syntax import require
 from npu.dialects.tensors import I64, Spec
+from npu.passes.upstream import slices
 from npu.passes.upstream.axes import reshaped, spread
-from npu.passes.upstream.reading import elements, number, numbers, spec_like
+from npu.passes.upstream.reading import number, spec_like
 
 Operands = Sequence[SSAValue]
 
@@ -51,39 +51,6 @@ def _concat(emit: nn.Builder, op: Operation, operands: Operands) -> SSAValue:
     return emit(nn.Concat(number(op, "dim")), *operands)
 
 
-def _extract_slice(emit: nn.Builder, op: Operation, operands: Operands) -> SSAValue:
-    box = nn.Slice(*(numbers(op, f"static_{part}") for part in ("offsets", "sizes", "strides")))
-    return reshaped(emit, emit(box, *_static(operands)), _result(op).shape)
-
-
-def _insert_slice(emit: nn.Builder, op: Operation, operands: Operands) -> SSAValue:
-    """From the last axis to the first, the part is joined with what lies on either side of it."""
-    (part, target), shape = _static(operands, 2), _result(op).shape
-    starts, sizes = numbers(op, "static_offsets"), numbers(op, "static_sizes")
-    require(set(numbers(op, "static_strides")) <= {1}, "is supported only with strides of 1")
-    nn.infer(nn.Slice(starts, sizes), emit.spec(target))
-    part = reshaped(emit, part, sizes)
-    for axis in reversed(range(len(shape))):
-
-        def beside(lo: int, hi: int, axis: int = axis) -> list[SSAValue]:
-            corner = (*starts[:axis], lo, *(0 for _ in shape[axis + 1 :]))
-            return [emit(nn.Slice(corner, (*sizes[:axis], hi - lo, *shape[axis + 1 :])), target)] if lo < hi else []
-
-        if sizes[axis] < shape[axis]:
-            part = emit(
-                nn.Concat(axis), *beside(0, starts[axis]), part, *beside(starts[axis] + sizes[axis], shape[axis])
-            )
-    return part
-
-
-def _pad(emit: nn.Builder, op: Operation, operands: Operands) -> SSAValue:
-    yielded = [x.owner for region in op.regions for last in list(region.ops)[-1:] for x in last.operands]
-    fills = [x for x in yielded if isinstance(x, Operation) and op_name(x) == "arith.constant"]
-    require(len(fills) == 1, "is supported only with a constant value")
-    fill = elements(fills[0].get_attr_or_prop("value"), Spec((), _result(op).dtype))
-    return emit(nn.Pad(numbers(op, "static_low") + numbers(op, "static_high"), float(fill)), *_static(operands))
-
-
 def _extract(emit: nn.Builder, op: Operation, operands: Operands) -> SSAValue:
     """Within a `linalg` body the indices are tensors over its loops, and this is a gather."""
     require(operands and len(operands) == 1 + emit.spec(operands[0]).rank, "needs an index for each axis")
@@ -100,8 +67,10 @@ TENSOR_OPS: dict[str, Callable[[nn.Builder, Operation, Operands], SSAValue]] = {
     "tensor.from_elements": _from_elements,
     "tensor.dim": _dim,
     "tensor.concat": _concat,
-    "tensor.extract_slice": _extract_slice,
-    "tensor.insert_slice": _insert_slice,
-    "tensor.pad": _pad,
+    "tensor.extract_slice": slices.extract_slice,
+    "tensor.insert_slice": slices.insert_slice,
+    "tensor.pad": slices.pad,
+    "linalg.pack": slices.pack,
+    "linalg.unpack": slices.unpack,
     "tensor.extract": _extract,
 }

@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from typing import cast
 
-from xdsl.ir import Operation, SSAValue
+import numpy as np
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind
 
 from npu.dialects import nn
 from npu.dialects.ir import op_name
 from npu.dialects.syntax import require
-from npu.dialects.tensors import Shape
+from npu.dialects.tensors import Array, Shape
 from npu.passes.upstream.axes import arranged, permuted, reshaped
 from npu.passes.upstream.reading import numbers
+from npu.passes.upstream.structured import COMBINERS
 
 _CONVOLUTION = re.compile(r"linalg\.(depthwise_)?conv_([12])d(?:_([nghwc]{3,5})_([fghwcm]{2,5}))?")
 _POOL = re.compile(r"linalg\.pooling_([nhwc]{3,4})_(sum|max|min)")
@@ -54,3 +59,55 @@ def convert_window(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]
     sizes = dict(zip(result, shape, strict=True))
     reduced = reshaped(emit, emit(operator, *inputs, start), tuple(sizes.get(label, 1) for label in "ngfhw"))
     return permuted(emit, reduced, "ngfhw", result)
+
+
+def generic_pool(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]) -> SSAValue | None:
+    """A `linalg.generic` that reduces a window, as StableHLO's padded pools become. None for any other."""
+    maps = op.get_attr_or_prop("indexing_maps")
+    body = [inner for region in op.regions for inner in region.ops]
+    if (
+        op_name(op) != "linalg.generic"
+        or not isinstance(maps, ArrayAttr)
+        or (len(maps), len(operands), len(body)) != (3, 3, 2)
+    ):
+        return None
+    (step, end), arguments = body, op.regions[0].block.args
+    combine = {**COMBINERS, "arith.maxnumf": None, "arith.minnumf": None}.get(op_name(step))
+    if (
+        not combine
+        or len(arguments) != 3
+        or set(step.operands) != {arguments[0], arguments[2]}
+        or tuple(end.operands) != step.results
+    ):
+        return None
+    image, window, result = (_coefficients(each) for each in maps)
+    rank, loops = len(result), len(result) + len(window)
+    if image.shape != (rank, loops) or not np.array_equal(np.vstack([result, window]), np.eye(loops)):
+        return None
+    strides, sliding = image[:, :rank].diagonal(), image[:, rank:].argmax(0).tolist()
+    dilations = image[sliding, range(rank, loops)]
+    fixed = [axis for axis in range(rank) if axis not in sliding]
+    if (
+        np.count_nonzero(image) != loops
+        or len(set(sliding)) < len(sliding)
+        or min(*strides, *dilations) < 1
+        or any(strides[fixed] > 1)
+    ):
+        return None
+    order, steps = [*fixed, *sliding], (tuple(x.tolist()) for x in (strides[sliding], dilations))
+    pool = nn.Pool(combine, emit.spec(operands[1]).shape, *steps, (0,) * 2 * len(sliding))
+    x, start = (permuted(emit, operands[at], range(rank), order) for at in (0, 2))
+    return permuted(emit, emit(pool, x, start), order, range(rank))
+
+
+def _coefficients(attribute: Attribute) -> Array:
+    """For each index of a map, its step along each loop. They are all 0 unless the map is linear."""
+    require(isinstance(attribute, AffineMapAttr) and not attribute.data.num_symbols, "needs maps of its loops")
+    affine = cast(AffineMapAttr, attribute).data
+    units = np.eye(affine.num_dims, dtype=int).tolist()
+    steps = np.array([affine.eval(unit, []) for unit in units], int).reshape(affine.num_dims, len(affine.results)).T
+    kinds = {x.kind for result in affine.results for x in result.post_order() if isinstance(x, AffineBinaryOpExpr)}
+    is_linear = kinds <= {AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul} and not any(
+        affine.eval([0] * affine.num_dims, [])
+    )
+    return steps * is_linear

@@ -7,9 +7,10 @@ from xdsl.ir import SSAValue
 
 from npu.dialects import nn
 from npu.dialects.nn.operator import broadcast_shapes
+from npu.dialects.nn.reductions import identity
 from npu.dialects.nn.simplify.matching import match, producer, reshaped, shape_of, uniform
 from npu.dialects.nn.simplify.rules import simplifies
-from npu.dialects.tensors import Shape, padded
+from npu.dialects.tensors import Shape, padded, spec_of
 
 _MAX_FLATTENED_OPS = 8
 
@@ -32,6 +33,25 @@ def drop_zero_bias(operator: nn.Contraction, op: nn.ComputeOp, build: nn.Builder
     return None if element is None or element != 0 else build(operator, *op.operands[:2])
 
 
+@simplifies(nn.Pool)
+def absorb_neutral_pad(operator: nn.Pool, op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    if not (found := match(op.operands[0], nn.Pad)):
+        return None
+    (pad, (x,)), rank, first = found, op.spec.rank, op.spec.rank - len(operator.window)
+    spatial, others = pad.pads[first:rank] + pad.pads[rank + first :], pad.pads[:first] + pad.pads[rank : rank + first]
+    if pad.fill != identity(operator.combine, spec_of(x.type).dtype) or any(others + operator.pads):
+        return None
+    is_within = all(0 <= count < size for count, size in zip(spatial, operator.window * 2, strict=True))
+    return build(replace(operator, pads=spatial), x, *op.operands[1:]) if is_within else None
+
+
+@simplifies(nn.Reduce, nn.Pool)
+def drop_neutral_start(operator: nn.Reduce | nn.Pool, op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    element = uniform(op.operands[1]) if op.operands[1:] else None
+    is_neutral = element is not None and element == identity(operator.combine, op.spec.dtype)
+    return build(operator, op.operands[0]) if is_neutral else None
+
+
 @simplifies(nn.Reduce)
 def drop_reduction_of_one(operator: nn.Reduce, op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
     return op.operands[0] if op.operand_specs == (op.spec,) and operator.scale == 1 else None
@@ -45,6 +65,33 @@ def absorb_batch_broadcast(operator: nn.MatMul, op: nn.ComputeOp, build: nn.Buil
             if small[-2:] == inner.spec.shape[-2:] and broadcast_shapes(small[:-2], other[:-2]) == op.spec.shape[:-2]:
                 return build(operator, *op.operands[:side], inner.operands[0], *op.operands[side + 1 :])
     return None
+
+
+@simplifies(nn.MatMul)
+def softmax_to_the_left(operator: nn.MatMul, op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    """JAX mixes attention's values as `(v.T @ weights.T).T`. A softmax is streamed only as a first factor."""
+    turn, rank = producer(op.operands[1], nn.Transpose), op.spec.rank
+    swap = nn.Transpose((*range(rank - 2), rank - 1, rank - 2))
+    if not turn or turn.operator != swap or len(op.operands) > 2 or op.operand_specs[0].rank != rank:
+        return None
+    source = weights = turn.operands[0]
+    while view := producer(source, nn.Reshape, nn.Cast):
+        source = view.operands[0]
+    if not producer(source, nn.Softmax) or any(operator.zero_points):
+        return None
+    return build(swap, build(operator, weights, build(swap, op.operands[0])))
+
+
+@simplifies(nn.Reshape)
+def merge_across_scaling(operator: nn.Reshape, op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    """A product with a number, between two reshapes."""
+    step = producer(op.operands[0], nn.Mul, nn.Div)
+    if not step or not step.result.has_one_use() or shape_of(step.operands[1]):
+        return None
+    if not (inner := producer(step.operands[0], nn.Reshape)):
+        return None
+    build = replace(build, location=step.location)
+    return build(step.operator, reshaped(build, inner.operands[0], operator.shape), step.operands[1])
 
 
 @simplifies(nn.Reshape)

@@ -8,14 +8,13 @@ from npu.compiler.frontends.onnx import views
 from npu.compiler.frontends.onnx.table import Body, converts
 from npu.compiler.frontends.onnx.tensor import Tensor, checked_axis, constant, ints
 from npu.dialects.errors import NpuError
+from npu.dialects.limits import MAX_UNROLLED_STEPS
 from npu.dialects.tensors import I64, Shape
-
-_MAX_STEPS = 1024
 
 
 def require_unrollable(steps: int) -> None:
-    if steps > _MAX_STEPS:
-        raise NpuError(f"{steps} steps are more than the {_MAX_STEPS} that can be unrolled")
+    if steps > MAX_UNROLLED_STEPS:
+        raise NpuError(f"{steps} steps are more than the {MAX_UNROLLED_STEPS} that can be unrolled")
 
 
 def _holds(condition: Tensor) -> bool:

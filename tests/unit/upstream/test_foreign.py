@@ -1,0 +1,99 @@
+"""IR as JAX and torch-mlir print it, with the values that those frameworks gave."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+from npu.compiler import NpuError, compile
+from npu.compiler.frontends.models import import_model
+from npu.compiler.text import foreign
+from npu.dialects import nn
+from npu.passes.pipeline import parse_pipeline, run_pipeline
+from npu.tools.opt import main
+from support.needs import missing, shared
+from support.onnx_graphs import snr_db
+
+JAX = "attention", "conv", "gelu", "kvupdate", "maxpool", "scan", "softmax"
+TORCH = "argmax", "avgpool", "cnn", "deconv", "layernorm", "mlp", "sdpa", "softmax"
+FILES = [f"jax-{name}.stablehlo" for name in JAX] + [f"torch-{x}.{form}" for x in TORCH for form in ("linalg", "tosa")]
+COMPOSITES = {
+    "softmax": nn.Softmax,
+    "attention": nn.Softmax,
+    "sdpa": nn.Softmax,
+    "layernorm": nn.LayerNorm,
+    "gelu": nn.Gelu,
+    "mlp": nn.Gelu,
+}
+TANH = """\
+func.func @main(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
+  %0 = stablehlo.tanh %x : tensor<4x8xf32>
+  return %0 : tensor<4x8xf32>
+}
+"""
+SORT = """\
+func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %0 = "stablehlo.sort"(%x) <{dimension = 0 : i64}> ({
+  ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+    %1 = stablehlo.compare LT, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>
+    stablehlo.return %1 : tensor<i1>
+  }) : (tensor<8xf32>) -> tensor<8xf32>
+  return %0 : tensor<8xf32>
+}
+"""
+
+
+@pytest.fixture
+def iree():
+    if not foreign.is_installed():
+        missing("needs the mlir extra")
+    from iree.compiler.tools.binaries import find_tool
+
+    return find_tool("iree-opt")
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_the_frameworks_values(file, iree):
+    stem, path = file.partition(".")[0], shared(f"cases/mlir/{file}.mlir")
+    arrays, expected = np.load(path.with_name(f"{stem}.inputs.npz")), np.load(path.with_name(f"{stem}.expected.npy"))
+    program = compile(path, "sm8650", precision="keep")
+    (actual,) = program.run({f"input{at}": array for at, array in enumerate(arrays.values())}).values()
+    assert actual.dtype == expected.dtype and snr_db(actual, expected) > 100
+    name = stem.partition("-")[2]
+    assert bool(program.report["patterns"].get("attention")) == (name in ("attention", "sdpa"))
+    if name in COMPOSITES:
+        run_pipeline(module := import_model(path).module, parse_pipeline("canonicalize,raise-composites"))
+        assert any(isinstance(nn.operator_of(op), COMPOSITES[name]) for op in module.walk())
+
+
+@pytest.mark.parametrize("name", ["call", "resource", "two-functions"])
+def test_functions_and_resources(name):
+    assert compile(shared(f"cases/mlir/{name}.mlir"), "sm8650").report["fits"]
+
+
+@pytest.mark.parametrize("suffix", [".mlirbc", ".mlir"])
+def test_bytecode(suffix, iree, tmp_path):
+    path, x = (tmp_path / "model").with_suffix(suffix), np.linspace(-2, 2, 32, dtype=np.float32).reshape(4, 8)
+    subprocess.run([iree, "--emit-bytecode", "-o", path], input=TANH.encode(), check=True)
+    np.testing.assert_allclose(
+        compile(path, "sm8650", precision="keep").run({"input0": x})["output0"], np.tanh(x), 1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "place", "message"),
+    [(TANH.replace("tanh", "tanhh"), ":2:8", "is unknown"), (SORT, ":2:8", "iree_linalg_ext.sort.*is not supported")],
+)
+def test_an_error_points_into_the_users_file(text, place, message, iree, tmp_path):
+    (path := tmp_path / 'a "quoted" näme.mlir').write_text(text)
+    with pytest.raises(NpuError, match=message) as caught:
+        compile(path, "sm8650")
+    assert caught.value.place == f"{path}{place}"
+
+
+@pytest.mark.parametrize("data", [TANH.encode(), foreign.BYTECODE + b"\x0d"])
+def test_without_the_extra_the_error_says_how_to_get_it(data, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(foreign, "is_installed", lambda: False)
+    (tmp_path / "in.mlir").write_bytes(data)
+    assert main([str(tmp_path / "in.mlir")]) == 1
+    assert "install the `mlir` extra" in capsys.readouterr().err
