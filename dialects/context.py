@@ -48,7 +48,6 @@ class NpuContext(Context):
     def __init__(self, weights: "Lookup | None" = None) -> None:
         super().__init__()
         self.weights = weights
-        self.has_version1_attributes = False
         self.load_dialect(Builtin)
         self.load_dialect(Func)
         for name in DIALECTS:
@@ -60,13 +59,8 @@ class NpuContext(Context):
             self.register_dialect(name, load)
 
     def get_optional_attr(self, name: str) -> type[Attribute] | None:
-        """MLIR has attributes that xDSL lacks, which are carried as text. Those of version 1 get upgraded."""
+        """MLIR has attributes that xDSL lacks. They are carried as text."""
         found = super().get_optional_attr(name)
-        if found is None and name.partition(".")[0] in DIALECTS:
-            from npu.dialects.version1 import ATTRIBUTES
-
-            self.has_version1_attributes |= name in ATTRIBUTES
-            return ATTRIBUTES.get(name)
         return UnregisteredAttr.with_name_and_type(name, False) if found is None and is_upstream(name) else found
 
 

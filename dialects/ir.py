@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from os.path import basename
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -30,6 +31,9 @@ _MOST_LISTED = 10
 
 class Op(IRDLOperation):
     """The base of our ops. Each has a custom syntax."""
+
+    if not TYPE_CHECKING:
+        __init__ = Operation.__init__  # Unlike IRDL's, it takes a location.
 
     def __post_init__(self) -> None:
         """IRDL would look for default values to fill in, at some cost, and no op here has any."""

@@ -54,7 +54,9 @@ def bindings(args: argparse.Namespace) -> dict[str, Any]:
 
 def add_dtype_argument(parser: argparse.ArgumentParser) -> None:
     meaning = "the type of a NumPy function's inputs (default: float32), or of one, as in labels=int32"
-    parser.add_argument("--dtype", type=_dtype, action=_Table, metavar="[NAME=]TYPE", help=meaning)
+    parser.add_argument(
+        "--dtype", type=_dtype, action=_Table, metavar="[NAME=]{float32,bfloat16,float16,...}", help=meaning
+    )
 
 
 def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:

@@ -46,7 +46,7 @@ def regions(judge: Judge, verdict: Verdict) -> list[Region]:
         runs = [[judge.start(x, soc, on_target.mode, limit_s) if soc else None for soc in socs] for x in documents]
         for at, pair in zip(cuts, runs, strict=True):
             judge.progress("compiling stretches", _MOST_HEADS - budget, _MOST_HEADS)
-            if cost := _cost(*(run and run.result() for run in pair)):
+            if cost := _cost(*(run.result() if run else None for run in pair)):
                 heads[at] = cost
             del untried[at]
             budget -= 1

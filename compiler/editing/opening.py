@@ -9,7 +9,7 @@ from onnx import ModelProto
 
 from npu.compiler.editing.document import Document, Workspace, external_entries, tensors_in
 from npu.compiler.frontends.binding import Bindings, bound_arrays
-from npu.compiler.frontends.inputs import fitted
+from npu.compiler.frontends.inputs import fitted, ignored
 from npu.compiler.frontends.onnx.inputs import input_specs, known_shapes
 from npu.compiler.frontends.onnx.reader import read_file, read_model
 from npu.compiler.storage.arrays import Arrays, as_arrays
@@ -63,6 +63,6 @@ def open_model(
             shape.SetInParent()
             for axis, size in enumerate(specs[port.name].shape):
                 (shape.dim[axis] if axis < len(shape.dim) else shape.dim.add()).dim_value = size
-    notes = [f"the model has no input {name!r}, so that array was ignored" for name in sample if name not in specs]
+    notes = ignored(name for name in sample if name not in specs)
     has_new_inputs = declared != [port.SerializeToString() for port in model.graph.input]
     return Opened(Document(model, space), [path, *sorted(weights)], notes, has_new_inputs)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ml_dtypes import float8_e4m3, float8_e4m3fn, float8_e5m2
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.ir import Attribute
 
@@ -31,7 +32,8 @@ _METADATA = {"producer": "npu-opt"}
 _DIGESTS, _DIGEST_ROW_BYTES = "digests", 32
 _TYPE_NAMES = {
     dtype: "BOOL" if name == "i1" else name.upper().replace("UI", "U") for dtype, name in DTYPE_NAMES.items()
-}
+} | {np.dtype(float8_e4m3fn): "F8_E4M3", np.dtype(float8_e5m2): "F8_E5M2", np.dtype(float8_e4m3): "U8"}
+"""The format has no name for the last, so it holds its bytes."""
 
 
 def sibling_of(path: Path) -> Path:

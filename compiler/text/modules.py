@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import ParseError
 
 from npu.compiler.storage.arrays import read_arrays
@@ -25,7 +25,7 @@ from npu.compiler.text.parser import USE_IREE, SourceParser
 from npu.compiler.text.printer import CanonicalPrinter
 from npu.compiler.text.resources import INPUTS, WEIGHTS, Resources, as_blob, embedded
 from npu.dialects import facts
-from npu.dialects.context import NpuContext
+from npu.dialects.context import DIALECTS, NpuContext
 from npu.dialects.encoding import decode_text
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError, node_name
@@ -43,6 +43,20 @@ class SourceError(NpuError):
     def __init__(self, message: str, name: str, line: int, column: int) -> None:
         super().__init__(message, f"{name}:{line}:{column}")
         self.line, self.column = line, column
+
+
+class _Context(NpuContext):
+    """Also reads the attributes of format version 1, so that their ops can be upgraded."""
+
+    has_version1_attributes = False
+
+    def get_optional_attr(self, name: str) -> type[Attribute] | None:
+        if (found := super().get_optional_attr(name)) or name.partition(".")[0] not in DIALECTS:
+            return found
+        from npu.compiler.text.version1 import ATTRIBUTES
+
+        self.has_version1_attributes |= name in ATTRIBUTES
+        return ATTRIBUTES.get(name)
 
 
 @dataclass
@@ -78,7 +92,7 @@ class Source:
     def parse(self, weights: Lookup | None = None, allow_unregistered: bool = False) -> ModuleOp:
         """Weights that the text holds are used in place of `weights`."""
         lookups = [weights] if weights else []
-        context = NpuContext(lambda key, spec: lookups[-1](key, spec) if lookups else None)
+        context = _Context(lambda key, spec: lookups[-1](key, spec) if lookups else None)
         context.allow_unregistered = allow_unregistered
         with paused_gc(), self.locating_errors():
             module = self._parse_or_lower(context)
@@ -167,13 +181,13 @@ def _unknown_format(version: object) -> str:
     )
 
 
-def _upgrade(module: ModuleOp, context: NpuContext) -> None:
+def _upgrade(module: ModuleOp, context: _Context) -> None:
     """Text that was written by hand states no version, so it is known by what it holds."""
     version = facts.recall(module, "format_version", facts.FORMAT_VERSION)
     if not isinstance(version, int) or version > facts.FORMAT_VERSION:
         raise OpError(module, _unknown_format(version))
     if context.has_version1_attributes:
-        from npu.dialects.version1 import upgrade
+        from npu.compiler.text.version1 import upgrade
 
         upgrade(module)
     if version < facts.FORMAT_VERSION:

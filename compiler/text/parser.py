@@ -39,6 +39,7 @@ _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\b)", re.MULTILINE)
 _GENERIC_OP = re.compile(r'(?:[^="]*=\s*)?"')
 _OP_NAME = re.compile(r"(?:%[^=\n]*=\s*)?([\w.]+)")
 USE_IREE = f"print the file with mlir-opt --mlir-print-op-generic, or {GET_EXTRA}"
+_USE_SPLAT = "use tensor.splat"
 _PACKED_BITS = re.compile(r'<"0x((?:[0-9A-Fa-f]{2})++)">\s*:\s*(?=tensor<[\dx]+i1>)')
 _BLOB = re.compile(r"0x(?:[0-9A-Fa-f]{2}){4,}+")
 _opaque_op = cache(UnregisteredOp.with_name)
@@ -77,7 +78,7 @@ class SourceParser(Parser):
         except (ParseError, VerifyException) as error:
             name = _OP_NAME.match(self.lexer.input.content, start)
             cause = error.msg if isinstance(error, ParseError) else str(error)
-            if not (name and is_upstream(name[1])) or USE_IREE in cause:
+            if not (name and is_upstream(name[1])) or USE_IREE in cause or _USE_SPLAT in cause:
                 raise
             place = error.span if isinstance(error, ParseError) else start
             self.raise_error(f"{cause}; if MLIR accepts this {name[1]}, {USE_IREE}", place)
@@ -155,7 +156,7 @@ class SourceParser(Parser):
         """xDSL holds every element of a constant, even where the text gives one for all."""
         found = super()._parse_dense_literal_type()
         if prod(found.get_shape()) > max(MAX_SPLAT_ELEMENTS, 8 * (self.pos - self._literal_start)):
-            message = f"a dense constant may repeat one value {MAX_SPLAT_ELEMENTS} times at most; use tensor.splat"
+            message = f"a dense constant may repeat one value {MAX_SPLAT_ELEMENTS} times at most; {_USE_SPLAT}"
             self.raise_error(message, self._literal_start)
         return found
 

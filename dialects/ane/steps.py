@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 from xdsl.dialects.builtin import DenseArrayBase, LocationAttr, MemRefType, f16, i32, i64
-from xdsl.ir import Attribute, Data, Operation, SSAValue
+from xdsl.ir import Attribute, Data, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_attr_definition,
@@ -132,8 +132,6 @@ class BufferOp(Op):
     place = prop_def(HomeAttr, prop_name="home")
     traits = traits_def(Allocates())
 
-    __init__ = Operation.__init__
-
     @classmethod
     def of(cls, rows: int, width: int, home: Home) -> Self:
         return cls.create(result_types=[MemRefType(f16, (rows, width))], properties={"home": HomeAttr(home)})
@@ -186,8 +184,6 @@ class StepOp(HoldsConstants):
     table = opt_prop_def(ConstantAttr)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
-    __init__ = Operation.__init__  # unlike IRDL's, it takes a location
-
     @classmethod
     def of(
         cls,
@@ -200,7 +196,7 @@ class StepOp(HoldsConstants):
         properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, [int(side in views) for side in SIDES])
         properties |= {f"{side}_view": DenseArrayBase.from_list(i64, view) for side, (_, view) in views.items()}
         properties |= {name: ConstantAttr(constant) for name, constant in constants.items()}
-        return cls(operands=[views[x][0] for x in SIDES if x in views], properties=properties, location=location)
+        return cls.create(operands=[views[x][0] for x in SIDES if x in views], properties=properties, location=location)
 
     @property
     def work(self) -> Work:

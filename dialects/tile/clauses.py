@@ -82,7 +82,7 @@ class Clause(_Member, Generic[T]):  # type: ignore[misc,valid-type]
 
     def __get__(self, op: Operation, owner: type | None = None) -> T | None:
         found = op and op.properties.get(self.name)
-        return None if found is None else self.syntax.codec.decode(found)  # type: ignore[no-any-return]
+        return None if found is None else self.syntax.codec.decode(found)
 
     def __set__(self, op: Operation, value: T | None) -> None:
         if value is None:

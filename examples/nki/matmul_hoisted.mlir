@@ -1,29 +1,41 @@
 // a.T @ b, with the loop structure of the vendor's matrix tutorial: the left strip is loaded once for each row of tiles.
 func.func @main(%a: tensor<8192x4096xbf16> {nn.name = "a"}, %b: tensor<8192x8192xbf16> {nn.name = "b"}) -> tensor<4096x8192xbf16> {
-  %y = nki.kernel(%a, %b) {
-    argument a : 8192x4096xbf16
-    argument b : 8192x8192xbf16
-    hbm y : 4096x8192xbf16
-    stage (a = a : 8192x4096xbf16, b = b : 8192x8192xbf16, y = y : 4096x8192xbf16) {
-      psum acc : 128x2x512xf32
-      sbuf res : 128x2x512xbf16
-      sbuf l : 128x2x64x128xbf16
-      sbuf r : 128x8x512xbf16
-      for m over 4096 by 128 {
-        for k over 8192 by 128 {
-          dma_copy l[0 for 128, m mod 2, k, 0 for 128] = a[128 * k for 128, 128 * m for 128]
+  %y = nki.kernel(%a, %b) as ("a" %a_1: memref<8192x4096xbf16, "hbm">, "b" %b_1: memref<8192x8192xbf16, "hbm">) : tensor<4096x8192xbf16> {
+    %y_1 = nki.alloc "y" : memref<4096x8192xbf16, "hbm">
+    nki.stage {
+      %a_2 = nki.view %a_1 "a" : memref<8192x4096xbf16, "hbm">
+      %b_2 = nki.view %b_1 "b" : memref<8192x8192xbf16, "hbm">
+      %y_2 = nki.view %y_1 "y" : memref<4096x8192xbf16, "hbm">
+      %acc = nki.alloc "acc" : memref<128x2x512xf32, "psum">
+      %res = nki.alloc "res" : memref<128x2x512xbf16, "sbuf">
+      %l = nki.alloc "l" : memref<128x2x64x128xbf16, "sbuf">
+      %r = nki.alloc "r" : memref<128x8x512xbf16, "sbuf">
+      nki.for "m" %m, %m_size over 4096 by 128 {
+        nki.for "k" %k, %k_size over 8192 by 128 {
+          %0 = nki.slice %a_2[128 * %k for 128, 128 * %m for 128]
+          %1 = nki.slice %l[0 for 128, %m mod 2, %k, 0 for 128]
+          nki.dma_copy %0 -> %1
         }
-        for n over 8192 by 512 {
-          for k over 8192 by 128 {
-            dma_copy r[0 for 128, k mod 8, 0 for 512] = b[128 * k for 128, 512 * n for 512]
-            nc_matmul acc[0 for 128, n mod 2, 0 for 512] = l[0 for 128, m mod 2, k, 0 for 128], r[0 for 128, k mod 8, 0 for 512] accumulate k
+        nki.for "n" %n, %n_size over 8192 by 512 {
+          nki.for "k" %k_1, %k_size_1 over 8192 by 128 {
+            %2 = nki.slice %b_2[128 * %k_1 for 128, 512 * %n for 512]
+            %3 = nki.slice %r[0 for 128, %k_1 mod 8, 0 for 512]
+            nki.dma_copy %2 -> %3
+            %4 = nki.slice %l[0 for 128, %m mod 2, %k_1, 0 for 128]
+            %5 = nki.slice %r[0 for 128, %k_1 mod 8, 0 for 512]
+            %6 = nki.slice %acc[0 for 128, %n mod 2, 0 for 512]
+            nki.nc_matmul %4, %5 -> %6 accumulate %k_1
           }
-          tensor_copy res[0 for 128, n mod 2, 0 for 512] = acc[0 for 128, n mod 2, 0 for 512]
-          dma_copy y[128 * m for 128, 512 * n for 512] = res[0 for 128, n mod 2, 0 for 512]
+          %7 = nki.slice %acc[0 for 128, %n mod 2, 0 for 512]
+          %8 = nki.slice %res[0 for 128, %n mod 2, 0 for 512]
+          nki.tensor_copy %7 -> %8
+          %9 = nki.slice %res[0 for 128, %n mod 2, 0 for 512]
+          %10 = nki.slice %y_2[128 * %m for 128, 512 * %n for 512]
+          nki.dma_copy %9 -> %10
         }
       }
     }
-    results [y]
+    nki.return %y_1
   }
   func.return %y : tensor<4096x8192xbf16>
 }

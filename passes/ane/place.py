@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 
 from npu.dialects.ane import ProgramOp
 from npu.dialects.ane.steps import HomeAttr, WorkAttr
-from npu.dialects.ir import OpError
+from npu.dialects.ir import OpError, functions
 from npu.dialects.target import NeuralEngine, target_of
 from npu.passes.ane.lowering.limits import fits
 from npu.passes.ane.placement import place_buffers
@@ -28,7 +28,8 @@ class AnePlace(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_effort(self.name, self.effort)
-        for program in [each for each in op.walk() if isinstance(each, ProgramOp) and not each.is_placed]:
+        programs = [each for function in functions(op) for each in function.body.ops if isinstance(each, ProgramOp)]
+        for program in [each for each in programs if not each.is_placed]:
             capacity, (steps, buffers) = target_of(op, NeuralEngine).capacity_bytes, read_steps(program)
             for step_op, step in steps.items():
                 if not fits(step, capacity):

@@ -156,7 +156,7 @@ def _pack_scratch(
 ) -> dict[PitchedBuffer, int]:
     spans = lifetimes((view.buffer for view in step.views) for step in steps) | dict.fromkeys(saved, (0, 2))
     buffers = [*saved, *buffers]
-    offsets = pack([Block(*spans[x], x.nbytes) for x in buffers], _MAX_SCRATCH_BYTES, budget=0).offsets
+    offsets = pack([Block(spans[x][0], spans[x][1], x.nbytes) for x in buffers], _MAX_SCRATCH_BYTES, budget=0).offsets
     if offsets is None:
         raise NpuError("the intermediate values need more than 2 GiB of scratch; compile for smaller inputs")
     return dict(zip(buffers, offsets, strict=True))

@@ -38,8 +38,11 @@ def _work(step: TaskSpec) -> Work:
     groups, stride, top, left = step.filters[2:] if step.filters else (1, 1, 0, 0)
     return Work(
         step.engine.name.lower(),
-        *(groups, stride, top, left),
-        *step.planar,
+        groups,
+        stride,
+        top,
+        left,
+        **{"shift" if name == "bias" else name: value for name, value in step.planar._asdict().items()},
         post_scale=step.activation.scale,
         relu=step.activation.relu,
         transposes=step.transposes,

@@ -15,11 +15,11 @@ _MAX_SWEEPS = 8
 """A further sweep only finds what a falling use count has allowed. The bound keeps the time linear."""
 
 
-def rewrite(block: Block, pattern: RewritePattern | Rule) -> None:
+def rewrite(block: Block, rule: RewritePattern | Rule) -> None:
     """Apply a pattern to every op, those that it builds included, until nothing changes."""
     remove_dead_ops(block)
     for _ in range(_MAX_SWEEPS):
-        if not _sweep(block, pattern if isinstance(pattern, RewritePattern) else Pattern(pattern)):
+        if not _sweep(block, rule if isinstance(rule, RewritePattern) else Pattern(rule)):
             return
 
 

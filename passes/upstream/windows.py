@@ -94,8 +94,8 @@ def generic_pool(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]) 
         or any(strides[fixed] > 1)
     ):
         return None
-    order, steps = [*fixed, *sliding], (tuple(x.tolist()) for x in (strides[sliding], dilations))
-    pool = nn.Pool(combine, emit.spec(operands[1]).shape, *steps, (0,) * 2 * len(sliding))
+    order, steps, gaps = [*fixed, *sliding], tuple(strides[sliding].tolist()), tuple(dilations.tolist())
+    pool = nn.Pool(combine, emit.spec(operands[1]).shape, steps, gaps, (0,) * 2 * len(sliding))
     x, start = (permuted(emit, operands[at], range(rank), order) for at in (0, 2))
     return permuted(emit, emit(pool, x, start), order, range(rank))
 
@@ -110,4 +110,4 @@ def _coefficients(attribute: Attribute) -> Array:
     is_linear = kinds <= {AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul} and not any(
         affine.eval([0] * affine.num_dims, [])
     )
-    return steps * is_linear
+    return np.asarray(steps * is_linear)

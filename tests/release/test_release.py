@@ -33,9 +33,13 @@ def assert_runs_right(program, family, tmp_path):
     assert snr_db(np.load(tmp_path / "y.npz")["y"], np.load(family / "expected.npz")["y"]) >= LEAST_DB[family.name]
 
 
+KERNEL_KEYWORDS = {"argument", "results", "first", "later", "sums"}
+"""Of an NKI kernel in format version 1. Ops now say the same."""
+
+
 def words(text):
     """Names, numbers and strings, but not the names of values, which may be given afresh."""
-    return set(re.findall(r'"[^"\n]*"|\w+', re.sub(r"[%^]\w+", "", text)))
+    return {word.strip('"') for word in re.findall(r'"[^"\n]*"|\w+', re.sub(r"[%^]\w+", "", text))}
 
 
 @saved("*/surface.txt")
@@ -71,7 +75,7 @@ def test_ir_opens_whole_and_the_same_from_both_forms(path, tmp_path):
         assert opt.main([str(source), "--mlir-print-debuginfo", "-o", str(output)]) == 0
         texts.append(output.read_text())
     assert texts[0] == texts[1]
-    assert words(custom.read_text()) - words(texts[0]) == set()
+    assert words(custom.read_text()) - words(texts[0]) <= KERNEL_KEYWORDS
     assert_runs_right(output, path.parent, tmp_path)
 
 

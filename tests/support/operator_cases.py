@@ -144,6 +144,10 @@ class EveryCase(Case):
     def cumsum(self):
         return nn.OPERATORS["cumsum"](self.choice([0, 1])), self.array((3, 4), self.choice([F32, F16, U8, I32]))
 
+    def recurrence(self):
+        a, b, start = (self.array(shape, F32) / 4 for shape in ((3, 5), (3, 5), (3, 1)))
+        return nn.OPERATORS["recurrence"](1), a, b, *self.choice([[], [start]])
+
     def gelu(self):
         return nn.Gelu(self.choice([False, True])), self.array(self.shape(1), F32)
 

@@ -8,7 +8,7 @@ from xdsl.transforms.common_subexpression_elimination import CommonSubexpression
 from npu.compiler.text.modules import parse_module, print_module
 from npu.dialects.context import NpuContext
 from npu.dialects.nn.operator import OPERATORS
-from npu.dialects.nn.ops import OperatorAttr
+from npu.dialects.properties import to_properties
 
 FLOATS = [(cls, field.name) for cls in OPERATORS.values() for field in fields(cls) if field.type is float]
 
@@ -16,7 +16,7 @@ FLOATS = [(cls, field.name) for cls in OPERATORS.values() for field in fields(cl
 @pytest.mark.parametrize(("cls", "name"), FLOATS)
 def test_every_float_parameter(cls, name):
     required = {field.name: () for field in fields(cls) if field.default is MISSING}
-    attributes = [OperatorAttr(cls(**{**required, name: float(text)})) for text in ("0", "-0", "nan", "nan")]
+    attributes = [to_properties(cls(**{**required, name: float(text)})).get(name) for text in ("0", "-0", "nan", "nan")]
     assert attributes[0] != attributes[1] and attributes[2] == attributes[3]
     assert len(set(attributes)) == 3
 

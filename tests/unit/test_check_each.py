@@ -65,7 +65,7 @@ def model(tmp_path, monkeypatch):
         (HEXAGON, "concat-in-place", False),
         (HEXAGON, "milp-place", False),
         (HEXAGON, "convert-vtcm-to-hexagon", False),
-        (ANE, "convert-nn-to-ane", True),
+        (ANE, "ane-lower", True),
         (NKI, "build-nugraph", False),
     ],
 )

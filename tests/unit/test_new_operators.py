@@ -176,10 +176,10 @@ def test_a_body_that_no_primitives_give_is_refused_at_its_node(on, tmp_path):
         source_of(compiled(module, tmp_path)) if on == "c" else run(module, inputs, on, tmp_path)
 
 
-def test_trainium_refuses_a_test_for_nan(tmp_path):
-    module, _ = model_of(nn.register(type(with_body(lambda x: np.where(np.isnan(x), 0, x))))(), [normal(4, 8)])
-    with pytest.raises(NpuError, match="node 'mine': a test for NaN or infinity is not supported on Trainium"):
-        compiled(module, tmp_path, "trn1")
+def test_trainium_tests_for_nan(tmp_path):
+    x = np.where(np.eye(4, 8), np.nan, normal(4, 8))
+    module, inputs = model_of(nn.register(type(with_body(lambda x: np.where(np.isnan(x), 0, x))))(), [x])
+    np.testing.assert_array_equal(run(module, inputs, "trn1", tmp_path), np.nan_to_num(x))
 
 
 def with_body(body):

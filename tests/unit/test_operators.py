@@ -14,7 +14,7 @@ from support.operator_cases import Case
 from support.pointwise import index_at, interpret
 
 # Their maps only bound what they read, so they are held to loops of their own below.
-NOT_AFFINE = {"cumsum", "reshape", "gather", "im2col", "online_softmax", "top_k"}
+NOT_AFFINE = {"cumsum", "reshape", "gather", "im2col", "online_softmax", "recurrence", "top_k"}
 PRIMITIVES = [name for name, cls in nn.OPERATORS.items() if not issubclass(cls, nn.Composite)]
 cases = st.integers(0, 2**32).map(lambda seed: Case(np.random.default_rng(seed)))
 repeatable = settings(derandomize=True, deadline=None, max_examples=25)
@@ -85,3 +85,12 @@ def test_cumsum_agrees_with_numpy(axis):
 def test_erf_agrees_with_the_c_library():
     x = np.concatenate([np.linspace(-6, 6, 20001), np.geomspace(1e-30, 1e30, 601), [-np.inf, np.inf]]).astype(F32)
     np.testing.assert_allclose(nn.evaluate(nn.Erf(), x), [math.erf(each) for each in x], rtol=2e-6)
+
+
+@pytest.mark.parametrize("start", [[], [np.array([[3], [-1]], np.float32)]])
+def test_a_recurrence_is_its_loop(start):
+    a, b = np.random.default_rng(0).normal(size=(2, 2, 5)).astype(np.float32)
+    states = [start[0][:, 0] if start else 0]
+    for at in range(5):
+        states.append(a[:, at] * states[-1] + b[:, at])
+    np.testing.assert_allclose(nn.evaluate(nn.OPERATORS["recurrence"](1), a, b, *start), np.stack(states[1:], 1), 1e-6)

@@ -79,8 +79,8 @@ def test_wrong_call(opt, arguments, message):
         ("module {} loc(#a)\n#a = loc(#a)", "nested too deeply"),
         (GOOD[:-4], "in.mlir:3:"),
         ('"other.op"() : () -> ()', "--allow-unregistered-dialect"),
-        ("module attributes {npu.format_version = 2} {}", "format version 2"),
-        ("module attributes {npu.format_version = 2} { nn.invented }", "format version 2"),
+        ("module attributes {npu.format_version = 3} {}", "format version 3"),
+        ("module attributes {npu.format_version = 3} { nn.invented }", "format version 3"),
     ],
     ids=lambda value: ascii(value)[:30],
 )

@@ -31,7 +31,13 @@ def flags_of(run, arguments, capsys):
 
 @pytest.mark.parametrize("command", cli._COMMANDS)
 def test_flags_of_npu(command, capsys):
-    pages = {"superopt": ["trainium"], "retile": ["retile"], "pack": ["packing"]}.get(command, [])
+    pages = {
+        "superopt": ["trainium"],
+        "retile": ["retile"],
+        "pack": ["packing"],
+        "check": ["check"],
+        "tune": ["tune"],
+    }.get(command, [])
     assert {command, *flags_of(cli.run, [command], capsys)} - code_in("commands", *pages) == set()
 
 

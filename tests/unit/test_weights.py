@@ -39,7 +39,8 @@ def test_safetensors_library_reads_every_type(tmp_path):
     write_module(module_of(*arrays.values()), tmp_path / "m.mlir")
     theirs = dict(safetensors.deserialize((tmp_path / "m.safetensors").read_bytes()))
     entries = [theirs[nn.constant_of(array).key] for array in arrays.values()]
-    assert " ".join(each["dtype"] for each in entries) == "BOOL F16 BF16 F32 F64 I8 I16 I32 I64 U8 U16 U32 U64"
+    names = "BOOL F8_E4M3 F8_E5M2 F16 BF16 F32 F64 I8 I16 I32 I64 U8 U16 U32 U64"
+    assert {each["dtype"] for each in entries} == set(names.split())
     for array, stored, ours in zip(arrays.values(), entries, arrays_of(read_module(tmp_path / "m.mlir")), strict=True):
         assert bytes(stored["data"]) == ours.tobytes() == array.tobytes()
         assert ours.dtype == array.dtype and ours.flags.aligned

@@ -70,7 +70,7 @@ class Reduction(Expression):
         self,
         name: str,
         loops: Sequence[Variable],
-        start: Number,
+        start: Expression,
         step: Callable[..., Expression],
         *terms: Expression,
     ) -> None:

@@ -52,11 +52,11 @@ def _length(key: slice) -> int:
         alike = a.operator == b.operator and a.constant == b.constant and (a.operator or a.constant)
         return a is b or bool(alike and all(map(same, a.operands, b.operands)))
 
-    if isinstance(key.start, Tracer) and isinstance(key.stop, Tracer) and key.step in (None, 1):
-        if key.stop.value.operator == nn.Add():
-            start, count = key.stop.value.operands
-            if count.constant and same(start, key.start.value):
-                return int(count.constant.array().item())
+    is_traced = isinstance(key.start, Tracer) and isinstance(key.stop, Tracer) and key.step in (None, 1)
+    if is_traced and key.stop.value.operator == nn.Add():
+        start, count = key.stop.value.operands
+        if count.constant and same(start, key.start.value):
+            return int(count.constant.array().item())
     raise NpuError("the length of a slice must be known when compiling; write `at : at + 4`, or mask with np.where")
 
 
@@ -105,7 +105,7 @@ def _getitem(x: Tracer, subscript: Any) -> Tracer:
     ranges, arrays, shape, place = _select(x, subscript)
     part = _sliced(x, ranges)
     if arrays:
-        return _gathered(part, arrays, place).reshape(shape).copy()
+        return _gathered(part, arrays, place).reshape(shape).copy()  # type: ignore[no-any-return]
     if part.shape == shape:
         return part
     # What was assigned comes back as it was given, which is how a loop is seen to read its last result.
@@ -126,10 +126,10 @@ def _gathered(x: Tracer, arrays: dict[int, Any], place: int) -> Any:
         sizes = [x.shape[axis] for axis in known]
         rows = np.ravel_multi_index([checked_indices(arrays[axis], x.shape[axis]) for axis in known], sizes)
         flat = flat * prod(sizes) + rows
-    table = np.moveaxis(x, axes, range(len(axes)))
+    table = np.moveaxis(x, axes, range(len(axes)))  # type: ignore[type-var]
     table = table.reshape(-1, *table.shape[len(axes) :])
     picked, rank = table.then(nn.Gather(0), _indices(x, flat)), len(flat.shape)
-    return np.moveaxis(picked, range(rank), range(place, place + rank)) if place else picked
+    return np.moveaxis(picked, range(rank), range(place, place + rank)) if place else picked  # type: ignore[type-var]
 
 
 def _indices(x: Tracer, array: Any) -> Tracer:
@@ -187,9 +187,9 @@ def _scattered(x: Tracer, arrays: dict[int, Any], place: int, value: Tracer) -> 
     shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
     numbered: dict[int, int] = {}
     for axis, array in arrays.items():
-        if not isinstance(array, Tracer) and np.array_equal(array.ravel(), np.arange(x.shape[axis])):
-            if x.shape[axis] in array.shape:
-                numbered[axis] = padded(array.shape, len(shape)).index(x.shape[axis])
+        counts = not isinstance(array, Tracer) and np.array_equal(array.ravel(), np.arange(x.shape[axis]))
+        if counts and x.shape[axis] in array.shape:
+            numbered[axis] = padded(array.shape, len(shape)).index(x.shape[axis])
     is_open = [axis for axis in arrays if axis not in numbered] or [numbered.popitem()[0]]
     rows = [along for axis, along in numbered.items() if x.shape[axis] > 1]
     if len(is_open) > 1 or rows != sorted(set(rows)) or prod(shape) > _MOST_UPDATES * prod(shape[i] for i in rows):
@@ -210,7 +210,7 @@ def _scattered(x: Tracer, arrays: dict[int, Any], place: int, value: Tracer) -> 
         by_row = dict(zip((i for i in numbered if x.shape[i] > 1), position.shape, strict=True))
         update = updates[one].reshape(*(x.shape[i] if i in numbered else 1 for i in axes), *sizes)
         hit = position.reshape([by_row.get(i, 1) for i in range(x.ndim)]) == places
-        result = np.where(hit, np.moveaxis(update, range(len(axes)), axes), result)
+        result = np.where(hit, np.moveaxis(update, range(len(axes)), axes), result)  # type: ignore[assignment]
     return result
 
 

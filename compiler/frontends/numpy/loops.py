@@ -144,9 +144,9 @@ def _round_before(tensor: Tensor) -> Tensor | None:
     """The nearest result of the same op of the same line, among the elementwise ops that this one is made from."""
     nearby = list(tensor.operands) if isinstance(tensor.operator, nn.Elementwise) else []
     for x in nearby:
-        if x.location is tensor.location and (x.operator, x.spec) == (tensor.operator, tensor.spec):
-            if [y.operator.__class__ for y in x.operands] == [y.operator.__class__ for y in tensor.operands]:
-                return x
+        is_alike = x.location is tensor.location and (x.operator, x.spec) == (tensor.operator, tensor.spec)
+        if is_alike and [type(y.operator) for y in x.operands] == [type(y.operator) for y in tensor.operands]:
+            return x
         if isinstance(x.operator, nn.Elementwise) and len(nearby) < _MOST_OPS_IN_STEP:
             nearby += x.operands
     return None

@@ -22,5 +22,5 @@ class MultiplyPowers(LocalForm):
         square = build(nn.Mul(), x, x)
         return {tensor: build(nn.Mul(), square, square)}
 
-    def is_harmless(self, patch: Patch) -> bool:
+    def is_harmless(self, patch: Patch, uses: Uses) -> bool:
         return True

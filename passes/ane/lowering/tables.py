@@ -22,6 +22,8 @@ TABLE_WORDS, _SPACING_WORD, _NO_KNOTS = 64, 41, 0x40
 _CENTRED, _ODD, _POWER_OF_TWO, _ROOT, _INVERSE_ROOT = 0x01, 0x60, 0x0A, 0xC5, 0xC6
 _INTERVALS = 32
 _SPACINGS = range(7)
+_SCALES = (1.0, 1.25)
+"""Spacings are powers of two. A scale before the table puts the knots between those."""
 _SAMPLES_PER_INTERVAL = 32
 _TAIL_LENGTHS = (1.0, 1.1, 1.25, 1.5, 2.0)
 """Where a function may be taken to have reached its limit, in multiples of the outermost knot's position."""
@@ -110,8 +112,9 @@ def _activation_for(values: bytes, approximate: bool, size: float) -> Activation
                 return activation
         if not np.isfinite(y).all():
             return None
-        table = _clamp(y) or _two_lines(y) or (_fitted(y, size) if approximate else None)
-    return None if table is None else Activation(table=table)
+        if table := _clamp(y) or _two_lines(y):
+            return Activation(table=table)
+        return _fitted(y, size) if approximate else None
 
 
 def is_knotless(table: Array) -> bool:
@@ -155,14 +158,18 @@ def _limit(line: tuple[float, float], infinity: float) -> float:
     return line[0] * infinity if line[0] else line[1]
 
 
-def _fitted(y: Array, size: float) -> nn.Constant | None:
+def _fitted(y: Array, size: float) -> Activation | None:
     # Apple's tanh and sigmoid are plain samples at these spacings, and their error on a device has been measured.
     known = ((3, np.tanh(POINTS)), (1, 1 / (1 + np.exp(-POINTS))))
     sampled = [spacing for spacing, values in known if _same(y, values)]
-    allowed = TOLERANCE * np.maximum(np.abs(y), min(size, np.abs(y[np.abs(POINTS) <= NEAR_ZERO]).max()))
-    candidates = _candidates(y, _at, sampled) if sampled else _candidates(y, _least_squares, _SPACINGS)
-    error, table = min(((np.max(np.abs(got - y) / allowed), table) for got, table in candidates), key=lambda x: x[0])
-    return table if error <= 1 else None
+    floor, fits = min(size, np.abs(y[np.abs(POINTS) <= NEAR_ZERO]).max()), []
+    for scale in (1.0,) if sampled else _SCALES:
+        seen = _at(y, POINTS / scale)
+        allowed = TOLERANCE * np.maximum(np.abs(seen), floor)
+        candidates = _candidates(seen, _at, sampled) if sampled else _candidates(seen, _least_squares, _SPACINGS)
+        fits += [(np.max(np.abs(got - seen) / allowed), scale, table) for got, table in candidates]
+    error, scale, table = min(fits, key=lambda fit: fit[0])
+    return Activation(scale=scale, table=table) if error <= 1 else None
 
 
 def _candidates(

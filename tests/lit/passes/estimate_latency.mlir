@@ -22,9 +22,10 @@ func.func @main(%x: tensor<1280xf16>) {
 
 // -----
 
-// A weight of 2000 bytes takes 1000 ns. It is then sent once in 2000 ns, and multicast in 200.
+// A weight of 2000 bytes takes 1000 ns, and 48 for the rest of its last burst.
+// It is then sent once in 2000 ns, and multicast in 200.
 
-// CHECK: npu.latency_s = {expected = 1.320000e-05 : f64,
+// CHECK: npu.latency_s = {expected = 1.324800e-05 : f64,
 func.func @main() {
   %w = nn.constant 1.0 : tensor<1000xf16>
   %a = vtcm.alloc at 0 : !vtcm.buffer<1000xf16>
@@ -38,9 +39,9 @@ func.func @main() {
 
 // -----
 
-// A KV cache of 2000 bytes comes in 500 ns.
+// A KV cache of 2000 bytes comes in 500 ns, and the rest of its last burst in 48.
 
-// CHECK: npu.latency_s = {expected = 1.050000e-05 : f64,
+// CHECK: npu.latency_s = {expected = 1.054800e-05 : f64,
 func.func @main(%past: tensor<1000xf16>) -> (tensor<1001xf16> {nn.extends = 0 : i64}) {
   %present = tile.output : tensor<1001xf16>
   %a = vtcm.alloc at 0 : !vtcm.buffer<1000xf16>

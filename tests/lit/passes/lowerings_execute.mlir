@@ -10,7 +10,7 @@
 // VTCM: vtcm.apply
 // HEXAGON: convert-vtcm-to-hexagon
 // HEXAGON: hexagon.hmx
-// ANE: convert-nn-to-ane
+// ANE: ane-lower{{.*}}ane-place{{.*}}ane-encode
 // ANE: ane.task
 // NKI: build-nugraph{{.*}}select-variant
 // NKI: nc_matmul

@@ -4,7 +4,7 @@
 // The budget is rounded down to whole blocks, and what else the module says is kept.
 // CHECK: builtin.module attributes {
 // CHECK-NEXT: note,
-// CHECK-NEXT: npu.format_version = 1 : i64,
+// CHECK-NEXT: npu.format_version = 2 : i64,
 // CHECK-NEXT: target.chip = #target.chip<
 // CHECK-NEXT: name = "sm8350",
 // CHECK-SAME: vtcm_bytes = 4194304, reserved_bytes = 0,

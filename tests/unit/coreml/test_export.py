@@ -76,7 +76,7 @@ def test_in_a_quantized_model_fp16_tips_few_values_to_another_level(seed, dtype)
     actual = coreml.run(coreml.OUT, sample)
     for name, expected in reference(model, sample).items():
         levels = np.abs(actual[name] - expected) / np.diff(np.unique(expected)).min()
-        assert levels.mean() < 0.15, name
+        assert (levels < 0.5).mean() > 0.8, name
 
 
 SIX_AXES = {

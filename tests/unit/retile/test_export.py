@@ -11,61 +11,13 @@ from npu.compiler.frontends.onnx import import_onnx
 from npu.dialects import nn
 from npu.dialects.ir import new_module, node_location
 from npu.dialects.nn.operator import array_spec
-from npu.dialects.tensors import BF16, F16, F32, F64, I32, is_float, tensor_type
+from npu.dialects.tensors import BF16, F16, F32, F64, is_float, tensor_type
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from support.onnx_graphs import Net, reference, run_nn, snr_db
-from support.operator_cases import U8, Case
+from support.operator_cases import U8, EveryCase, one_op
 from support.random_graphs import random_graph
 
 DRAWS = 24
-
-
-class EveryCase(Case):
-    """Also draws the operators whose maps are not affine."""
-
-    def draw(self, name):
-        cls = nn.OPERATORS[name]
-        if issubclass(cls, nn.Normalization):
-            axes = self.choice([(3,), (1,), (2, 3), (1, 2, 3), (0, 2)])
-            return cls(axes), self.array(self.ints(4, 2, 4), F32)
-        return self.elementwise(cls) if issubclass(cls, nn.Elementwise) else getattr(self, name)()
-
-    def reshape(self):
-        return nn.Reshape(self.choice([(6, 1, 2), (12,), (3, 4)])), self.array((3, 4), I32)
-
-    def gather(self):
-        indices = self.rng.integers(-3, 3, self.shape()).astype(self.choice([np.int8, I32, np.int64]))
-        return nn.Gather(self.choice([0, 1])), self.array((3, 4), F32), indices
-
-    def im2col(self):
-        *geometry, image = self.window(2)
-        return nn.Im2col(*geometry, self.choice([1, 2]), 1.0), self.array((2, 4, *image), self.choice([F32, U8]))
-
-    def top_k(self):
-        operator = nn.TopK(self.choice([0, 1]), self.choice([1, 3]), self.choice([False, True]))
-        return operator, self.array((3, 4), self.choice([F32, F16, U8, I32]))
-
-    def cumsum(self):
-        return nn.OPERATORS["cumsum"](self.choice([0, 1])), self.array((3, 4), self.choice([F32, F16, U8, I32]))
-
-    def gelu(self):
-        return nn.Gelu(self.choice([False, True])), self.array(self.shape(1), F32)
-
-    def rope(self):
-        arrays = (self.array(shape, F32) for shape in ((2, 3, 4), (3, 4), (3, 4)))
-        return nn.OPERATORS["rope"](self.choice([False, True])), *arrays
-
-    def online_softmax(self):
-        scores, values = self.array((2, 3, 4), F32), self.array((4, 5), F32)
-        earlier = nn.evaluate(nn.OnlineSoftmax(), self.array((2, 3, 4), F32), values)
-        return nn.OnlineSoftmax(), scores, values, *self.choice([[], [earlier]])
-
-
-def one_op(operator, *arrays):
-    block = Block(arg_types=[tensor_type(array_spec(array)) for array in arrays])
-    block.add_op(ReturnOp(nn.Builder(block)(operator, *block.args)))
-    inputs = {f"x{index}": array for index, array in enumerate(arrays)}
-    return new_module(block, list(inputs), ["y"]), inputs
 
 
 def run_exported(module, inputs):

@@ -202,7 +202,7 @@ func.func @main() {
 
 func.func @main() {
   %a = vtcm.alloc at 0 : !vtcm.buffer<8x64xf16>
-  // expected-error @+1 {{expected a vtcm.spilled}}
+  // expected-error @+1 {{operand 'source' at position 0 does not verify: !vtcm.buffer<8x64xf16> should be of base attribute vtcm.spilled}}
   %0 = hexagon.fill %a -> %a dma <0 -> 0, 1024 bytes>
   return
 }

@@ -1,74 +1,165 @@
 // RUN: npu-opt %s --split-input-file --verify-diagnostics
 
-func.func @main(%x: tensor<128x32xf32>) -> tensor<128x32xf32> {
-  %y = nki.kernel(%x) {
-    argument x : 128x32xf32
-    hbm y : 128x32xf32
-    stage (x = x : 128x32xf32, y = y : 128x32xf32) {
-      sbuf t : 128x32xf32
-      // expected-error @+1 {{expected}}
-      dma_copy t[0 for 128, 0 for 32] = z[0 for 128, 0 for 32]
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x8xf32, "sbuf">
+      // expected-error @+1 {{'import os' is not a name in Python}}
+      %u = nki.alloc "import os" : memref<8x8xf32, "sbuf">
     }
-    results [y]
+    nki.return %x
   }
-  func.return %y : tensor<128x32xf32>
+  return
 }
 
 // -----
 
-func.func @main(%x: tensor<128x32xf32>) -> tensor<128x32xf32> {
-  %y = nki.kernel(%x) {
-    argument x : 128x32xf32
-    hbm y : 128x32xf32
-    stage (x = x : 128x32xf32, y = y : 128x32xf32) {
-      sbuf t : 128x32xf32
-      // expected-error @+1 {{unknown name 'j'}}
-      dma_copy t[j for 128, 0 for 32] = x[0 for 128, 0 for 32]
-    }
-    results [y]
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    // expected-error @+1 {{of sbuf must stand directly in an nki.stage}}
+    %u = nki.alloc "u" : memref<8x8xf32, "sbuf">
+    nki.return %x
   }
-  func.return %y : tensor<128x32xf32>
+  return
 }
 
 // -----
 
-func.func @main(%x: tensor<128x32xf32>) -> tensor<128x32xf32> {
-  %y = nki.kernel(%x) {
-    argument x : 128x32xf32
-    hbm y : 128x32xf32
-    stage (x = x : 128x32xf32, y = y : 128x32xf32) {
-      sbuf t : 128x32xf32
-      // expected-error @+1 {{two of them ranges}}
-      memset t[0 for 128, 0] = 0.0
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x8xf32, "sbuf">
+      // expected-error @+1 {{must view a tensor of the kernel, in HBM}}
+      %u = nki.view %t "u" : memref<64xf32, "hbm">
     }
-    results [y]
+    nki.return %x
   }
-  func.return %y : tensor<128x32xf32>
+  return
 }
 
 // -----
 
-func.func @main(%x: tensor<128x32xf32>) -> tensor<128x32xf32> {
-  %y = nki.kernel(%x) {
-    argument x : 128x32xf32
-    hbm y : 128x32xf32
-    stage (x = x : 128x32xf32, y = y : 128x32xf32) {
-      sbuf t : 128x32xf32
-      // expected-error @+1 {{has no operation 'divide'}}
-      tensor_tensor<op = divide> t[0 for 128, 0 for 32] = 1.0
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x8xf32, "sbuf">
+      // expected-error @+1 {{needs 2 indices for 't', two of them ranges}}
+      %u = nki.slice %t[0 for 8, 0]
     }
-    results [y]
+    nki.return %x
   }
-  func.return %y : tensor<128x32xf32>
+  return
 }
 
 // -----
 
-func.func @main(%x: tensor<8x6xf32>) {
-  // expected-error @+1 {{cannot pass 8x6xf32 as x}}
-  %y = nki.kernel(%x) {
-    argument x : 128x32xf32
-    results [x]
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x8xf32, "sbuf">
+      // expected-error @+1 {{must slice an nki.view, or an nki.alloc of its stage}}
+      %u = nki.slice %x[0 for 8, 0 for 8]
+    }
+    nki.return %x
+  }
+  return
+}
+
+// -----
+
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x8xf32, "sbuf">
+      // expected-error @+1 {{needs one offset and two steps}}
+      %u = nki.ramp 0 by [1]
+    }
+    nki.return %x
+  }
+  return
+}
+
+// -----
+
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x8xf32, "sbuf">
+      // expected-error @+1 {{must stand directly in an nki.kernel}}
+      nki.stage {
+      }
+    }
+    nki.return %x
+  }
+  return
+}
+
+// -----
+
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x8xf32, "sbuf">
+      // expected-error @+1 {{expected 1 or more}}
+      nki.for "i" %i, %i_size over 8 by 0 {
+      }
+    }
+    nki.return %x
+  }
+  return
+}
+
+// -----
+
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x8xf32, "sbuf">
+      // expected-error @+1 {{operand 'round' at position 0 does not verify}}
+      nki.if_first %t {
+      } else {
+      }
+    }
+    nki.return %x
+  }
+  return
+}
+
+// -----
+
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x8xf32, "sbuf">
+      // expected-error @+1 {{must end an nki.kernel}}
+      nki.return %t
+    }
+    nki.return %x
+  }
+  return
+}
+
+// -----
+
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x8xf32, "sbuf">
+      // expected-error @+1 {{takes only slices, ramps and constant floats}}
+      nki.tensor_copy %t -> %t
+    }
+    nki.return %x
+  }
+  return
+}
+
+// -----
+
+func.func @main(%input: tensor<8x8xf32>) {
+  // expected-error @+1 {{declares 'x' twice}}
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    %u = nki.alloc "x" : memref<8x8xf32, "hbm">
+    nki.return %x
   }
   return
 }

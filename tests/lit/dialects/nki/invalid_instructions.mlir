@@ -109,3 +109,27 @@ func.func @main(%x: tensor<8x6xf32>) {
   %y = nki.tensor_tensor_scan %x, %x <op0 = add, op1 = add, axis = 2> : tensor<8x6xf32>
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) {
+  // expected-error @+1 {{takes 3 operands, not 2}}
+  %y = nki.tensor_copy_predicated %x, %x : tensor<8x6xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) {
+  // expected-error @+1 {{takes 1 operand}}
+  %y = nki.iota %x, %x : tensor<8x6xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) {
+  // expected-error @+1 {{takes 3 operands, not 1}}
+  %y = nki.affine_select %x : tensor<8x6xf32>
+  return
+}

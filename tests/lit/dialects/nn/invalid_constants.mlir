@@ -137,7 +137,7 @@ func.func @main() {
 // -----
 
 func.func @main() {
-  // expected-error @+1 {{needs the property 'value' to be a nn.data}}
+  // expected-error @+1 {{1.000000e+00 : f64 should be of base attribute nn.data}}
   %c = "nn.constant"() <{value = 1.0}> : () -> tensor<f64>
   return
 }

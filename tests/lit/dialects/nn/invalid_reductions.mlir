@@ -149,3 +149,11 @@ func.func @main(%a: tensor<2x3xf32>) {
   %y = nn.layer_norm %a <axes = [2]> : tensor<2x3xf32>
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{cannot start from 2x3xf32 on axis 1}}
+  %y = nn.recurrence %x, %x, %x <axis = 1> : tensor<2x3xf32>
+  return
+}

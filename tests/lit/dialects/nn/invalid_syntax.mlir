@@ -49,7 +49,7 @@ func.func @main(%x: tensor<2x3xf32>) {
 // -----
 
 func.func @main(%x: tensor<2x3xf32>) {
-  // expected-error @+1 {{takes 2 operands, not 1}}
+  // expected-error @+1 {{Expected 2 operands, but got 1}}
   %y = nn.add %x : tensor<2x3xf32>
   return
 }
@@ -57,15 +57,7 @@ func.func @main(%x: tensor<2x3xf32>) {
 // -----
 
 func.func @main(%x: tensor<2x3xf32>) {
-  // expected-error @+1 {{needs the property 'operator'}}
-  %y = "nn.relu"(%x) : (tensor<2x3xf32>) -> tensor<2x3xf32>
-  return
-}
-
-// -----
-
-func.func @main(%x: tensor<2x3xf32>) {
-  // expected-error @+1 {{cannot hold the operator 'exp'}}
+  // expected-error @+1 {{property 'operator' is not defined by the operation 'nn.relu'}}
   %y = "nn.relu"(%x) <{operator = #nn.operator<exp>}> : (tensor<2x3xf32>) -> tensor<2x3xf32>
   return
 }
@@ -73,7 +65,7 @@ func.func @main(%x: tensor<2x3xf32>) {
 // -----
 
 func.func @main(%x: tensor<2x3xf32>) {
-  // expected-error @+1 {{has no property 'slope'}}
+  // expected-error @+1 {{property 'slope' is not defined by the operation 'nn.relu'}}
   %y = "nn.relu"(%x) <{operator = #nn.operator<relu>, slope = 1}> : (tensor<2x3xf32>) -> tensor<2x3xf32>
   return
 }
@@ -81,7 +73,7 @@ func.func @main(%x: tensor<2x3xf32>) {
 // -----
 
 func.func @main(%x: tensor<2x3xf32>) {
-  // expected-error @+1 {{must have 1 results, not 0}}
+  // expected-error @+1 {{Expected 1 result, but got 0}}
   "nn.relu"(%x) <{operator = #nn.operator<relu>}> : (tensor<2x3xf32>) -> ()
   return
 }
@@ -97,7 +89,7 @@ func.func @main(%x: tensor<2x3xf32>) {
 // -----
 
 func.func @main(%x: f32) {
-  // expected-error @+1 {{expected a tensor, found f32}}
+  // expected-error @+1 {{operand 'input' at position 0 does not verify: f32 should be of base attribute tensor}}
   %y = nn.relu %x : tensor<f32>
   return
 }

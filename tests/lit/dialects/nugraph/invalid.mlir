@@ -56,3 +56,35 @@ func.func @main(%x: tensor<8x6xf32>) {
   %y = nugraph.running %x : tensor<8x6xf32>
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) {
+  // expected-error @+1 {{predicate must be one of}}
+  %y = nugraph.compare %x, %x <predicate = above> : tensor<8x6xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) {
+  // expected-error @+1 {{Expected 3 operands, but got 2}}
+  %y = nugraph.select %x, %x : tensor<8x6xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) {
+  // expected-error @+1 {{fills with one number}}
+  %y = nugraph.mask %x, %x, %x : tensor<8x6xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>) {
+  // expected-error @+1 {{gives 8x6xi32, not 8x6xf32}}
+  %y = nugraph.narrow %x <to = i32> : tensor<8x6xf32>
+  return
+}

@@ -32,7 +32,7 @@ tile.kernel @relu(%x: tensor<8x64xf16>) on vector scratch -1 {
 
 // -----
 
-// expected-error @+1 {{must have one block, with arguments}}
+// expected-error @+1 {{Region 'region' at position 0 expected a single block, but got 0 blocks}}
 "tile.kernel"() <{sym_name = "k", engine = "vector"}> ({
 }) : () -> ()
 

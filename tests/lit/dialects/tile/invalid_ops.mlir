@@ -1,7 +1,7 @@
 // RUN: npu-opt %s --split-input-file --verify-diagnostics
 
 func.func @main() {
-  // expected-error @+1 {{must give a tensor}}
+  // expected-error @+1 {{result 'tensor' at position 0 does not verify: !tile.tile<8x64xf16> should be of base attribute tensor}}
   %y = tile.output : !tile.tile<8x64xf16>
   return
 }
@@ -41,7 +41,7 @@ func.func @main(%x: tensor<8x64xf16>) {
 // -----
 
 func.func @main(%t: !tile.tile<8x64xf16>) {
-  // expected-error @+1 {{expected a tensor, found !tile.tile}}
+  // expected-error @+1 {{operand 'source' at position 0 does not verify: !tile.tile<8x64xf16> should be of base attribute tensor}}
   %u = tile.load %t : !tile.tile<8x64xf16>
   return
 }
@@ -49,7 +49,7 @@ func.func @main(%t: !tile.tile<8x64xf16>) {
 // -----
 
 func.func @main(%x: tensor<8x64xf16>) {
-  // expected-error @+1 {{must read 1 operand(s), not 2}}
+  // expected-error @+1 {{Expected 1 operand, but got 2}}
   %t = tile.load %x, %x : !tile.tile<8x64xf16>
   return
 }
@@ -98,7 +98,7 @@ func.func @main(%t: !tile.tile<8x64xf16, crouton<rows = [0], cols = [1]>>) {
 // -----
 
 func.func @main(%t: !tile.tile<8x64xf16>) {
-  // expected-error @+1 {{must write 1 operand(s), not 0}}
+  // expected-error @+1 {{Expected 2 operands, but got 1}}
   tile.store %t
   return
 }
@@ -230,7 +230,7 @@ func.func @main(%t: !tile.tile<8x64xf16>) {
 // -----
 
 func.func @main(%x: tensor<8x64xf16>) {
-  // expected-error @+1 {{needs the property 'boxes'}}
+  // expected-error @+1 {{needs one box an operand}}
   %t = "tile.load"(%x) : (tensor<8x64xf16>) -> !tile.tile<8x64xf16>
   return
 }
@@ -246,7 +246,7 @@ func.func @main(%x: tensor<8x64xf16>) {
 // -----
 
 func.func @main(%x: tensor<8x64xf16>) {
-  // expected-error @+1 {{writes more operands than it has}}
+  // expected-error @+1 {{must write 0 operand(s), not 2}}
   %t = "tile.load"(%x) <{boxes = #tile.boxes<[0:8, 0:64]>, writes = #tile.number<2>}> : (tensor<8x64xf16>) -> !tile.tile<8x64xf16>
   return
 }

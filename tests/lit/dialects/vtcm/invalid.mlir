@@ -1,7 +1,7 @@
 // RUN: npu-opt %s --split-input-file --verify-diagnostics
 
 func.func @main() {
-  // expected-error @+1 {{must give a vtcm.buffer}}
+  // expected-error @+1 {{result 'buffer' at position 0 does not verify: !tile.tile<8x64xf16> should be of base attribute vtcm.buffer}}
   %a = vtcm.alloc : !tile.tile<8x64xf16>
   return
 }
@@ -65,7 +65,7 @@ func.func @main(%x: tensor<8x64xf16>, %a: !vtcm.buffer<8x64xf16>) {
 // -----
 
 func.func @main(%x: tensor<8x64xf16>, %t: !tile.tile<8x64xf16>) {
-  // expected-error @+1 {{expected a vtcm.buffer, found !tile.tile}}
+  // expected-error @+1 {{operand 'target' at position 1 does not verify: !tile.tile<8x64xf16> should be of base attribute vtcm.buffer}}
   vtcm.load %x -> %t
   return
 }
@@ -101,7 +101,7 @@ tile.kernel @relu(%x: tensor<8x64xf16>) on vector {
   tile.yield %y
 }
 func.func @main(%a: !vtcm.buffer<8x64xf16>, %b: !vtcm.buffer<8x64xf16>) {
-  // expected-error @+1 {{must write 1 operand(s), not 0}}
+  // expected-error @+1 {{must write 1 or 2 operand(s), not 0}}
   vtcm.apply @relu %a
   return
 }
@@ -145,7 +145,7 @@ func.func @main(%a: !vtcm.buffer<8x64xf16>, %b: !vtcm.buffer<8x64xf16>) {
 // -----
 
 func.func @main(%a: !vtcm.buffer<8x64xf16>, %b: !vtcm.buffer<8x64xf16>) {
-  // expected-error @+1 {{expected a vtcm.spilled, found !vtcm.buffer}}
+  // expected-error @+1 {{operand 'source' at position 0 does not verify: !vtcm.buffer<8x64xf16> should be of base attribute vtcm.spilled}}
   vtcm.fill %a -> %b
   return
 }
@@ -169,7 +169,7 @@ func.func @main(%a: !vtcm.buffer<8x64xf16>, %b: !vtcm.buffer<8x64xf16>) {
 // -----
 
 func.func @main() {
-  // expected-error @+1 {{needs the property 'offset' to be a tile.number}}
-  %a = "vtcm.alloc"() <{offset = 0}> : () -> !vtcm.buffer<8x64xf16>
+  // expected-error @+1 {{should be of base attribute integer}}
+  %a = "vtcm.alloc"() <{offset = "0"}> : () -> !vtcm.buffer<8x64xf16>
   return
 }

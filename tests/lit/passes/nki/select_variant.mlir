@@ -10,11 +10,11 @@
 // The last block of columns is short, and the sum is carried from block to block.
 // CHECK: npu.candidates
 // CHECK: nki.kernel(%x)
-// CHECK: for jj over 1100 by 512 {
-// CHECK: = input0[0 for 8, 512 * jj for jj_size]
-// CHECK: first jj {
-// CHECK: } later {
-// CHECK: tensor_tensor<op = add>
+// CHECK: nki.for "jj" %jj, %jj_size over 1100 by 512 {
+// CHECK: nki.slice %input0{{.*}}[0 for 8, 512 * %jj for %jj_size]
+// CHECK: nki.if_first %jj {
+// CHECK: } else {
+// CHECK: nki.tensor_tensor {{.*}} <op = add> ->
 func.func @main(%x: tensor<8x1100xf32>) -> tensor<8x1xf32> {
   %y = nn.reduce %x <combine = sum, axes = [1]> : tensor<8x1xf32>
   func.return %y : tensor<8x1xf32>

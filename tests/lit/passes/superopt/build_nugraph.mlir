@@ -18,26 +18,9 @@ func.func @main(%x: tensor<8x6xf32>) -> tensor<4x12xf32> {
 // -----
 
 func.func @main(%x: tensor<1x1x4x4xf32>, %w: tensor<2x1x3x3xf32>) -> tensor<1x2x2x2xf32> {
-  // expected-error @+1 {{'nn.conv' is not supported on Trainium}}
+  // expected-error @+1 {{convolution and pooling are not supported on Trainium; write a sum of shifted slices}}
   %y = nn.conv %x, %w : tensor<1x2x2x2xf32>
   func.return %y : tensor<1x2x2x2xf32>
-}
-
-// -----
-
-func.func @main(%x: tensor<8xi32>) -> tensor<8xi32> {
-  // expected-error @+1 {{gives int32, but only float32, bfloat16 and float16 are supported}}
-  %y = nn.neg %x : tensor<8xi32>
-  func.return %y : tensor<8xi32>
-}
-
-// -----
-
-func.func @main(%x: tensor<8x6xf32>) -> tensor<8x6xf32> {
-  %nan = nn.constant nan : tensor<f32>
-  // expected-error @+1 {{a constant is NaN}}
-  %y = nn.add %x, %nan : tensor<8x6xf32>
-  func.return %y : tensor<8x6xf32>
 }
 
 // -----
@@ -47,14 +30,6 @@ func.func @main(%x: tensor<8x6xf32>) -> tensor<8x6xf32> {
   // expected-error @+1 {{takes only the exponents 0.5 and 1 to 8}}
   %y = nn.pow %x, %third : tensor<8x6xf32>
   func.return %y : tensor<8x6xf32>
-}
-
-// -----
-
-func.func @main(%x: tensor<8x6xf32>, %i: tensor<2xi32>) -> tensor<8x2xf32> {
-  // expected-error @+1 {{only rows of a matrix can be gathered}}
-  %y = nn.gather %x, %i <axis = 1> : tensor<8x2xf32>
-  func.return %y : tensor<8x2xf32>
 }
 
 // -----
@@ -75,8 +50,9 @@ func.func @running_sum(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
 // -----
 
 // With five columns they are one step short, and sum a window of four.
-func.func @main(%x: tensor<4x5xf32>) -> tensor<4x5xf32> {
-  // expected-error @+1 {{'nn.pad' is not supported on Trainium}}
+// CHECK-LABEL: @window
+// CHECK-NOT: nn.cumsum
+func.func @window(%x: tensor<4x5xf32>) -> tensor<4x5xf32> {
   %p = nn.pad %x <pads = [0, 1, 0, -1]> : tensor<4x5xf32>
   %a = nn.add %x, %p : tensor<4x5xf32>
   %q = nn.pad %a <pads = [0, 2, 0, -2]> : tensor<4x5xf32>

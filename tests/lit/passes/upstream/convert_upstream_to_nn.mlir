@@ -59,7 +59,8 @@ func.func @window(%x: tensor<5xf32>, %k: tensor<3xf32>) -> tensor<3xf32> {
   // expected-error @below {{only loops and 0 are supported}}
   %y = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i + j)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i)>], iterator_types = ["parallel", "reduction"]} ins(%x, %k : tensor<5xf32>, tensor<3xf32>) outs(%k : tensor<3xf32>) {
   ^bb0(%a: f32, %b: f32, %sum: f32):
-    %next = arith.addf %sum, %a : f32
+    %term = arith.mulf %a, %b : f32
+    %next = arith.addf %sum, %term : f32
     linalg.yield %next : f32
   } -> tensor<3xf32>
   func.return %y : tensor<3xf32>
@@ -116,4 +117,16 @@ func.func @huge() -> tensor<60000x60000xf32> {
   // expected-error @below {{a dense constant may repeat one value 33554432 times at most}}
   %y = arith.constant dense<1.0> : tensor<60000x60000xf32>
   func.return %y : tensor<60000x60000xf32>
+}
+
+// -----
+
+func.func @unknown_bound(%x: tensor<2xf32>, %count: tensor<i32>) -> tensor<2xf32> {
+  %one = arith.constant 1 : i32
+  %end = tensor.extract %count[] : tensor<i32>
+  // expected-error @below {{needs constant bounds and a positive step}}
+  %y = scf.for %i = %one to %end step %one iter_args(%state = %x) -> (tensor<2xf32>) : i32 {
+    scf.yield %state : tensor<2xf32>
+  }
+  func.return %y : tensor<2xf32>
 }

@@ -40,13 +40,13 @@ class OperatorAttr(Data[Operator]):
 @irdl_attr_definition
 class NumberAttr(ClauseAttr[int]):
     name = "tile.number"
-    parse_value, text = staticmethod(parse_int), staticmethod(str)
+    parse_value, text = staticmethod(parse_int), staticmethod(str)  # type: ignore[assignment]
 
 
 @irdl_attr_definition
 class NumbersAttr(ClauseAttr[Shape]):
     name = "tile.numbers"
-    parse_value, text = staticmethod(parse_ints), staticmethod(format_ints)
+    parse_value, text = staticmethod(parse_ints), staticmethod(format_ints)  # type: ignore[assignment]
 
 
 @irdl_attr_definition
