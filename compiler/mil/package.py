@@ -88,7 +88,9 @@ class Package:
         """By their paths in the folder. Weights that no op uses are left out, and the rest read as they are written."""
         model = protos().Model_pb2.Model()
         model.CopyFrom(self.model)
-        held: dict[str, dict[tuple[object, ...], list[Message]]] = {} if self.folder else {_WEIGHTS: {}}
+        held: dict[str, dict[tuple[object, ...], list[Message]]] = {}
+        if not self.folder or (self.folder / self._weights_file(_WEIGHTS)).parent.is_dir():
+            held[_WEIGHTS] = {}  # The manifest names that folder, so it must not vanish for being empty.
         places = [value.blobFileValue for value in _values(model.mlProgram) if value.HasField("blobFileValue")]
         first = next((place.fileName for place in places if place.fileName != _UNWRITTEN), _WEIGHTS)
         for place in places:

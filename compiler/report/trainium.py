@@ -1,6 +1,5 @@
 """Trainium's part of the report, read from the selected kernel and the facts of the search."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from math import prod
 from typing import Any
@@ -14,8 +13,8 @@ from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry, input_names
 from npu.dialects.nki.instruction import TENSOR
 from npu.dialects.nki.kernel import kernel_op
-from npu.dialects.nki.program import KernelBuffer, Stage, weighted_issues
-from npu.dialects.nki.tiles import HBM, SBUF, Tile
+from npu.dialects.nki.program import KernelBuffer, Stage, hbm_bytes, weighted_issues
+from npu.dialects.nki.tiles import SBUF
 from npu.dialects.sizes import format_seconds
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
@@ -59,7 +58,7 @@ def timeline(module: ModuleOp) -> Timeline | None:
     arguments = {x.name: inputs.get(x.name) for x in kernel.arguments}
     names, steps = dict(enumerate(facts.recall(module, "nests", []))), []
     for number, stage in enumerate(kernel.stages):
-        read, written = _hbm_bytes(stage)
+        read, written = hbm_bytes(stage)
         writes: dict[Hashable, LiveValue] = {(number, name): held for name, held in _tiles(stage, chip, arguments)}
         writes |= {
             name: LiveValue(_described(between[name]), size, None, cause=_BETWEEN_NESTS)
@@ -101,30 +100,15 @@ def _described(buffer: KernelBuffer) -> str:
     return str(Spec(buffer.shape, buffer.dtype))
 
 
-def _hbm_bytes(stage: Stage) -> tuple[Counter[str], Counter[str]]:
-    """What is read and what is written of each of the kernel's tensors."""
-    sources = {port.name: source for port, source in zip(stage.tensors, stage.sources, strict=True)}
-    read, written = Counter[str](), Counter[str]()
-    for issue, values, count in weighted_issues(stage.body):
-        for views, totals in (issue.reads, read), (issue.writes, written):
-            for view in (x for x in views if x.buffer.memory == HBM):
-                totals[sources[view.buffer.name]] += count * _nbytes(view.extent(values))
-    return read, written
-
-
 def _traffic(stage: Stage, between: set[str]) -> dict[str, int]:
-    read, written = _hbm_bytes(stage)
+    read, written = hbm_bytes(stage)
     filled, spilled = (sum(size for name, size in totals.items() if name in between) for totals in (read, written))
     copied = sum(
-        count * _nbytes(issue.dst.extent(values))
+        count * issue.dst.extent(values).nbytes
         for issue, values, count in weighted_issues(stage.body)
         if isinstance(issue.instruction, nki.TensorCopy) or issue.instruction == nki.Activation("copy")
     )
     return dict(zip(_TRAFFIC, (read.total(), written.total(), filled, spilled, copied, 0), strict=True))
-
-
-def _nbytes(tile: Tile) -> int:
-    return tile.partitions * tile.free * tile.dtype.itemsize
 
 
 def _macs(stage: Stage) -> int:

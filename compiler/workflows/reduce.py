@@ -118,5 +118,5 @@ def _fewer_ops(best: Reduced) -> Reduced:
 
 def _without(best: Reduced, start: int, stop: int) -> Iterator[Reduced]:
     for bypassed in (False, True) if stop - start == 1 else (False,):
-        if (case := best.case.without(set(best.case.ops[start:stop]), bypassed)) is not None:
+        if (case := best.case.without(set(best.case.ops[start:stop]), bypassed)) is not None and case.ops:
             yield best._replace(case=case)

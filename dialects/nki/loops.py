@@ -8,6 +8,7 @@ nki.stage {
 """
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from keyword import iskeyword
 from typing import Self
 
@@ -39,6 +40,7 @@ from npu.dialects.tensors import DType, Shape, Spec, dtype_of, tensor_type
 KERNEL = "nki.kernel"
 
 
+@lru_cache(maxsize=1 << 10)
 def memref(memory: str, shape: Shape, dtype: DType) -> MemRefType:
     return MemRefType(tensor_type(Spec((), dtype)).element_type, shape, memory_space=StringAttr(memory))
 
@@ -46,11 +48,13 @@ def memref(memory: str, shape: Shape, dtype: DType) -> MemRefType:
 def buffer_of(name: str, kind: Attribute) -> KernelBuffer:
     """Raises a `VerifyException` unless the two can be a buffer's."""
     verify_name(name)
-    require(isinstance(kind, MemRefType) and isinstance(kind.layout, NoneAttr), f"needs a plain memref, not {kind}")
+    require(
+        isinstance(kind, MemRefType) and isinstance(kind.layout, NoneAttr), lambda: f"needs a plain memref, not {kind}"
+    )
     assert isinstance(kind, MemRefType)
     memory = kind.memory_space.data if isinstance(kind.memory_space, StringAttr) else ""
-    require(memory in (HBM, SBUF, PSUM), f'needs "{HBM}", "{SBUF}" or "{PSUM}" as the memory of {kind}')
-    require(min(kind.get_shape(), default=0) > 0, f"needs axes of known sizes, unlike {kind}")
+    require(memory in (HBM, SBUF, PSUM), lambda: f'needs "{HBM}", "{SBUF}" or "{PSUM}" as the memory of {kind}')
+    require(min(kind.get_shape(), default=0) > 0, lambda: f"needs axes of known sizes, unlike {kind}")
     return KernelBuffer(name, memory, kind.get_shape(), dtype_of(kind.element_type))
 
 
@@ -84,6 +88,9 @@ class BufferOp(Op):
     result = result_def(MemRefType)
     label = prop_def(StringAttr, prop_name="name")
 
+    def __post_init__(self) -> None:
+        self._decoded: tuple[Attribute, Attribute, KernelBuffer] | None = None
+
     @classmethod
     def of(cls, buffer: KernelBuffer, *operands: SSAValue) -> Self:
         properties = {"name": StringAttr(buffer.name)}
@@ -93,7 +100,11 @@ class BufferOp(Op):
 
     @property
     def buffer(self) -> KernelBuffer:
-        return buffer_of(self.label.data, self.result.type)
+        """It is decoded again only after a change, since every slice asks for it."""
+        label, kind, known = self.label, self.result.type, self._decoded
+        if known is None or known[0] is not label or known[1] is not kind:
+            known = self._decoded = label, kind, buffer_of(label.data, kind)
+        return known[2]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Self
 
 from xdsl.dialects.builtin import (
@@ -35,9 +36,14 @@ _ANY_TILE = (DYNAMIC_INDEX,) * 2
 
 
 def _slice_type(buffer: Attribute) -> MemRefType:
-    require(isinstance(buffer, MemRefType), f"cannot slice {buffer}")
+    require(isinstance(buffer, MemRefType), lambda: f"cannot slice {buffer}")
     assert isinstance(buffer, MemRefType)
-    return MemRefType(buffer.element_type, _ANY_TILE, memory_space=buffer.memory_space)
+    return _any_tile(buffer.element_type, buffer.memory_space)
+
+
+@cache
+def _any_tile(element: Attribute, memory: Attribute) -> MemRefType:
+    return MemRefType(element, _ANY_TILE, memory_space=memory)
 
 
 @irdl_op_definition
@@ -88,7 +94,7 @@ class SliceOp(Op):
             len(steps) == rank == len(self.map.data.results) - 2 and min(steps) >= 0 and sum(map(bool, steps)) == 2,
             f"needs {rank} indices for '{owner.buffer.name}', two of them ranges",
         )
-        require(self.result.type == _slice_type(self.buffer.type), f"gives {_slice_type(self.buffer.type)}")
+        require(self.result.type == _slice_type(self.buffer.type), lambda: f"gives {_slice_type(self.buffer.type)}")
         self._indices(variable_names(self.variables))
 
     @classmethod

@@ -1,5 +1,6 @@
 """A finished kernel as plain values: buffers, rolled loops, and instructions on slices of the buffers."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from math import prod
 from typing import NamedTuple, TypeAlias
@@ -218,3 +219,14 @@ def weighted_issues(body: tuple[Statement, ...], ends: bool = False) -> Iterator
                 if rounds > len(kinds):
                     kinds[int(0 in kinds)] = rounds - len(kinds)
                 pending += [(statement.body, statement.enter(values, x), count * n) for x, n in kinds.items()]
+
+
+def hbm_bytes(stage: Stage) -> tuple[Counter[str], Counter[str]]:
+    """What is read and what is written of each of the kernel's tensors."""
+    sources = {port.name: source for port, source in zip(stage.tensors, stage.sources, strict=True)}
+    read, written = Counter[str](), Counter[str]()
+    for issue, values, count in weighted_issues(stage.body):
+        for views, totals in (issue.reads, read), (issue.writes, written):
+            for view in (x for x in views if x.buffer.memory == HBM):
+                totals[sources[view.buffer.name]] += count * view.extent(values).nbytes
+    return read, written

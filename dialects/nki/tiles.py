@@ -31,6 +31,10 @@ class Tile(NamedTuple):
     levels: tuple[tuple[int, int], ...] = ()
     """The stride and count of each free axis."""
 
+    @property
+    def nbytes(self) -> int:
+        return self.partitions * self.free * self.dtype.itemsize
+
     def __str__(self) -> str:
         return f"{self.partitions}x{self.free} {self.dtype} in {self.memory.upper()}"
 

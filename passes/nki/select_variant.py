@@ -1,5 +1,6 @@
 """`select-variant`: tile the variants of each nuGraph, rank them by modelled time, and write the best as loops."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, prod
@@ -16,7 +17,7 @@ from npu.dialects.errors import NpuError
 from npu.dialects.ir import OpError, functions, node_or_line
 from npu.dialects.nki import KernelOp
 from npu.dialects.nki.instruction import QUEUES
-from npu.dialects.nki.program import Kernel
+from npu.dialects.nki.program import Kernel, hbm_bytes
 from npu.dialects.nki.version1 import kernel_id
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.sizes import round_up
@@ -120,9 +121,11 @@ def _rounded(nanoseconds: float) -> float:
 
 def _search_facts(graphs: Sequence[GraphOp], ranker: Ranker, kernel: Kernel) -> dict[str, Any]:
     chip, works = ranker.chip, [least_work(graph, ranker.chip) for graph in graphs]
-    used = {name for stage in kernel.stages for name in stage.sources}
-    ports = [x for x in kernel.arguments if x.name in used] + [x for x in kernel.tensors if x.name in kernel.results]
-    compulsory = sum(prod(buffer.shape) * buffer.dtype.itemsize for buffer in ports)
+    read = sum((hbm_bytes(stage)[0] for stage in kernel.stages), Counter[str]())
+    sizes = {x.name: prod(x.shape) * x.dtype.itemsize for x in (*kernel.arguments, *kernel.tensors)}
+    # An argument of which only slices are used counts as those slices.
+    compulsory = sum(min(sizes[x.name], read[x.name]) for x in kernel.arguments)
+    compulsory += sum(sizes[x.name] for x in kernel.tensors if x.name in kernel.results)
     return {
         "variants": sum(len(graph.variants) for graph in graphs),
         "tried": sum(len(tiler.tried) for tiler in ranker.tilers.values()),

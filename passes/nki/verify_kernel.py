@@ -30,10 +30,10 @@ class VerifyKernel(ModulePass):
         chip = target_of(op, TrainiumChip)
         for call in op.walk():
             if isinstance(call, KernelOp):
-                first: dict[object, int] = {}
-                for index, stage in enumerate(call.kernel.stages):
+                kernel, first = call.kernel, dict[object, int]()
+                for index, stage in enumerate(kernel.stages):
                     try:
-                        _check_ports(call.kernel, stage)
+                        _check_ports(kernel, stage)
                         if first.setdefault((stage.tiles, stage.body), index) == index:
                             _check_stage(chip, stage)
                     except VerifyException as error:

@@ -20,7 +20,7 @@ from npu.passes.graph.decompose import decompose_ops
 from npu.passes.graph.rewrite import remove_dead_ops, rewrite
 from npu.passes.superopt.expressions import Expr, Variant, number, source
 from npu.passes.superopt.indexing import expand_indexing
-from npu.passes.superopt.predicates import LARGEST, guard_logarithms, plain_comparison
+from npu.passes.superopt.predicates import LARGEST, finite_masks, guard_logarithms, plain_comparison
 from npu.passes.superopt.primitives import Primitives, rearranged
 from npu.passes.superopt.refusals import is_exact, refusal
 from npu.passes.superopt.running_sums import raise_running_sum
@@ -52,7 +52,7 @@ class BuildNugraph(ModulePass):
                 nodes = [label(x) for x in products]
                 change = {"tensor": "operands", "from": "f32", "to": "bf16", "reason": "the matrix type"}
                 facts.extend(op, "precision_changes", [{"nodes": nodes, **change}])
-            for rule in (raise_running_sum, expand_repeat, expand_indexing, plain_comparison):
+            for rule in (raise_running_sum, expand_repeat, expand_indexing, plain_comparison, finite_masks):
                 rewrite(block, rule)
             guard_logarithms(block)
             remove_dead_ops(block)

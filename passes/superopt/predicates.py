@@ -4,8 +4,8 @@ import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from npu.dialects import nn
-from npu.dialects.nn.simplify.matching import scalar
-from npu.dialects.tensors import BOOL, F32
+from npu.dialects.nn.simplify.matching import float_format, scalar
+from npu.dialects.tensors import BOOL, F32, F64, is_float
 
 LARGEST = 3.4e38
 """What an infinite constant becomes."""
@@ -29,6 +29,25 @@ def plain_comparison(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
                 return build(nn.Compare("eq" if predicate == "le" else "lt"), x, x)
             return build(nn.Compare(_WITH_INFINITY[predicate]), x, build.constant(np.array(LARGEST, F32)))
     return None
+
+
+def finite_masks(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    """A transpose is a product with ones and zeros, so one infinity in a tile would fill its column with NaN."""
+
+    def finite(x: SSAValue) -> SSAValue:
+        constant = nn.constant_value(x)
+        if not constant or constant.splat() is not None or not is_float(dtype := constant.spec.dtype):
+            return x
+        if not np.isinf(array := constant.array()).any():
+            return x
+        limit = min(LARGEST, float(float_format(dtype).max))
+        return build.constant(np.where(np.isinf(array), np.copysign(limit, array.astype(F64)), array).astype(dtype))
+
+    if not isinstance(op.operator, nn.Add | nn.Sub | nn.Select | nn.Maximum | nn.Minimum | nn.Contraction):
+        return None
+    factors = 2 * isinstance(op.operator, nn.Contraction)
+    operands = [*op.operands[:factors], *map(finite, op.operands[factors:])]
+    return None if operands == list(op.operands) else build(op.operator, *operands)
 
 
 def _both_ways(predicate: str) -> tuple[str, str]:

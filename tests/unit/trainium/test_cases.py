@@ -8,6 +8,7 @@ from npu.compiler.emit.nki import nki_files
 from npu.compiler.frontends.numpy import NumpyKernel
 from npu.compiler.workflows.kernel_check import check_kernel
 from support.kernels import case, case_shapes, written
+from support.onnx_graphs import Net, reference
 
 slow = pytest.mark.slow
 RAGGED = case_shapes(tokens=330, depth=72)
@@ -77,3 +78,18 @@ def test_a_cache_is_written_at_a_given_position(tmp_path):
     kernel = NumpyKernel(str(path), "f", dtypes={"at": "int32"})
     (cache,) = compile(kernel, "trn2", shapes={name: x.shape for name, x in inputs.items()}).run(inputs).values()
     np.testing.assert_array_equal(cache, kernel.reference(inputs)[0])
+
+
+def test_a_mask_of_infinities_survives_a_transpose():
+    net = Net()
+    masked = net.op("Add", net.input("x", (12, 12)), np.triu(np.full((12, 12), -np.inf, np.float32), 1))
+    model = net.model(net.op("ReduceMax", masked, [0]), net.op("ReduceMax", masked, [1]))
+    actual = compile(model, "trn1").run(net.sample)
+    for name, expected in reference(model, net.sample).items():
+        np.testing.assert_array_equal(actual[name], expected)
+
+
+def test_only_the_slices_that_are_used_are_compulsory():
+    net = Net()
+    report = compile(net.model(net.op("Slice", net.input("x", (300, 300)), [0], [100], [0])), "trn1").report
+    assert report["compulsory_bytes"] == 2 * 100 * 300 * 4
