@@ -23,15 +23,17 @@ NAMES = ("conv-stack", "gated", "unet", "minilm", "resnet50", "resnet50-qdq", "v
 _TUNE = """
 import sys
 from npu.compiler import tune
-stalls = tune(sys.argv[1], sys.argv[2], "m3").report["stalling_transfers"]
+stalls = tune(sys.argv[1], sys.argv[2], "m3", inputs=next(iter(sys.argv[3:]), None)).report["stalling_transfers"]
 peak = next(x.split()[1] for x in open("/proc/self/status") if "VmHWM" in x)
 print(len(stalls["before"]), len(stalls["after"]), peak)
 """
 
 
-def tune(model, output):
+def tune(model, output, *sample):
     """In a process of its own: the stalling transfers before and after, and the peak memory in bytes."""
-    printed = subprocess.run([sys.executable, "-c", _TUNE, model, output], stdout=subprocess.PIPE, check=True).stdout
+    printed = subprocess.run(
+        [sys.executable, "-c", _TUNE, model, output, *sample], stdout=subprocess.PIPE, check=True
+    ).stdout
     before, after, kibibytes = map(int, printed.split())
     return before, after, kibibytes * 1024
 
@@ -43,7 +45,7 @@ def decibels(path, sample, expected):
 
 def round_trip(name, folder):
     model = build(default_folder(), name)
-    tune(model, package := folder / "tuned.mlpackage")
+    tune(model, package := folder / "tuned.mlpackage", model.with_suffix(".inputs.npz"))
     coreml.assert_complete(package)
     sample, expected = (dict(np.load(model.with_suffix(f".{kind}.npz"))) for kind in ("inputs", "expected"))
     print(f"{name:15} {decibels(package, sample, expected):5.1f} dB", flush=True)

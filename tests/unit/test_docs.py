@@ -6,6 +6,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -108,6 +109,9 @@ def write_users_files(folder, script):
 def shell(script, folder):
     if re.search("^npu (check|tune)", script, re.MULTILINE):
         vendor_compiler()
+    for sign, module, extra in ((".mlpackage", "coremltools", "coreml"), ("compile linalg.mlir", "iree", "mlir")):
+        if sign in script and not find_spec(module):
+            missing(f"needs the `{extra}` extra")
     for program in OUTSIDE_PROGRAMS:
         if program in script and not shutil.which(program):
             missing(f"needs {program}")

@@ -189,3 +189,53 @@ func.func @index_out_of_range() -> tensor<f32> {
   %row = nn.gather %table, %index : tensor<f32>
   func.return %row : tensor<f32>
 }
+
+// -----
+
+// CHECK-LABEL: @neutral_pad_and_start
+// CHECK-NEXT:    nn.pool %x <{{.*}}pads = [1, 1, 0, 0]>
+// CHECK-NEXT:    func.return
+func.func @neutral_pad_and_start(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
+  %start = nn.constant -inf : tensor<4x4xf32>
+  %0 = nn.pad %x <pads = [1, 1, 0, 0], fill = -inf> : tensor<5x5xf32>
+  %1 = nn.pool %0, %start <combine = max, window = [2, 2], strides = [1, 1], dilations = [1, 1], pads = [0, 0, 0, 0]> : tensor<4x4xf32>
+  func.return %1 : tensor<4x4xf32>
+}
+
+// -----
+
+// Zeros can win a maximum.
+// CHECK-LABEL: @zero_pad_and_start
+// CHECK:         nn.pad
+// CHECK:         nn.pool %{{.*}}, %
+func.func @zero_pad_and_start(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
+  %start = nn.constant 0.0 : tensor<4x4xf32>
+  %0 = nn.pad %x <pads = [1, 1, 0, 0]> : tensor<5x5xf32>
+  %1 = nn.pool %0, %start <combine = max, window = [2, 2], strides = [1, 1], dilations = [1, 1], pads = [0, 0, 0, 0]> : tensor<4x4xf32>
+  func.return %1 : tensor<4x4xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @transposed_weights
+// CHECK:         %[[WEIGHTS:.*]] = nn.softmax
+// CHECK:         nn.matmul %[[WEIGHTS]], %{{.*}} : tensor<3x8xf32>
+func.func @transposed_weights(%scores: tensor<3x5xf32>, %values: tensor<8x5xf32>) -> tensor<8x3xf32> {
+  %0 = nn.softmax %scores <axes = [1]> : tensor<3x5xf32>
+  %1 = nn.transpose %0 <permutation = [1, 0]> : tensor<5x3xf32>
+  %2 = nn.matmul %values, %1 : tensor<8x3xf32>
+  func.return %2 : tensor<8x3xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @scaled_between_reshapes
+// CHECK:         nn.reshape %x <shape = [6, 4]>
+// CHECK-NOT:     nn.reshape
+func.func @scaled_between_reshapes(%x: tensor<2x12xf32>) -> tensor<6x4xf32> {
+  %half = nn.constant 0.5 : tensor<f32>
+  %0 = nn.reshape %x <shape = [3, 8]> : tensor<3x8xf32>
+  %1 = nn.mul %0, %half : tensor<3x8xf32>
+  %2 = nn.reshape %1 <shape = [6, 4]> : tensor<6x4xf32>
+  func.return %2 : tensor<6x4xf32>
+}

@@ -120,3 +120,44 @@ func.func @intermediate_has_another_user(%x: tensor<4xf32>) -> (tensor<4xf32>, t
   %y = nn.div %e, %total : tensor<4xf32>
   func.return %y, %e : tensor<4xf32>, tensor<4xf32>
 }
+
+// Flax takes the variance from the mean of the squares, and scales the statistic by the gain.
+// CHECK-LABEL: @variance_from_squares
+// CHECK:         %[[NORM:.*]] = nn.layer_norm %x <axes = [1], epsilon = 1.0e-06>
+// CHECK-NEXT:    nn.mul %[[NORM]], %gain
+func.func @variance_from_squares(%x: tensor<3x4xf32>, %other: tensor<3x1xf32>) -> tensor<3x4xf32> {
+  %epsilon = nn.constant 1.0e-06 : tensor<f32>
+  %gain = nn.constant [1.0, 2.0, 3.0, 4.0] : tensor<4xf32>
+  %mean = nn.reduce %x <combine = sum, axes = [1], scale = 0.25> : tensor<3x1xf32>
+  %squares = nn.mul %x, %x : tensor<3x4xf32>
+  %0 = nn.reduce %squares <combine = sum, axes = [1], scale = 0.25> : tensor<3x1xf32>
+  %1 = nn.mul %mean, %mean : tensor<3x1xf32>
+  %2 = nn.sub %0, %1 : tensor<3x1xf32>
+  %3 = nn.relu %2 : tensor<3x1xf32>
+  %4 = nn.add %3, %epsilon : tensor<3x1xf32>
+  %5 = nn.sqrt %4 : tensor<3x1xf32>
+  %factor = nn.div %gain, %5 : tensor<3x4xf32>
+  %centred = nn.sub %x, %mean : tensor<3x4xf32>
+  %y = nn.mul %centred, %factor : tensor<3x4xf32>
+  func.return %y : tensor<3x4xf32>
+}
+
+// CHECK-LABEL: @not_the_mean_squared
+// CHECK-NOT:     nn.layer_norm
+// CHECK:         func.return
+func.func @not_the_mean_squared(%x: tensor<3x4xf32>, %other: tensor<3x1xf32>) -> tensor<3x4xf32> {
+  %epsilon = nn.constant 1.0e-06 : tensor<f32>
+  %gain = nn.constant [1.0, 2.0, 3.0, 4.0] : tensor<4xf32>
+  %mean = nn.reduce %x <combine = sum, axes = [1], scale = 0.25> : tensor<3x1xf32>
+  %squares = nn.mul %x, %x : tensor<3x4xf32>
+  %0 = nn.reduce %squares <combine = sum, axes = [1], scale = 0.25> : tensor<3x1xf32>
+  %1 = nn.mul %mean, %other : tensor<3x1xf32>
+  %2 = nn.sub %0, %1 : tensor<3x1xf32>
+  %3 = nn.relu %2 : tensor<3x1xf32>
+  %4 = nn.add %3, %epsilon : tensor<3x1xf32>
+  %5 = nn.sqrt %4 : tensor<3x1xf32>
+  %factor = nn.div %gain, %5 : tensor<3x4xf32>
+  %centred = nn.sub %x, %mean : tensor<3x4xf32>
+  %y = nn.mul %centred, %factor : tensor<3x4xf32>
+  func.return %y : tensor<3x4xf32>
+}
