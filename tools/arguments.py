@@ -19,13 +19,20 @@ _COUNT = "0*[0-9]{1,18}"
 
 
 def add_model_arguments(
-    parser: argparse.ArgumentParser, kinds: str = "an .onnx or .mlir file, an .mlpackage, or FILE.py:FUNCTION"
+    parser: argparse.ArgumentParser,
+    kinds: str = "an .onnx or .mlir file, an .mlpackage, or FILE.py:FUNCTION",
+    many_samples: bool = False,
 ) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help=kinds)
     sizes = parser.add_argument_group("fixing sizes and inputs")
     sizes.add_argument("--shape", type=_shape, action=_Table, metavar="NAME=1x128", help="the shape of an input")
     sizes.add_argument("--dim", type=_dim, action=_Table, metavar="NAME=128", help="the value of a symbolic size")
-    sizes.add_argument("--inputs", metavar="SAMPLE.npz", help="a sample, which also shows overflow and precision loss")
+    if many_samples:
+        sizes.add_argument("--inputs", action="append", metavar="SAMPLE.npz", help="a sample or a folder; repeat it")
+    else:
+        sizes.add_argument(
+            "--inputs", metavar="SAMPLE.npz", help="a sample, which also shows overflow and precision loss"
+        )
     _add_bind_argument(sizes)
 
 

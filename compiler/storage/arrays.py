@@ -4,8 +4,9 @@ import io
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.lib import format as npy
@@ -26,6 +27,19 @@ def as_arrays(arrays: Arrays) -> dict[str, Array]:
     if not isinstance(arrays, Mapping):
         raise NpuError(f"inputs must be a dict of arrays by name or an .npz path, not {type(arrays).__name__}")
     return {name: np.asarray(array) for name, array in arrays.items()}
+
+
+def as_samples(given: Arrays | Sequence[Arrays] | None) -> list[Arrays]:
+    """A folder stands for its `.npz` files, in the order of their names."""
+    if given is None or isinstance(given, list | tuple):
+        return [sample for each in given or () for sample in as_samples(each)]
+    if not isinstance(given, str | os.PathLike) or not os.path.isdir(given):
+        return [cast(Arrays, given)]
+    # macOS leaves a `._NAME` beside each file that it copies to another file system.
+    files = sorted(x for x in Path(given).iterdir() if x.suffix.lower() == ".npz" and not x.name.startswith("."))
+    if not files:
+        raise NpuError(f"this folder has no .npz file; {_WAY_OUT}", os.fspath(given))
+    return list(files)
 
 
 def read_arrays(path: str, data: bytes | None = None) -> dict[str, Array]:

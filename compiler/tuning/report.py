@@ -1,12 +1,13 @@
 """What a tuning did: the contents of `tune.json`, and its summary."""
 
 import json
-import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from npu.compiler.editing.document import label
+from npu.compiler.tuning.names import users_name
 from npu.compiler.tuning.search import Version
 from npu.compiler.vendor.judge import provider_options
 from npu.compiler.vendor.qnn_runner import QnnStats
@@ -27,8 +28,8 @@ class Tuning:
         return "\n".join(f"{heading:<12}{text}" for heading, text in _rows(self.report))
 
 
-def tuning_of(chip: Chip, chosen: Version, verdicts: tuple[Verdict, Verdict] | None, notes: list[str]) -> Tuning:
-    original, *versions = chosen.history()
+def tuning_of(chip: Chip, history: list[Version], verdicts: tuple[Verdict, Verdict] | None, notes: list[str]) -> Tuning:
+    original, chosen, versions = history[0], history[-1], [version for version in history if version.forms]
     before, after = (verdict.report() for verdict in verdicts) if verdicts else (None, None)
     mode = after["mode"] if after else None
     if (opset := chosen.document.opset) > original.document.opset:
@@ -43,6 +44,7 @@ def tuning_of(chip: Chip, chosen: Version, verdicts: tuple[Verdict, Verdict] | N
         "rewrites": [_rewrite(version, names) for version in versions],
         "precision": [],
         "error": None,
+        "precisions": [],
         "notes": notes,
     }
     return Tuning(report)
@@ -55,31 +57,40 @@ def _rewrite(version: Version, names: set[str]) -> dict[str, Any]:
     if isinstance(old, QnnStats) and isinstance(new, QnnStats):
         saved_cycles = old.cycles and new.cycles and old.cycles.expected - new.cycles.expected
         saved_bytes = old.ddr_bytes - new.ddr_bytes
-    nodes = dict.fromkeys(filter(None, (_users_name(node, names) for node in version.nodes)))
+    nodes = dict.fromkeys(filter(None, (users_name(node, names) for node in version.nodes)))
     sites = {"name": version.forms[0].name, "sites": version.site_count, "nodes": list(nodes)}
     return {**sites, "saved_cycles": saved_cycles, "saved_bytes": saved_bytes}
-
-
-def _users_name(name: str, names: set[str]) -> str | None:
-    """The nodes that a rewrite makes are numbered after the one that they stand for."""
-    while name and name not in names:
-        name = match[1] if (match := re.fullmatch(r"(.+)(\.\d+|/[^/]*)", name, re.DOTALL)) else ""
-    return name or None
 
 
 def _rows(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     before, after = report["before"], report["after"]
     if after:
         yield from _figures(before, after, report["target"])
+    yield from _precisions(report)
     for at, rewrite in enumerate(report["rewrites"]):
         yield "" if at else "rewritten", _described(rewrite)
     if not report["rewrites"]:
-        yield "rewritten", "nothing, as no candidate beat the original" if after else "nothing"
+        yield "rewritten", "nothing, as no form saved cycles" if after else "nothing"
     if after:
         yield "deploy with", json.dumps(report["provider_options"])
     else:
         yield "unchecked", "Qualcomm's compiler was not run, so there are no figures"
     yield from (("note", note) for note in report["notes"])
+
+
+def _precisions(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for at, row in enumerate(report["precisions"]):
+        time = f"{row['latency_s']['expected'] * 1e3:.2f} ms" if row["latency_s"] else ""
+        cycles = f"{row['cycles']['expected'] / 1e6:.2f} million cycles" if row["cycles"] else ""
+        error = "no number" if row["error"] is None else f"{row['error']:.2%}"
+        figures = f"{time:>9} {cycles:>22}" if row["compiles"] else f"{'rejected':>32}" * (row["compiles"] is False)
+        text = f"{row['name']:<6}{figures} {row['size_bytes'] / 1e6:7.1f} MB   error {error}"
+        yield "" if at else "precision", text + "   <- chosen" * row["chosen"]
+    if report["precisions"]:
+        counts = Counter(layer["type"] for layer in report["precision"]).most_common()
+        yield "layers", ", ".join(f"{count} in {kind}" for kind, count in counts)
+        worst = sorted(report["precision"], key=lambda layer: -layer["error"])[:_NODES_SHOWN]
+        yield "sensitive", ", ".join(f"{x['node']!r} {x['error']:.2%}" for x in worst) + ", each alone in w8a8"
 
 
 def _figures(before: dict[str, Any], after: dict[str, Any], target: str) -> Iterator[tuple[str, str]]:

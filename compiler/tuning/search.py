@@ -88,9 +88,8 @@ class Version:
         return list(versions.values())
 
 
-def unjudged(document: Document, stages: Sequence[Stage], progress: Progress) -> Version:
+def unjudged(version: Version, stages: Sequence[Stage], progress: Progress) -> Version:
     """Only what is known to do no harm."""
-    version = Version(document)
     for done, stage in enumerate(stages):
         progress(stage.name, done, len(stages))
         harmless = [site for site in version.sites(stage) if site.is_harmless]

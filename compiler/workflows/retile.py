@@ -99,7 +99,7 @@ def retile(
     plan = stages.for_bytes(chip, int(check_with is not None), split, reshape=False)
     with rewriting(model, output, progress, shapes, dims, inputs, bind) as opened:
         if check_with is None:
-            result = _planned(chosen := unjudged(opened.document, plan, progress), chip, split)
+            result = _planned(chosen := unjudged(Version(opened.document), plan, progress), chip, split)
         else:
             with judging(chip, check_with, check_timeout, progress=progress) as judge:
                 search = Search(judge, "bytes", effort=1)

@@ -1,0 +1,72 @@
+"""`npu tune --precision`: the forms that help a quantizer, each precision side by side, and the choice among them."""
+
+import os
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from npu.compiler.editing.analysis import analyse
+from npu.compiler.editing.document import Document
+from npu.compiler.frontends.inputs import converted
+from npu.compiler.quantizing.choice import FLOAT, MIXED, Candidate, Precision, Quantizer, chosen
+from npu.compiler.quantizing.mixing import FP16, W8A8, W8A16
+from npu.compiler.quantizing.report import precision_report
+from npu.compiler.quantizing.runtime import Sample, require_runtime
+from npu.compiler.storage.arrays import Arrays, as_arrays
+from npu.compiler.tuning import stages
+from npu.compiler.tuning.search import Version, unjudged
+from npu.compiler.vendor.judge import MODES, Judge, Progress
+from npu.compiler.vendor.verdict import assess, deciding_soc
+from npu.dialects.errors import NpuError
+from npu.dialects.target import Chip
+from npu.passes.forms.fuse_composites import FuseComposites
+
+
+def quantize(
+    original: Document,
+    chip: Chip,
+    judge: Judge | None,
+    samples: Sequence[Arrays],
+    precision: Precision,
+    limit: float,
+    keep_wide: Collection[str],
+    progress: Progress,
+) -> tuple[Document, list[Version], dict[str, Any]]:
+    """The model to go on with, the versions that led to it unless it is the original, and keys for the report."""
+    require_runtime()
+    first, inputs = Version(original), _fitted(original, samples)
+    # In pieces, a norm or a GELU would be rounded after each.
+    fused = next(iter(first.with_each([first.sites(stages.Stage((FuseComposites(),)))])), first)
+    prepared = unjudged(fused, stages.for_latency(chip, 0), progress)
+    quantizer = Quantizer(original, prepared.document, inputs, keep_wide, progress)
+    candidates = [
+        Candidate(FLOAT, prepared.document, [FP16] * len(quantizer.layers), 0),
+        quantizer.uniform[W8A8],
+        *(quantizer.mixes(limit) if precision == MIXED and quantizer.uniform[W8A8].error > limit else ()),
+        quantizer.uniform[W8A16],
+    ]
+    if judge:
+        for candidate in candidates:
+            judge.start(candidate.document, deciding_soc(judge, "latency"), MODES[0])
+        candidates = [candidate._replace(verdict=assess(judge, candidate.document)) for candidate in candidates]
+    choice = chosen(candidates, precision, limit)
+    figures = precision_report(quantizer, candidates, choice, precision, limit)
+    return (original, [], figures) if choice.name == FLOAT else (choice.document, prepared.history(), figures)
+
+
+def _fitted(document: Document, samples: Sequence[Arrays]) -> list[Sample]:
+    analysis = analyse(document)
+    specs, checked = {analysis.names[x]: x.spec for x in analysis.graph.inputs}, []
+    for sample in samples:
+        try:
+            arrays = as_arrays(sample)
+            for name, spec in specs.items():
+                if name not in arrays:
+                    raise NpuError(f"no array was given for {name!r}; name each array after the model's input")
+                if arrays[name].shape != spec.shape:
+                    cause = f"input {name!r} is {spec}, but this sample has the shape {list(arrays[name].shape)}"
+                    raise NpuError(f"{cause}; give every sample the same shapes")
+            checked.append({name: converted(name, arrays[name], spec) for name, spec in specs.items()})
+        except NpuError as error:
+            error.place = error.place or (os.fspath(sample) if isinstance(sample, str | os.PathLike) else None)
+            raise
+    return checked

@@ -1,0 +1,150 @@
+"""`npu tune --precision`. Errors are measured again here, on a sample that the command never saw."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from npu.tools import cli
+from support.needs import vendor_compiler
+from support.onnx_graphs import Net, reference, typed
+from support.stand_in import StandIn
+
+TUNE = "tune model.onnx --target sm8650 -o out.onnx --report tune.json"
+SHAPE = 1, 32, 16, 16
+
+
+def sample(seed):
+    return {"x": np.random.default_rng(seed).uniform(-1, 1, SHAPE).astype(np.float32)}
+
+
+def save(offset=0.0):
+    """An offset on one channel, added and taken off again, takes the range of that one tensor."""
+    net = Net()
+    x = net.op("Relu", net.conv(net.input("x", SHAPE), 32, 32, name="first"))
+    spike = np.zeros((32, 1, 1), np.float32)
+    spike[0] = offset
+    if offset:
+        raised = net.op("Relu", net.op("Add", net.op("Tanh", x), spike, name="spike"))
+        x = net.op("Tanh", net.op("Sub", raised, spike))
+    model = typed(net.model(net.conv(x, 32, 32, name="y")), net.sample)
+    model.metadata_props.add(key="labels", value="cat, dog")
+    onnx.save(model, "model.onnx")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch, own_cache):
+    monkeypatch.chdir(tmp_path)
+    Path("samples").mkdir()
+    for seed in range(6):
+        np.savez(f"samples/{seed}.npz", **sample(seed))
+    save()
+
+
+def tuned(options, inputs="--inputs samples"):
+    assert cli.run(f"{TUNE} {inputs} {options}".split()) == 0
+    return json.loads(Path("tune.json").read_text())
+
+
+def unseen_error():
+    actual, expected = (reference(name, sample(99))["y"] for name in ("out.onnx", "model.onnx"))
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+def code_types():
+    graph = onnx.load("out.onnx").graph
+    types = {x.name: onnx.helper.tensor_dtype_to_np_dtype(x.data_type).name for x in graph.initializer}
+    return {types[node.input[2]] for node in graph.node if node.op_type == "QuantizeLinear"}
+
+
+def choice(report):
+    (name,) = (row["name"] for row in report["precisions"] if row["chosen"])
+    return name
+
+
+@pytest.mark.parametrize(("precision", "codes"), [("w8a8", "uint8"), ("w8a16", "uint16")])
+def test_a_uniform_precision_is_standard_onnx_with_the_error_that_it_says(precision, codes):
+    report = tuned(f"-O0 --precision {precision}")
+    assert (choice(report), code_types()) == (precision, {codes})
+    assert 0 < report["error"] == pytest.approx(unseen_error(), rel=0.25)
+    onnx.checker.check_model(model := onnx.load("out.onnx"), full_check=True)
+    assert [x.domain for x in model.opset_import] == [""] and model.metadata_props[0].value == "cat, dog"
+    original, written = onnx.load("model.onnx").graph, Path("out.onnx").read_bytes()
+    assert (model.graph.input, model.graph.output) == (original.input, original.output)
+    assert tuned(f"-O0 --precision {precision}") == report and Path("out.onnx").read_bytes() == written
+
+
+def test_the_layer_in_the_way_is_named_and_the_model_stays_float(capsys):
+    save(offset=200)
+    report = tuned("-O0 --precision w8a8")
+    assert (choice(report), code_types(), unseen_error()) == ("float", set(), 0)
+    assert max(report["precision"], key=lambda layer: layer["error"])["node"] == "spike"
+    assert "most in the way are 'spike'" in capsys.readouterr().out
+
+
+def test_a_mix_widens_only_what_it_must():
+    save(offset=200)
+    report = tuned("-O0 --precision mixed")
+    types = {layer["node"]: layer["type"] for layer in report["precision"]}
+    assert choice(report) == "mixed" and types["spike"] != "w8a8" and "w8a8" in types.values()
+    assert report["error"] <= 0.03 and unseen_error() <= 1.25 * 0.03
+
+
+def test_a_node_is_kept_wide():
+    report = tuned("-O0 --precision w8a8 --keep-wide first")
+    assert {layer["node"]: layer["type"] for layer in report["precision"]} == {"first": "fp16", "y": "w8a8"}
+    assert (
+        sum(x.data_type == onnx.TensorProto.INT8 and len(x.dims) == 4 for x in onnx.load("out.onnx").graph.initializer)
+        == 1
+    )
+
+
+def test_a_mask_stays_in_floats():
+    net = Net()
+    scores = net.op("Add", net.input("x", SHAPE), np.triu(np.full((16, 16), -3e38, np.float32), 1), name="mask")
+    onnx.save(typed(net.model(net.conv(net.op("Softmax", scores), 32, 32, name="y")), net.sample), "model.onnx")
+    report = tuned("-O0 --precision w8a16")
+    assert (choice(report), report["precision"][0]["type"]) == ("w8a16", "fp16") and unseen_error() < 0.03
+
+
+@pytest.mark.parametrize(
+    ("quantized", "expected"),
+    [
+        ("cycles=300_000, on_cpu=[['QuantizeLinear', 'q', 'q']]", "w8a8"),
+        ("cycles=1_300_000", "float"),
+        ("cycles=300_000, on_cpu=[['Conv', 'y', 'y']]", "float"),
+    ],
+)
+def test_a_mix_must_be_faster_on_the_npu(quantized, expected):
+    StandIn(".", f"answer = dict({quantized}) if count('QuantizeLinear') else {{}}")
+    assert choice(tuned("--precision mixed --check-with ./python")) == expected
+
+
+def test_one_sample_is_said_to_flatter():
+    assert "errors are too low" in tuned("-O0 --precision w8a8", "--inputs samples/0.npz")["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--precision w8a8", "needs real inputs"),
+        ("--max-error 0.1", "add --precision"),
+        ("--precision w8a8 --inputs samples --keep-wide frist", "did you mean 'first'"),
+        ("--precision w8a8 --inputs samples --inputs small.npz", "small.npz: error: input 'x'"),
+        ("--precision w8a8 --inputs empty", "has no .npz file"),
+    ],
+)
+def test_a_wrong_call_writes_nothing(options, message, capsys):
+    np.savez("small.npz", x=np.zeros((1, 3), np.float32))
+    Path("empty").mkdir()
+    assert cli.run(f"{TUNE} -O0 {options}".split()) == 1
+    assert message in capsys.readouterr().err and not Path("out.onnx").exists()
+
+
+def test_qualcomms_simulator_finds_the_quantized_model_faster():
+    vendor_compiler()
+    report = tuned("--precision mixed")
+    assert report["after"]["cycles"]["expected"] < 0.8 * report["before"]["cycles"]["expected"]
+    assert [row["name"] for row in report["precisions"]] == ["float", "w8a8", "w8a16"]
