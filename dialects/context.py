@@ -25,7 +25,7 @@ DIALECTS = {
     "target": "npu.dialects.target",
 }
 _UPSTREAM = ("linalg", "tensor", "arith", "math", "scf", "cf")
-_LOWERED = ("affine", "complex", "flow", "iree_linalg_ext", "iree_tensor_ext", "ml_program", "util")
+_LOWERED = ("affine", "complex", "flow", "iree_linalg_ext", "iree_tensor_ext", "ml_program", "tm_tensor", "util")
 """Others that IREE may leave. They are read in the generic form, so that the conversion can name what it lacks."""
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
+    CallSiteLoc,
     DictionaryAttr,
     FileLineColLoc,
     FusedLoc,
@@ -83,11 +84,15 @@ def place_at(location: Attribute | None) -> str | None:
         return f"node {name!r}"
     if isinstance(location, FileLineColLoc):
         return f"{location.filename.data}:{location.line.data}:{location.column.data}"
+    if isinstance(location, CallSiteLoc):
+        return place_at(location.callee) or place_at(location.caller)
+    if isinstance(location, FusedLoc) and isinstance(location.locations, ArrayAttr):
+        return next(filter(None, map(place_at, location.locations)), None)
     return None
 
 
 def place_of(op: Operation) -> str:
-    return place_at(op.location) or f"'{op.name}'"
+    return place_at(op.location) or f"'{op_name(op)}'"
 
 
 def listed(faults: Iterable[tuple[Operation, str]]) -> str:

@@ -17,6 +17,7 @@ from npu.dialects.tensors import F16
 
 _FIRST_STRIDE, _STRIDE_GROWTH = 4, 4
 _MOST_STEPS_THINNED = 24
+_NOT_LOADED = ("Load model from", "INVALID_GRAPH", "NOT_IMPLEMENTED")
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 
@@ -35,13 +36,15 @@ def quantise_first(chip: Chip, document: Document) -> str | None:
     is_float = any(node.op_type in _PRODUCTS and node.input[0] not in dequantized for node in nodes) or not dequantized
     if F16 in chip.matrix_types or not is_float:
         return None
-    return f"{chip.name} has no float arithmetic on its NPU, so quantise first, to QDQ form with 8-bit weights"
+    return f"{chip.name} has no float arithmetic on its NPU, so quantise first, as with `npu tune --precision w8a8`"
 
 
 def rejection(judge: Judge, verdict: Verdict) -> Rejection | None:
     failure = verdict.on_target
     if not isinstance(failure, QnnFailure):
         return None
+    if any(code in failure.reason for code in _NOT_LOADED):
+        return Rejection(failure.reason, [], "onnxruntime itself cannot load this model; mend what it names")
     if advice := quantise_first(judge.chip, verdict.document):
         return Rejection(failure.reason, [], advice)
     if failure.timed_out:

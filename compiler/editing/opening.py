@@ -37,6 +37,8 @@ def open_model(
     bind: Bindings | None = None,
 ) -> Opened:
     """The keywords fix sizes and inputs as those of `compile` do. A bound input becomes an initializer."""
+    if path.suffix.lower() in (".mlir", ".mlirbc", ".mlpackage"):
+        raise NpuError("Qualcomm's compiler is given ONNX here; export the model as an .onnx file", str(path))
     sample, values = {} if inputs is None else as_arrays(inputs), bound_arrays(bind)
     try:
         data = read_file(path)

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation
-from xdsl.utils.exceptions import ParseError
+from xdsl.utils.exceptions import ParseError, VerifyException
 
 from npu.compiler.storage.arrays import read_arrays
 from npu.compiler.storage.files import Contents, is_stream, write_together, write_whole
@@ -66,15 +66,15 @@ class Source:
     text: str
     name: str = "<string>"
     first_line: int = 1
-    is_lowered: bool = False
-    """Whether the text is IREE's and no longer the user's, so that only the ops' locations say where they came from."""
+    lowered: foreign.Lowered | None = None
+    """IREE's text, which is read in place of the user's. Then only the ops' locations say where they came from."""
     resources: Resources = field(default_factory=dict, init=False, repr=False)
     _positions: dict[Operation, int] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
     def decode(data: bytes, name: str) -> "Source":
         if data.startswith(foreign.BYTECODE):
-            return Source(foreign.as_generic_linalg(data, name), name, is_lowered=True)
+            return Source("", name, lowered=foreign.as_generic_linalg(data, name))
         try:
             return Source(decode_text(data), name)
         except UnicodeDecodeError as error:
@@ -110,19 +110,26 @@ class Source:
         return None if data is None else read_arrays(self.name, data)
 
     def _parse_or_lower(self, context: NpuContext) -> ModuleOp:
-        dialect = None if self.is_lowered or context.allow_unregistered else foreign.foreign_dialect(self.text)
-        if dialect is None:
+        dialect = None if context.allow_unregistered else foreign.foreign_dialect(self.text)
+        if dialect is None and not self.lowered:
             try:
                 return self._parse(context)
             except SourceError as error:
-                if self.is_lowered or USE_IREE not in error.message or not foreign.is_installed():
+                if USE_IREE not in error.message or not foreign.is_installed():
                     raise
                 if _OUR_OP.search(self.text):
                     error.message = error.message.replace(USE_IREE, "write it in the generic form")
                     raise
-        data = ("\n" * (self.first_line - 1) + self.text).encode()
-        self.text, self.is_lowered = foreign.as_generic_linalg(data, self.name, dialect), True
-        return self._parse(context)
+        if not self.lowered:
+            data = ("\n" * (self.first_line - 1) + self.text).encode()
+            self.lowered = foreign.as_generic_linalg(data, self.name, dialect)
+        try:
+            module = Source(self.lowered.text, self.name)._parse(context)
+        except SourceError as error:
+            raise NpuError(f"once IREE has lowered it, this cannot be read: {error.message}", self.name) from None
+        with suppress(VerifyException):  # A port that is no static tensor is refused later.
+            self.lowered.repair(module)
+        return module
 
     def _parse(self, context: NpuContext) -> ModuleOp:
         parser = None
@@ -169,7 +176,7 @@ class Source:
         try:
             yield
         except OpError as error:
-            if self.is_lowered:
+            if self.lowered:
                 raise
             raise self.error_on(error.op, error.message) from None
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
+from npu.compiler.checking.rejection import quantise_first
 from npu.compiler.editing.document import Document, data_path, workspace
 from npu.compiler.editing.opening import Opened, open_model
 from npu.compiler.frontends.binding import Bindings
@@ -87,6 +88,7 @@ def tune(
         notes = [*opened.notes, *figures.pop("notes", [])]
         if judge and objective == "latency" and not judge.stand_in:
             notes.append(f"no chip can stand in for the cycles of {chip.name}, so the forms are those of -O0")
+        notes += filter(None, [quantise_first(chip, chosen.document), _defaults_note(opened.document)])
         save(opened, chosen, Path(output), opened.has_new_inputs or bool(history))
         result = tuning_of(chip, history + chosen.history(), verdicts, notes)
         result.report.update(figures)
@@ -106,6 +108,14 @@ def _check_precision(
         raise NpuError(
             "quantizing needs real inputs to calibrate on; give --inputs some .npz files, or a folder of them"
         )
+
+
+def _defaults_note(document: Document) -> str | None:
+    """Before IR version 4, every weight had to be listed as an input."""
+    graph = document.proto.graph
+    count = len({port.name for port in graph.input} & {weight.name for weight in graph.initializer})
+    has_any = count and document.proto.ir_version >= 4
+    return f"{count} input(s) have a default and are taken as constants, so do not feed them" if has_any else None
 
 
 def _searched(
@@ -157,7 +167,7 @@ def settled(judge: Judge, last: Version, objective: Objective) -> tuple[Version,
     before, chosen, after = confirmed(judge, last, objective)
     if isinstance(after.on_target, QnnFailure):
         cause = f"no rewrite of ours compiles, and nor does the original: {after.on_target.reason}"
-        raise NpuError(f"{cause}; `npu check` names the nodes at fault")
+        raise NpuError(f"{cause}; `npu check` says more")
     return chosen, (before, after)
 
 

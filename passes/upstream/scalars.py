@@ -10,7 +10,7 @@ from npu.dialects import nn
 from npu.dialects.ir import op_name
 from npu.dialects.syntax import require
 from npu.dialects.tensors import BOOL, DType
-from npu.passes.upstream.reading import elements, number, spec_like
+from npu.passes.upstream.reading import elements, known, number, spec_like
 
 OPERATORS: dict[str, nn.Operator] = {
     **{
@@ -98,12 +98,41 @@ class _Rules:
     def unsigned(self, a: SSAValue, b: SSAValue) -> SSAValue:
         """What the signed op of the same name does, on the operands read as unsigned."""
         name, operands = op_name(self.op).removesuffix("ui") + "si", (self._unsigned(a), self._unsigned(b))
+        if self.dtype == BOOL and name in ("arith.maxsi", "arith.minsi"):
+            return self.emit(nn.Or() if name == "arith.maxsi" else nn.And(), a, b)
         result = self.emit(OPERATORS[name], *operands) if name in OPERATORS else self.remsi(*operands)
         return self._cast(result, self.dtype)
 
     def floordivsi(self, a: SSAValue, b: SSAValue) -> SSAValue:
         against = self.emit(nn.Mul(), self.emit(nn.Sign(), self.remsi(a, b)), self.emit(nn.Sign(), b))
         return self.emit(nn.Add(), self.emit(nn.Div(), a, b), self.emit(nn.Minimum(), against, self._scalar(0)))
+
+    def _power_of_two(self, shift: SSAValue) -> SSAValue:
+        count = known(shift, uniform=True)
+        require(count is not None and 0 <= count < 8 * self.dtype.itemsize, "is supported only by a constant count")
+        return self.emit.constant(np.left_shift(np.ones((), self.dtype), count))
+
+    def shli(self, x: SSAValue, shift: SSAValue) -> SSAValue:
+        return self.emit(nn.Mul(), x, self._power_of_two(shift))
+
+    def shrsi(self, x: SSAValue, shift: SSAValue) -> SSAValue:
+        if known(shift, uniform=True) == 8 * self.dtype.itemsize - 1:  # That power of two is negative.
+            return self.emit(nn.Minimum(), self.emit(nn.Sign(), x), self._scalar(0))
+        return self.floordivsi(x, self._power_of_two(shift))
+
+    def shrui(self, x: SSAValue, shift: SSAValue) -> SSAValue:
+        return self._cast(self.emit(nn.Div(), self._unsigned(x), self._unsigned(self._power_of_two(shift))), self.dtype)
+
+    def fptoui(self, x: SSAValue) -> SSAValue:
+        return self._cast(self._cast(x, np.dtype(f"u{self.dtype.itemsize}")), self.dtype)
+
+    def copysign(self, x: SSAValue, sign: SSAValue) -> SSAValue:
+        """The reciprocal tells -0.0 from 0.0, and the sum an infinity from both."""
+        emit, size = self.emit, self.emit(nn.Abs(), x)
+        is_negative = emit(
+            nn.Compare("lt"), emit(nn.Add(), sign, emit(nn.Div(), self._scalar(1), sign)), self._scalar(0)
+        )
+        return emit(nn.Select(), is_negative, emit(nn.Neg(), size), size)
 
     def trunc(self, x: SSAValue) -> SSAValue:
         return self.emit(nn.Mul(), self.emit(nn.Sign(), x), self.emit(nn.Floor(), self.emit(nn.Abs(), x)))
@@ -148,15 +177,11 @@ class _Rules:
         return self.emit(nn.Add(), self.emit(nn.Mul(), a, b), c)
 
 
+_ARITH_RULES = "constant cmpi cmpf xori maxnumf minnumf remsi floordivsi shli shrsi shrui fptoui"
+_MATH_RULES = "rsqrt exp2 expm1 log2 log10 log1p tan trunc round fpowi fma copysign"
 _RULES: dict[str, Callable[..., SSAValue]] = {
-    **{
-        f"arith.{name}": getattr(_Rules, name)
-        for name in ("constant", "cmpi", "cmpf", "xori", "maxnumf", "minnumf", "remsi", "floordivsi")
-    },
-    **{
-        f"math.{name}": getattr(_Rules, name)
-        for name in ("rsqrt", "exp2", "expm1", "log2", "log10", "log1p", "tan", "trunc", "round", "fpowi", "fma")
-    },
+    **{f"arith.{name}": getattr(_Rules, name) for name in _ARITH_RULES.split()},
+    **{f"math.{name}": getattr(_Rules, name) for name in _MATH_RULES.split()},
     **{f"arith.{name}ui": _Rules.unsigned for name in ("div", "rem", "max", "min")},
     **dict.fromkeys(sorted(_CASTS | _UNSIGNED_CASTS), _Rules.cast),
 }

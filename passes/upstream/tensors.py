@@ -52,10 +52,14 @@ def _concat(emit: nn.Builder, op: Operation, operands: Operands) -> SSAValue:
 
 
 def _extract(emit: nn.Builder, op: Operation, operands: Operands) -> SSAValue:
-    """Within a `linalg` body the indices are tensors over its loops, and this is a gather."""
+    """Within a `linalg` body the indices are tensors over its loops, and this is a gather.
+
+    An index outside the tensor is undefined here. StableHLO clamps it, and IREE leaves that out, so we clamp.
+    """
     require(operands and len(operands) == 1 + emit.spec(operands[0]).rank, "needs an index for each axis")
-    shape, position = emit.spec(operands[0]).shape, emit.constant(np.zeros((), I64))
+    shape, position = emit.spec(operands[0]).shape, (zero := emit.constant(np.zeros((), I64)))
     for size, index in zip(shape, operands[1:], strict=True):
+        index = emit(nn.Minimum(), emit(nn.Maximum(), index, zero), emit.constant(np.array(size - 1, I64)))
         position = emit(nn.Add(), emit(nn.Mul(), position, emit.constant(np.array(size, I64))), index)
     return emit(nn.Gather(), reshaped(emit, operands[0], (prod(shape),)), position)
 

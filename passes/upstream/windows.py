@@ -19,6 +19,9 @@ from npu.passes.upstream.structured import COMBINERS
 
 _CONVOLUTION = re.compile(r"linalg\.(depthwise_)?conv_([12])d(?:_([nghwc]{3,5})_([fghwcm]{2,5}))?")
 _POOL = re.compile(r"linalg\.pooling_([nhwc]{3,4})_(sum|max|min)")
+_MULTIPLY_ADD = ["arith.mulf", "arith.addf", "linalg.yield"]
+_ROLES = {(True, True, True): "g", (True, False, True): "n", (False, True, True): "f", (True, True, False): "c"}
+"""Of a convolution's loop, by whether it moves the image, the filters and the result."""
 
 
 def is_window(name: str) -> bool:
@@ -32,9 +35,8 @@ def _steps(op: Operation, name: str) -> Shape:
 
 def convert_window(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]) -> SSAValue:
     require(len(operands) == 3, "needs an image, a window and an initial value")
-    image, window, start = operands
-    dtype = emit.spec(start).dtype
-    image, window = (x if emit.spec(x).dtype == dtype else emit(nn.Cast(dtype), x) for x in (image, window))
+    dtype = emit.spec(operands[2]).dtype
+    image, window, start = (emit.cast(x, dtype) for x in operands)
     strides, dilations = _steps(op, "strides"), _steps(op, "dilations")
     if convolution := _CONVOLUTION.fullmatch(op_name(op)):
         depthwise, rank, *layouts = convolution.groups()
@@ -43,22 +45,30 @@ def convert_window(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]
         if depthwise:  # each channel is a group, with as many outputs as the multiplier `m`
             source, filters = source.replace("c", "g"), filters.replace("c", "g").replace("m", "f")
             result = source + "f" * ("f" in filters)
-        groups = dict(zip(source, emit.spec(image).shape, strict=False)).get("g", 1)
-        operator: nn.Operator = nn.Conv(strides, dilations, groups=groups)
-        inputs = [
-            arranged(emit, image, source, ["n", "gc", "h", "w"]),
-            arranged(emit, window, filters, ["gf", "c", "h", "w"]),
-        ]
-    else:
-        pool = _POOL.fullmatch(op_name(op))
-        assert pool is not None
-        result = pool[1].replace("c", "f")
-        operator = nn.Pool(pool[2], (1, *emit.spec(window).shape)[-2:], strides, dilations, (0, 0, 0, 0))
-        inputs = [permuted(emit, image, pool[1], "nchw")]
-    start, shape = arranged(emit, start, result, ["n", "gf", "h", "w"]), emit.spec(start).shape
-    sizes = dict(zip(result, shape, strict=True))
-    reduced = reshaped(emit, emit(operator, *inputs, start), tuple(sizes.get(label, 1) for label in "ngfhw"))
-    return permuted(emit, reduced, "ngfhw", result)
+        return _convolved(emit, (image, window, start), (source, filters, result), strides, dilations)
+    pool = _POOL.fullmatch(op_name(op))
+    assert pool is not None
+    operator = nn.Pool(pool[2], (1, *emit.spec(window).shape)[-2:], strides, dilations, (0, 0, 0, 0))
+    return _reduced(emit, operator, [permuted(emit, image, pool[1], "nchw")], start, pool[1].replace("c", "f"))
+
+
+def _convolved(
+    emit: nn.Builder, operands: Sequence[SSAValue], layouts: Sequence[str], strides: Shape, dilations: Shape
+) -> SSAValue:
+    (image, window, start), (source, filters, result) = operands, layouts
+    groups = dict(zip(source, emit.spec(image).shape, strict=False)).get("g", 1)
+    inputs = [
+        arranged(emit, image, source, ["n", "gc", "h", "w"]),
+        arranged(emit, window, filters, ["gf", "c", "h", "w"]),
+    ]
+    return _reduced(emit, nn.Conv(strides, dilations, groups=groups), inputs, start, result)
+
+
+def _reduced(emit: nn.Builder, operator: nn.Operator, inputs: list[SSAValue], start: SSAValue, layout: str) -> SSAValue:
+    first, shape = arranged(emit, start, layout, ["n", "gf", "h", "w"]), emit.spec(start).shape
+    sizes = dict(zip(layout, shape, strict=True))
+    reduced = reshaped(emit, emit(operator, *inputs, first), tuple(sizes.get(label, 1) for label in "ngfhw"))
+    return permuted(emit, reduced, "ngfhw", layout)
 
 
 def generic_pool(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]) -> SSAValue | None:
@@ -72,7 +82,7 @@ def generic_pool(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]) 
     ):
         return None
     (step, end), arguments = body, op.regions[0].block.args
-    combine = {**COMBINERS, "arith.maxnumf": None, "arith.minnumf": None}.get(op_name(step))
+    combine = None if op_name(step).endswith(("numf", "ui")) else COMBINERS.get(op_name(step))
     if (
         not combine
         or len(arguments) != 3
@@ -98,6 +108,38 @@ def generic_pool(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]) 
     pool = nn.Pool(combine, emit.spec(operands[1]).shape, steps, gaps, (0,) * 2 * len(sliding))
     x, start = (permuted(emit, operands[at], range(rank), order) for at in (0, 2))
     return permuted(emit, emit(pool, x, start), order, range(rank))
+
+
+def generic_conv(emit: nn.Builder, op: Operation, operands: Sequence[SSAValue]) -> SSAValue | None:
+    """A `linalg.generic` that convolves, as StableHLO's grouped convolutions become. None for any other."""
+    maps, body = op.get_attr_or_prop("indexing_maps"), [inner for region in op.regions for inner in region.ops]
+    if (
+        not isinstance(maps, ArrayAttr)
+        or [op_name(x) for x in body] != _MULTIPLY_ADD
+        or not len(maps) == len(operands) == 3
+    ):
+        return None
+    (product, total, end), arguments = body, op.regions[0].block.args
+    wiring = set(product.operands), set(total.operands), tuple(end.operands)
+    image, filters, result = map(_coefficients, maps)
+    if wiring != (set(arguments[:2]), {*arguments[2:], *product.results}, total.results) or (image < 0).any():
+        return None
+    if any((x.sum(1) != 1).any() or (x.sum(0) > 1).any() for x in (filters, result, image[(image > 0).sum(1) < 2])):
+        return None
+    # A loop's part follows from the operands that it moves, and two that share an axis of the image are a window.
+    moves = zip(*(x.any(0).tolist() for x in (image, filters, result)), strict=True)
+    roles, steps = [_ROLES.get(tuple(each), "?") for each in moves], {}
+    windows = [np.flatnonzero(row).tolist() for row in image if np.count_nonzero(row) > 1]
+    for loops, letter in zip(windows[::-1], "wh", strict=False):
+        if sorted(roles[loop] for loop in loops) != ["c", "n"]:
+            return None
+        for loop in loops:
+            steps[roles[loop], letter], roles[loop] = int(image[:, loop].max()), letter
+    source, weights, sums = ("".join(roles[loop] for loop in x.argmax(1)) for x in (image, filters, result))
+    if not 0 < len(windows) < 3 or "?" in roles or any(len(set(x)) < len(x) for x in (source, weights, sums)):
+        return None
+    strides, dilations = (tuple(steps.get((role, letter), 1) for letter in "hw") for role in "nc")
+    return _convolved(emit, operands, (source, weights, sums), strides, dilations)
 
 
 def _coefficients(attribute: Attribute) -> Array:

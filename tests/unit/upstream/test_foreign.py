@@ -12,7 +12,7 @@ from npu.dialects import nn
 from npu.passes.pipeline import parse_pipeline, run_pipeline
 from npu.tools.opt import main
 from support.needs import missing, shared
-from support.onnx_graphs import snr_db
+from support.onnx_graphs import Net, reference, snr_db
 
 JAX = "attention", "conv", "gelu", "kvupdate", "maxpool", "scan", "softmax"
 TORCH = "argmax", "avgpool", "cnn", "deconv", "layernorm", "mlp", "sdpa", "softmax"
@@ -78,6 +78,57 @@ def test_bytecode(suffix, iree, tmp_path):
     np.testing.assert_allclose(
         compile(path, "sm8650", precision="keep").run({"input0": x})["output0"], np.tanh(x), 1e-6
     )
+
+
+def run(body, tmp_path, *arrays):
+    """`body` is a function's signature and ops."""
+    (path := tmp_path / "model.mlir").write_text(f"func.func @main{body}")
+    (result,) = compile(path, "sm8650", precision="keep").run({f"input{at}": x for at, x in enumerate(arrays)}).values()
+    return result
+
+
+def test_a_gather_clamps_its_indices(iree, tmp_path):
+    table, rows = np.arange(8, dtype=np.float32).reshape(4, 2), np.array([[-1], [2], [9]], np.int32)
+    body = """(%t: tensor<4x2xf32>, %i: tensor<3x1xi32>) -> tensor<3x2xf32> {
+      %0 = "stablehlo.gather"(%t, %i) <{slice_sizes = array<i64: 1, 2>, dimension_numbers = #stablehlo.gather<
+        offset_dims = [1], collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>}>
+        : (tensor<4x2xf32>, tensor<3x1xi32>) -> tensor<3x2xf32>
+      return %0 : tensor<3x2xf32>
+    }"""
+    np.testing.assert_array_equal(run(body, tmp_path, table, rows), table[[0, 2, 3]])
+
+
+def test_unsigned_ports_and_a_range_as_a_location(iree, tmp_path):
+    x = np.array([25, 153, 255], np.uint8)
+    body = """(%x: tensor<3xui8>) -> tensor<3xui8> {
+      %c = stablehlo.constant dense<100> : tensor<3xui8>
+      %0 = stablehlo.maximum %x, %c : tensor<3xui8> loc("f.py":16:17 to :30)
+      return %0 : tensor<3xui8>
+    }"""
+    np.testing.assert_array_equal(run(body, tmp_path, x), np.maximum(x, 100), strict=True)
+
+
+def test_a_grouped_convolution(iree, tmp_path):
+    net = Net()
+    x, weights = net.input("x", (1, 4, 7, 9)), net.input("w", (6, 2, 3, 2))
+    model = net.model(net.op("Conv", x, weights, group=2, strides=[2, 1], dilations=[1, 2]))
+    body = """(%x: tensor<1x4x7x9xf32>, %w: tensor<6x2x3x2xf32>) -> tensor<1x6x3x7xf32> {
+      %0 = stablehlo.convolution(%x, %w) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1],
+        window = {stride = [2, 1], rhs_dilate = [1, 2]} {batch_group_count = 1 : i64, feature_group_count = 2 : i64}
+        : (tensor<1x4x7x9xf32>, tensor<6x2x3x2xf32>) -> tensor<1x6x3x7xf32>
+      return %0 : tensor<1x6x3x7xf32>
+    }"""
+    assert snr_db(run(body, tmp_path, *net.sample.values()), *reference(model, net.sample).values()) > 100
+
+
+def test_the_largest_float_is_a_number_outside_bounds(iree, tmp_path):
+    body = """(%x: tensor<1xf32>) -> tensor<2xf32> {
+      %pads = tosa.const_shape {values = dense<[0, 1]> : tensor<2xindex>} : () -> !tosa.shape<2>
+      %fill = "tosa.const"() <{values = dense<-3.40282347E+38> : tensor<1xf32>}> : () -> tensor<1xf32>
+      %0 = tosa.pad %x, %pads, %fill : (tensor<1xf32>, !tosa.shape<2>, tensor<1xf32>) -> tensor<2xf32>
+      return %0 : tensor<2xf32>
+    }"""
+    assert run(body, tmp_path, np.ones(1, np.float32)).tolist() == [1, np.finfo(np.float32).min]
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ func.func @window(%x: tensor<5xf32>, %k: tensor<3xf32>) -> tensor<3xf32> {
   // expected-error @below {{only loops and 0 are supported}}
   %y = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i + j)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i)>], iterator_types = ["parallel", "reduction"]} ins(%x, %k : tensor<5xf32>, tensor<3xf32>) outs(%k : tensor<3xf32>) {
   ^bb0(%a: f32, %b: f32, %sum: f32):
-    %term = arith.mulf %a, %b : f32
+    %term = arith.subf %a, %b : f32
     %next = arith.addf %sum, %term : f32
     linalg.yield %next : f32
   } -> tensor<3xf32>
