@@ -103,7 +103,7 @@ class Quantizer:
 
     def mixes(self, limit: float) -> list[Candidate]:
         """The cheapest that keeps the limit with all three types, and with no w8a8, which needs fewer conversions."""
-        found = []
+        found: list[Candidate] = []
         for kinds in (TYPES, (W8A16, FP16)) if self.uniform[W8A16].error > limit else (TYPES,):
             budget, tried = (
                 _MARGIN * limit,

@@ -13,6 +13,7 @@ from npu.compiler.editing.stretches import Stretches
 from npu.compiler.quantizing.runtime import Runner, Sample
 from npu.compiler.vendor.judge import Progress
 from npu.dialects import nn
+from npu.dialects.errors import NpuError
 from npu.dialects.tensors import F64, Array, is_float
 
 _MASK_LEVEL = 1e4
@@ -70,6 +71,8 @@ def layers_of(document: Document, samples: Sequence[Sample]) -> list[Layer]:
     }
     floats = {name for name, value in values.items() if is_float(value.dtype)}
     touched = [[x for node in step for x in (*node.input, *node.output) if x in floats] for step in stretches.steps]
+    if not any(touched):
+        raise NpuError("this model has no float arithmetic that we can read and quantize; use --precision keep")
     peaks = _peaks(document, sorted({x for names in touched for x in names}), samples)
     layers = []
     for at, step in enumerate(stretches.steps):
@@ -89,7 +92,7 @@ def _peaks(document: Document, names: Sequence[str], samples: Sequence[Sample]) 
         model.graph.node.append(helper.make_node("Abs", [name], [f"{name}.size"]))
         model.graph.node.append(helper.make_node("ReduceMax", [f"{name}.size"], [f"{name}.peak"], keepdims=0))
         model.graph.output.add(name=f"{name}.peak")
-    run = Runner(Document(model, document.workspace)) if names else lambda sample: []
+    run = Runner(Document(model, document.workspace))
     return dict(zip(names, np.max([run(sample) for sample in samples], 0).tolist(), strict=True))
 
 

@@ -104,7 +104,7 @@ class Stored(Constant):
         if array is None:
             raise NpuError(
                 f"weight {self._key} ({self.spec}) was not found; keep the .safetensors file beside the .mlir file, "
-                "name it with --weights, or print the IR with --embed-weights"
+                "name it with --weights to npu-opt, or print the IR with --embed-weights"
             )
         return array
 

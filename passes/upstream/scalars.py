@@ -110,7 +110,8 @@ class _Rules:
     def _power_of_two(self, shift: SSAValue) -> SSAValue:
         count = known(shift, uniform=True)
         require(count is not None and 0 <= count < 8 * self.dtype.itemsize, "is supported only by a constant count")
-        return self.emit.constant(np.left_shift(np.ones((), self.dtype), count))
+        assert count is not None
+        return self.emit.constant(np.asarray(np.left_shift(np.ones((), self.dtype), count)))
 
     def shli(self, x: SSAValue, shift: SSAValue) -> SSAValue:
         return self.emit(nn.Mul(), x, self._power_of_two(shift))
