@@ -83,7 +83,7 @@ def ops() -> Iterator[str]:
         return (
             f"`{op.name}`",
             code([x.name for x in fields(operator)] if operator else clauses),
-            summary(operator or op),
+            summary(operator or (op if op.__doc__ else op.__base__)),
         )
 
     yield f"# Ops\n\n{NOTICE} `tests/lit/dialects/` has an example of each.\n"

@@ -72,6 +72,8 @@ def _printed(data: bytes, name: str, attempts: list[list[str]]) -> str:
             return done.stdout.decode()
     complaint = done.stderr.decode(errors="replace")
     if found := _DIAGNOSTIC.search(complaint):
-        raise NpuError(found[2], name + found[1] * (not data.startswith(BYTECODE)))
+        if data.startswith(BYTECODE):
+            raise NpuError(f"IREE cannot take this bytecode: {found[2]}; give the IR as text", name)
+        raise NpuError(found[2], name + found[1])
     cause = next((line for line in complaint.splitlines() if "error" in line), f"status {done.returncode}")
     raise NpuError(f"IREE cannot read this: {cause}", name)

@@ -28,8 +28,10 @@ class AnePlace(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_effort(self.name, self.effort)
-        programs = [each for function in functions(op) for each in function.body.ops if isinstance(each, ProgramOp)]
-        for program in [each for each in programs if not each.is_placed]:
+        programs = [each for each in op.walk() if isinstance(each, ProgramOp) and not each.is_placed]
+        # The facts that stay are the last one's.
+        order: dict[object, int] = {function: at for at, function in enumerate(functions(op))}
+        for program in sorted(programs, key=lambda each: order.get(each.parent_op(), -1)):
             capacity, (steps, buffers) = target_of(op, NeuralEngine).capacity_bytes, read_steps(program)
             for step_op, step in steps.items():
                 if not fits(step, capacity):

@@ -69,7 +69,7 @@ def test_wrong_call(opt, arguments, message):
     [
         (BAD, "in.mlir:2:3: error: 'nn.relu' op gives 2xf32, not 3xf32"),
         (b"\x08\x07\x12\xff\xfe", "in.mlir: error: not MLIR text"),
-        (b"ML\xefR\x0d", "this is MLIR bytecode"),
+        (b"ML\xefR\x0d", "bytecode"),
         ("\x00\x1b[2J", "in.mlir:1:1: error:"),
         ("module {" * 2000, "nested too deeply"),
         ("module attributes {a = " + "[" * 5000, "nested too deeply"),

@@ -51,6 +51,8 @@ _EXACT: dict[str, Callable[..., Formula]] = {
 }
 _WORK_LIMIT = 400_000
 """In z3's own units, which do not depend on the machine's load."""
+_STUCK_MS = 10_000
+"""Some of z3's nonlinear arithmetic is not counted as work. No query within that limit takes nearly this long."""
 
 
 def _truth(claim: Formula) -> Formula:
@@ -94,7 +96,7 @@ class Theory:
     def search(self, *formulas: Formula) -> tuple[Any, Any]:
         """z3's answer on the facts together with these formulas, and its solver."""
         solver = z3.SimpleSolver()
-        solver.set("rlimit", _WORK_LIMIT)
+        solver.set("rlimit", _WORK_LIMIT, "timeout", _STUCK_MS)
         solver.add(*self.facts, *formulas)
         return solver.check(), solver
 

@@ -6,9 +6,10 @@ from onnxruntime.capi._pybind_state import get_all_operator_schema
 
 from npu.compiler import NpuError, compile
 from npu.compiler.frontends.onnx import import_onnx
+from npu.compiler.frontends.onnx.convert import NEWEST_OPSET
 from npu.compiler.frontends.onnx.defaults import significant_attributes
 from npu.compiler.frontends.onnx.model import OnnxNode
-from npu.compiler.frontends.onnx.table import CONVERTERS, NEWEST_OPSET
+from npu.compiler.frontends.onnx.table import CONVERTERS
 from support.onnx_graphs import Net, assert_imports_right
 
 

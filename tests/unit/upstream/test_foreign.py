@@ -31,6 +31,11 @@ func.func @main(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
   return %0 : tensor<4x8xf32>
 }
 """
+MAP = """(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %y = linalg.map { arith.negf } ins(%x : tensor<2xf32>) outs(%x : tensor<2xf32>)
+  return %y : tensor<2xf32>
+}
+"""
 SORT = """\
 func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
   %0 = "stablehlo.sort"(%x) <{dimension = 0 : i64}> ({
@@ -142,7 +147,11 @@ def test_an_error_points_into_the_users_file(text, place, message, iree, tmp_pat
     assert caught.value.place == f"{path}{place}"
 
 
-@pytest.mark.parametrize("data", [TANH.encode(), foreign.BYTECODE + b"\x0d"])
+def test_custom_syntax_that_xdsl_lacks(iree, tmp_path):
+    assert run(MAP, tmp_path, np.ones(2, np.float32)).tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("data", [TANH.encode(), f"func.func @main{MAP}".encode(), foreign.BYTECODE + b"\x0d"])
 def test_without_the_extra_the_error_says_how_to_get_it(data, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(foreign, "is_installed", lambda: False)
     (tmp_path / "in.mlir").write_bytes(data)

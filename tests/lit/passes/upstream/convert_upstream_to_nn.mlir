@@ -97,22 +97,6 @@ func.func @endless(%x: tensor<2xf32>) -> tensor<2xf32> {
 
 // -----
 
-func.func @syntax_that_xdsl_lacks(%x: tensor<2xf32>) -> tensor<2xf32> {
-  // expected-error @below {{cannot read the custom syntax of 'linalg.map'; print the file with mlir-opt --mlir-print-op-generic}}
-  %y = linalg.map { math.exp } ins(%x : tensor<2xf32>) outs(%x : tensor<2xf32>)
-  func.return %y : tensor<2xf32>
-}
-
-// -----
-
-func.func @syntax_that_xdsl_has_in_part(%x: tensor<2xf32>, %start: tensor<f32>) -> tensor<f32> {
-  // expected-error @below {{if MLIR accepts this linalg.reduce, print the file with mlir-opt}}
-  %y = linalg.reduce { arith.addf } ins(%x : tensor<2xf32>) outs(%start : tensor<f32>) dimensions = [0]
-  func.return %y : tensor<f32>
-}
-
-// -----
-
 func.func @huge() -> tensor<60000x60000xf32> {
   // expected-error @below {{a dense constant may repeat one value 33554432 times at most}}
   %y = arith.constant dense<1.0> : tensor<60000x60000xf32>
