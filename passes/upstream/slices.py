@@ -120,6 +120,7 @@ def _tiling(op: Operation, rank: int) -> tuple[Shape, Shape]:
     """The tile's size on each axis, and the order that takes `outer, inner, outer, inner, ...` to the packed one."""
     axes, tiles = numbers(op, "inner_dims_pos"), numbers(op, "static_inner_tiles")
     outer = numbers(op, "outer_dims_perm", ()) or tuple(range(rank))
+    require(sorted(outer) == list(range(rank)), f"needs a permutation of {rank} axes in 'outer_dims_perm'")
     require(
         len(set(axes)) == len(axes) == len(tiles) and set(axes) <= set(outer), "needs a tile for each axis it names"
     )
