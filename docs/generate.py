@@ -102,10 +102,12 @@ def operators() -> Iterator[str]:
     yield f"# Operators that can be imported\n\n{NOTICE}\n\n## ONNX\n"
     yield "These have converters. [Importing ONNX](../onnx.md) says what else is accepted, and gives the limits.\n"
     families: dict[str, list[str]] = {}
-    for name, converter in sorted(CONVERTERS.items()):
+    # Core ML's ops join the same table, once a package has been read.
+    converters = sorted(item for item in CONVERTERS.items() if not item[0].startswith("mil."))
+    for name, converter in converters:
         families.setdefault(converter.function.__module__.partition(".ops.")[2], []).append(name)
     yield from table("Family | Operators", [(family, code(names)) for family, names in sorted(families.items())])
-    limited = [(f"`{name}`", modes(each)) for name, each in sorted(CONVERTERS.items()) if modes(each)]
+    limited = [(f"`{name}`", modes(each)) for name, each in converters if modes(each)]
     yield from table("Operator | Accepted values", limited)
     yield "## Upstream MLIR\n\nBeside the ops that [Upstream MLIR](../upstream.md) names:\n"
     yield code(sorted([*SCALAR_OPS, *STRUCTURED_OPS, *TENSOR_OPS])) + "\n"
