@@ -8,6 +8,7 @@ is then run, outside the timing, against onnxruntime's outputs. uv installs the 
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -43,16 +44,23 @@ def vendor_python() -> str:
     return subprocess.check_output(["uv", "python", "find", "--script", VENDOR_SCRIPT], text=True).strip()
 
 
+def with_fixed_sizes(model: Path, sample: Path, copy: Path) -> Path:
+    """The vendor's compiler takes no open sizes, so it gets a copy with those of the sample."""
+    for name, array in np.load(sample).items():
+        options = "--input_name", name, "--input_shape", ",".join(map(str, array.shape))
+        measure(sys.executable, "-m", "onnxruntime.tools.make_dynamic_shape_fixed", *options, model, copy)
+        model = copy
+    return model
+
+
 def run_case(model: Path, mib: int, python: str, folder: Path) -> Case:
     sample = model.with_suffix(".inputs.npz")
     # The vendor takes only sizes from the sample, so we are given only sizes too.
     shapes = [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in np.load(sample).items()]
     ours = measure(tool("npu"), "compile", model, "--target=sm8650", f"--vtcm={mib}MiB", *shapes, "-o", folder / "out")
     report = json.loads((folder / "out" / "report.json").read_text())
-    runs = [
-        measure(python, VENDOR_SCRIPT, model, "--inputs", sample, "--vtcm-mib", mib, "--mode", mode)
-        for mode in VENDOR_MODES
-    ]
+    fixed = with_fixed_sizes(model, sample, folder / "fixed.onnx")
+    runs = [measure(python, VENDOR_SCRIPT, fixed, "--vtcm-mib", mib, "--mode", mode) for mode in VENDOR_MODES]
     better, faster = min((json.loads(run.output) for run in runs), key=moved), min(runs)
     measure(tool("npu"), "run", folder / "out", "--inputs", sample, "-o", folder / "out.npz")
     cells = [
@@ -75,6 +83,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=NAMES, metavar="NAME")
     parser.add_argument("--vtcm-mib", default="2,4,8", type=lambda text: [int(size) for size in text.split(",")])
     arguments = parser.parse_args()
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # Models are made in a process of their own, because a child's peak memory starts from its parent's.
     made = measure(sys.executable, Path(__file__).with_name("models.py"), *arguments.names).output.splitlines()
     models, python = [Path(line) for line in made if line.endswith(".onnx")], vendor_python()
