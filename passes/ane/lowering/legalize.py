@@ -16,12 +16,15 @@ from npu.passes.ane.lowering.rules import has_task
 from npu.passes.graph.decompose import decompose_ops
 from npu.passes.graph.rewrite import rewrite
 
+_MOST_SELECTS = 64
+
 
 def legalize(function: FuncOp, in_place: bool = True) -> HostSplit:
     """A second run changes nothing, unless it no longer allows caches to be written in place."""
     block = function.body.block
     kept = written_in_place(function) if in_place else {}
     rewrite(block, partial(_copied_update, kept=kept))
+    rewrite(block, _entry_by_entry)
     decompose_ops(block, lambda op: op in kept or has_task(op))
     rewrite(block, ask_the_scores)
     rewrite(block, _folded)
@@ -33,6 +36,21 @@ def _folded(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
     """The graph passes leave a constant small and repeat it. Here that would be an input, sent with every call."""
     constants = [constant for x in op.operands if (constant := nn.constant_value(x)) is not None]
     return build.constant(nn.derive(op.operator, *constants)) if len(constants) == len(op.operands) else None
+
+
+def _entry_by_entry(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    """One new entry is a select, where several would be looked up."""
+    if not isinstance(op.operator, nn.UpdateRows) or not 1 < op.operand_specs[2].shape[1] <= _MOST_SELECTS:
+        return None
+
+    def entry(x: SSAValue, axis: int, at: int) -> SSAValue:
+        shape = build.spec(x).shape
+        return build.folded(nn.Slice(with_entry((0,) * len(shape), axis, at), with_entry(shape, axis, 1)), x)
+
+    x, update, rows = op.operands
+    for at in range(op.operand_specs[2].shape[1]):
+        x = build(op.operator, x, entry(update, op.operator.axis, at), entry(rows, 1, at))
+    return x
 
 
 def _copied_update(op: nn.ComputeOp, build: nn.Builder, kept: dict[nn.ComputeOp, SSAValue]) -> SSAValue | None:
