@@ -13,7 +13,7 @@ from npu.compiler.storage.arrays import serialize_arrays
 from npu.dialects import facts
 from npu.dialects.index import Index
 from npu.dialects.ir import entry, functions
-from npu.dialects.nki import Activation, DmaTranspose, Filling, NcMatmul, RangeSelect, TensorCopy
+from npu.dialects.nki import Activation, DmaCopy, DmaTranspose, Filling, Indirect, NcMatmul, RangeSelect, TensorCopy
 from npu.dialects.nki.kernel import kernel_op
 from npu.dialects.nki.listing import kernel_id
 from npu.dialects.nki.program import (
@@ -62,6 +62,7 @@ def nki_files(module: ModuleOp) -> dict[str, str | bytes]:
         "TARGET": repr(f"trn{target_of(module, TrainiumChip).generation - 1}"),
         "CANDIDATES": repr({kernel_id(kernel): name for name, kernel in kernels.items()}),
         "CORES": repr({kernel_id(kernel): kernel.cores for kernel in kernels.values()}),
+        "ROWS": repr(_fewest_rows(kernel_op(main).kernel)),
         "ARGUMENTS": repr([(x.name, x.shape, x.dtype.name) for x in kernel_op(main).kernel.arguments]),
     }
     for key, text in settings.items():
@@ -71,6 +72,13 @@ def nki_files(module: ModuleOp) -> dict[str, str | bytes]:
     weights = {x.name: value.array().astype(x.dtype).reshape(x.shape) for x, value in constants if value is not None}
     sources = {name: source_of(module, function) for function, name in reversed(names.items())}
     return {**sources, "time_on_device.py": script, **({"weights.npz": serialize_arrays(weights)} if weights else {})}
+
+
+def _fewest_rows(kernel: Kernel) -> int:
+    """Of the matrices whose rows it numbers, or else 1."""
+    issues = (x for stage in kernel.stages for x in statements_of(stage.body) if isinstance(x, Issue))
+    views = (view for x in issues if isinstance(x.instruction, Indirect) for view in (x.dst, *x.reads))
+    return min((view.buffer.shape[0] for view in views if view.buffer.memory == HBM), default=1)
 
 
 def kernel_file(module: ModuleOp) -> dict[str, bytes]:
@@ -91,10 +99,16 @@ def launch_advice(cores: int) -> str:
     return "set NEURON_LOGICAL_NC_CONFIG=1 and call kernel(...), since it runs on one core"
 
 
+def update_notice(names: Sequence[str]) -> str:
+    return f"{' and '.join(names)} {'are' if names[1:] else 'is'} updated in place, and returned"
+
+
 def _header(chip: TrainiumChip, kernel: Kernel, found: dict[str, Any] | None) -> list[str]:
     notes = [f"NKI 0.6.0 for {chip.name}, written by npu-opt. Candidate {kernel_id(kernel)}."]
     if kernel.cores > 1 or "cores" in (found or {}):
         notes.append(f"To launch it, {launch_advice(kernel.cores)}.")
+    if kernel.updated:
+        notes.append(f"It changes its arguments: {update_notice(kernel.updated)}.")
     if found:
         notes.append(
             f"Modelled at {found['modelled_s'] * 1e6:,.1f} us; {found['instructions']:,} instructions unrolled."
@@ -127,9 +141,14 @@ def format_source(kernel: Kernel, chip: TrainiumChip, header: Sequence[str] = ()
 
 
 def _barriers(kernel: Kernel, number: int) -> list[str]:
-    """The cores wait for each other before either reads what a stage has written."""
-    later = {name for stage in kernel.stages[number + 1 :] for name in stage.sources}
-    shared = [name for name in hbm_bytes(kernel.stages[number])[1] if name in later] if kernel.cores > 1 else []
+    """The cores wait for each other before either uses what a stage has written, or overwrites what it has read."""
+    if kernel.cores == 1:
+        return []
+    stage, later = kernel.stages[number], kernel.stages[number + 1 :]
+    used, overwritten = {x for each in later for x in each.sources}, {x for each in later for x in each.written}
+    shared = dict.fromkeys(
+        [*(x for x in hbm_bytes(stage)[1] if x in used), *(x for x in stage.sources if x in overwritten)]
+    )
     calls = [f"{_INDENT}nisa.core_barrier(data={name}, cores=(0, 1))" for name in shared]
     return ["if nl.num_programs(0) > 1:", *calls] if calls else []
 
@@ -174,6 +193,8 @@ def _lines(statement: Statement, chip: TrainiumChip, shard: str | None, depth: i
         yield from (f"{indent}if {statement.loop} == 0:", *_block(statement.first, chip, shard, depth + 1))
         if statement.later:
             yield from (f"{indent}else:", *_block(statement.later, chip, shard, depth + 1))
+    elif isinstance(statement.instruction, Indirect):
+        yield from _indirect(statement, statement.instruction.skips, depth)
     else:
         yield from _call(f"nisa.{statement.instruction.name}", list(_arguments(statement, chip)), depth)
 
@@ -210,6 +231,17 @@ def _arguments(issue: Issue, chip: TrainiumChip) -> Iterator[str]:
         yield "engine=nisa.engine.gpsimd"
     if instruction.fixed_arguments:
         yield instruction.fixed_arguments
+
+
+def _indirect(issue: Issue, skips: bool, depth: int) -> list[str]:
+    src, numbers, *_ = issue.reads
+    matrix = src if src.buffer.memory == HBM else issue.dst
+    (start, size, step), name = matrix.columns, matrix.buffer.name
+    pattern = f"[[{matrix.buffer.shape[1]}, {_index(numbers.rows.size)}], [{step}, {_index(size)}]]"
+    access = f"pattern={pattern}", f"offset={_index(start)}", f"vector_offset={_view(numbers)}", "indirect_dim=0"
+    ends = [f"{key}={f'{name}_view' if x is matrix else _view(x)}" for key, x in (("dst", issue.dst), ("src", src))]
+    copy = _call(f"nisa.{DmaCopy.name}", ends + ["oob_mode=nisa.oob_mode.skip"] * skips, depth)
+    return _call(f"{name}_view = {name}.ap", access, depth) + copy
 
 
 def _squares(dst: BufferSlice, src: BufferSlice, side: int) -> Iterator[str]:

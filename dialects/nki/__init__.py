@@ -12,6 +12,7 @@ from npu.dialects.nki.arithmetic import (
     TensorScalar,
     TensorTensor,
 )
+from npu.dialects.nki.indirect import DmaGather, DmaScatter, Indirect
 from npu.dialects.nki.instruction import Instruction, instruction_classes
 from npu.dialects.nki.kernel import KernelOp
 from npu.dialects.nki.loops import AllocOp, IfFirstOp, ReturnOp, StageOp, ViewOp

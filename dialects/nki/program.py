@@ -6,6 +6,7 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from npu.dialects.index import Digit, Index, Variable
+from npu.dialects.nki.indirect import Indirect
 from npu.dialects.nki.instruction import Instruction
 from npu.dialects.nki.tiles import HBM, PSUM, SBUF, Tile, banks_of
 from npu.dialects.target.trainium import TrainiumChip
@@ -115,6 +116,13 @@ class Issue(NamedTuple):
     def writes(self) -> list[BufferSlice]:
         return [self.dst] if self.row_sums is None else [self.dst, self.row_sums]
 
+    def bytes_of(self, view: BufferSlice, values: Mapping[str, int]) -> int:
+        """What it moves of an operand. An indirect transfer moves a row for each of its numbers, if none is skipped."""
+        tile = view.extent(values)
+        if isinstance(self.instruction, Indirect):
+            tile = tile._replace(partitions=self.reads[1].extent(values).partitions)
+        return tile.nbytes
+
 
 class Loop(NamedTuple):
     """Goes over `extent` positions, `step` at a time. `name` counts rounds, and `size_name` is the round's share."""
@@ -171,6 +179,12 @@ class Stage(NamedTuple):
     def sbuf_bytes(self) -> int:
         return sum(tile.partition_bytes for tile in self.tiles if tile.memory == SBUF)
 
+    @property
+    def written(self) -> list[str]:
+        """The kernel's names for the tensors that it stores into."""
+        targets = {x.dst.buffer.name for x in statements_of(self.body) if isinstance(x, Issue)}
+        return [source for port, source in zip(self.tensors, self.sources, strict=True) if port.name in targets]
+
     def banks(self, chip: TrainiumChip) -> int:
         return sum(banks_of(chip, tile.partition_bytes) for tile in self.tiles if tile.memory == PSUM)
 
@@ -186,6 +200,12 @@ class Kernel(NamedTuple):
     @property
     def cores(self) -> int:
         return max((stage.cores for stage in self.stages), default=1)
+
+    @property
+    def updated(self) -> list[str]:
+        """The arguments that it changes."""
+        written = {name for stage in self.stages for name in stage.written}
+        return [argument.name for argument in self.arguments if argument.name in written]
 
 
 def statements_of(body: tuple[Statement, ...]) -> Iterator[Statement]:
@@ -271,5 +291,5 @@ def hbm_bytes(stage: Stage) -> tuple[Counter[str], Counter[str]]:
     for issue, values, count in weighted_issues(stage):
         for views, totals in (issue.reads, read), (issue.writes, written):
             for view in (x for x in views if x.buffer.memory == HBM):
-                totals[sources[view.buffer.name]] += count * view.extent(values).nbytes
+                totals[sources[view.buffer.name]] += count * issue.bytes_of(view, values)
     return read, written

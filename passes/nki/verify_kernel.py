@@ -9,8 +9,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import VerifyException
 
+from npu.dialects.index import Index
 from npu.dialects.ir import OpError
-from npu.dialects.nki import DmaTranspose, KernelOp, RangeSelect
+from npu.dialects.nki import DmaTranspose, Indirect, KernelOp, RangeSelect
 from npu.dialects.nki.instruction import RAMP, check_use
 from npu.dialects.nki.program import BufferSlice, Kernel, Loop, Ramp, Span, Stage, statements_of, weighted_issues
 from npu.dialects.nki.tiles import HBM, check_capacity
@@ -45,6 +46,9 @@ def _check_ports(kernel: Kernel, stage: Stage) -> None:
     for port, name in zip(stage.tensors, stage.sources, strict=True):
         same = (prod(port.shape), port.dtype) == (prod(declared[name].shape), declared[name].dtype)
         require(same, f"{port.name} is no reshape of {name}")
+    for name in stage.written:
+        is_seen = name in kernel.results or declared[name] in kernel.tensors
+        require(is_seen, f"writes to the argument {name}, which the kernel must then return")
 
 
 def _check_stage(chip: TrainiumChip, stage: Stage) -> None:
@@ -67,11 +71,18 @@ def _check_stage(chip: TrainiumChip, stage: Stage) -> None:
             numbers = [0.0 if isinstance(x, Ramp) else x for x in issue.operands]
             operands = [x.tile(values) if isinstance(x, BufferSlice) else x for x in numbers]
             check_use(chip, issue.instruction, dst := issue.dst.tile(values), operands)
+            if isinstance(issue.instruction, Indirect):
+                _check_matrix(next(x for x in (issue.dst, *issue.reads) if x.buffer.memory == HBM))
             if isinstance(issue.instruction, DmaTranspose):
                 start, unit = dst.offset * dst.dtype.itemsize, DmaTranspose.ALIGNMENT
                 require(start % unit == 0, f"dst starts {start} bytes into its tile, which is no multiple of {unit}")
         except VerifyException as error:
             raise VerifyException(f"{issue.instruction.name}: {error}") from None
+
+
+def _check_matrix(view: BufferSlice) -> None:
+    is_whole = len(view.indices) == 2 and view.rows == Span(Index(), Index(view.buffer.shape[0]))
+    require(is_whole, f"needs {view.buffer.name} to be a matrix, and a slice that has all of its rows")
 
 
 def _check_shards(stage: Stage) -> None:

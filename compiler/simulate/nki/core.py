@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from npu.compiler.simulate.nki.indirect import NumberedRows
 from npu.compiler.simulate.nki.launch import Launch
 from npu.compiler.simulate.nki.tensors import ACCUMULATING, PRIVATE, UNWRITTEN, WRITTEN, Allocation, TrackedTensor
 from npu.dialects import nki, nn
@@ -22,6 +23,7 @@ from npu.dialects.tensors import BOOL, DTYPE_NAMES, F32, Array, DType, Shape
 
 _MEMORIES = {"sbuf": SBUF, "psum": PSUM, "shared_hbm": HBM, "private_hbm": HBM}
 _COMMANDS = ("idle", "reset", "reduce", "reset_reduce")
+_OOB_MODES = ("error", "skip")
 _OTHER_KEYWORDS = {
     "nc_matmul": {"accumulate"},
     "nc_transpose": {"engine"},
@@ -63,20 +65,26 @@ class Core:
         )
 
     def isa(self) -> SimpleNamespace:
-        # `activation_reduce` is issued as an `activation` with a reduce command.
-        classes = [cls for cls in nki.instruction_classes().values() if cls is not nki.ActivationReduce]
+        # These are issued as an `activation` with a reduce command, and as a `dma_copy` of an access pattern.
+        aliases = nki.ActivationReduce, nki.Indirect
+        classes = [cls for cls in nki.instruction_classes().values() if not issubclass(cls, aliases)]
+        calls = {cls.name: partial(self._execute, cls) for cls in classes}
         return SimpleNamespace(
             engine=SimpleNamespace(tensor=TENSOR, scalar=SCALAR, gpsimd=GPSIMD),
             core_barrier=self._barrier,
             reduce_cmd=SimpleNamespace(**{command: command for command in _COMMANDS}),
-            **{cls.name: partial(self._execute, cls) for cls in classes},
+            oob_mode=SimpleNamespace(**{mode: mode for mode in _OOB_MODES}),
+            **(calls | {nki.DmaCopy.name: self._copy}),
         )
 
-    def argument(self, array: Array) -> TrackedTensor:
+    def argument(self, array: Array, is_returned: bool) -> TrackedTensor:
+        """One that the kernel returns, it may change. That is a copy, so the caller's array stays as it is."""
+        if is_returned:
+            data = np.array(array, order="C", ndmin=1)
+            return self._share(TrackedTensor(Allocation(HBM, data, 0, 0), data, np.full(data.shape, WRITTEN, np.uint8)))
         data = np.ascontiguousarray(array)
-        return TrackedTensor(
-            Allocation(HBM, data, 0, 0, is_argument=True), data, np.broadcast_to(np.uint8(1), data.shape)
-        )
+        states = np.broadcast_to(np.uint8(WRITTEN), data.shape)
+        return TrackedTensor(Allocation(HBM, data, 0, 0, is_read_only=True), data, states)
 
     def allocate(self, shape: Shape, dtype: DType, buffer: str = "sbuf", name: str = "") -> TrackedTensor:
         require(buffer in _MEMORIES and isinstance(dtype, np.dtype), "nl.ndarray takes a type and a buffer from nl")
@@ -91,20 +99,26 @@ class Core:
         if memory != HBM:
             self._tiles.append((memory, banks_of(self.chip, size) if memory == PSUM else size, allocation))
         tensor = TrackedTensor(allocation, allocation.data, np.zeros(shape, np.uint8))
-        if buffer != "shared_hbm" or self.launch.cores == 1:
+        return self._share(tensor) if buffer == "shared_hbm" else tensor
+
+    def _share(self, tensor: TrackedTensor) -> TrackedTensor:
+        if self.launch.cores == 1:
             return tensor
         first = self.launch.tensors.setdefault(len(self._shared), tensor)
         require(
-            (first.shape, first.dtype) == (tensor.shape, dtype), "the cores allocate different tensors in shared HBM"
+            (first.shape, first.dtype) == (tensor.shape, tensor.dtype),
+            "the cores allocate different tensors in shared HBM",
         )
-        self._shared.append(replace(allocation, data=first.data, mark=PRIVATE + self.number))
+        self._shared.append(replace(tensor.allocation, data=first.data, mark=PRIVATE + self.number))
         return TrackedTensor(self._shared[-1], first.data, first.states)
 
     def _barrier(self, data: TrackedTensor, cores: tuple[int, ...]) -> None:
         require(self.launch.cores > 1 and cores == (0, 1), "core_barrier needs a launch on two cores, and cores=(0, 1)")
         require(data.allocation in self._shared, "core_barrier takes a tensor that was allocated in shared HBM")
-        data.states[data.states == data.allocation.mark] = WRITTEN
-        self.launch.wait(self.number, self._shared.index(data.allocation))
+        # Neither core may see the other's writes before both have come, nor go on before it can see them.
+        self.launch.wait(self.number, place := self._shared.index(data.allocation))
+        data.publish()
+        self.launch.wait(self.number, place)
 
     def check_capacity(self) -> None:
         """A tile takes room from its allocation to its last use."""
@@ -139,10 +153,7 @@ class Core:
             self._transpose_squares(dst, operands[0], given["axes"])
             return
         _check(self.chip, instruction, dst.tile(), *[x.tile() if isinstance(x, TrackedTensor) else x for x in operands])
-        self.clock += 1
-        for tensor in (dst, *operands, given.get("reduce_res")):
-            if isinstance(tensor, TrackedTensor):
-                tensor.allocation.last_used = self.clock
+        self._tick(dst, *operands, given.get("reduce_res"))
         if isinstance(instruction, nki.Transfer):
             self._transfer(instruction, dst, operands[0])
             return
@@ -161,6 +172,29 @@ class Core:
             self._multiply(dst, instruction.reduce(*values), given.get("accumulate"))
         else:
             dst.write(np.asarray(self._compute(instruction, values, given), F32))
+
+    def _tick(self, *used: object) -> None:
+        self.clock += 1
+        for tensor in used:
+            if isinstance(tensor, TrackedTensor):
+                tensor.allocation.last_used = self.clock
+
+    def _copy(self, dst: Any, src: Any = None, oob_mode: str = "error", name: str | None = None, **given: Any) -> None:
+        require(oob_mode in _OOB_MODES, "oob_mode must be nisa.oob_mode.error or nisa.oob_mode.skip")
+        stores = isinstance(dst, NumberedRows)
+        rows, tile = (dst, src) if stores else (src, dst)
+        if not isinstance(rows, NumberedRows):
+            require(oob_mode == "error", "only a transfer with a vector_offset can skip rows")
+            self._execute(nki.DmaCopy, dst, src=src, **given)
+            return
+        require(isinstance(tile, TrackedTensor), "one end of a transfer with a vector_offset must be a plain tile")
+        require(not given, lambda: f"dma_copy has no keyword '{min(given)}'")
+        instruction, ends = (
+            (nki.DmaScatter(), (rows.matrix, tile)) if stores else (nki.DmaGather(), (tile, rows.matrix))
+        )
+        _check(self.chip, instruction, *(x.tile() for x in (*ends, rows.numbers)))
+        self._tick(tile, rows.numbers)
+        self.counters["ddr_write_bytes" if stores else "ddr_read_bytes"] += rows.move(tile, stores, oob_mode == "skip")
 
     def _transfer(self, instruction: Instruction, dst: TrackedTensor, src: TrackedTensor) -> None:
         transposes = isinstance(instruction, nki.Transposing)

@@ -21,7 +21,7 @@ from npu.dialects.tensors import Array
 
 _IMPORTS = {("nki", None), ("nki.isa", "nisa"), ("nki.language", "nl")}
 _MODULES = ("nki", "nisa", "nl")
-_TENSOR_MEMBERS = ("shape", "dtype", "reshape", "view")
+_TENSOR_MEMBERS = ("shape", "dtype", "reshape", "view", "ap")
 _STATEMENTS = (ast.Module, ast.FunctionDef, ast.Assign, ast.AugAssign, ast.For, ast.If, ast.Expr, ast.Return, ast.Pass)
 _EXPRESSIONS = (ast.Call, ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.List)
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp)
@@ -45,8 +45,12 @@ _FAULTS = (
 def run_source(
     text: str, chip: TrainiumChip, arguments: Sequence[Array], place: str = "kernel.py", cores: int = 1
 ) -> tuple[list[Array], dict[str, int]]:
-    """The results of `kernel[cores](*arguments)` and the bytes that it moved. A broken rule is an error at its line."""
-    code, launch = compile(_checked(text, place), place, "exec"), Launch(cores)
+    """The results of `kernel[cores](*arguments)` and the bytes that it moved. A broken rule is an error at its line.
+
+    The arrays stay as they are, even if the kernel updates an argument.
+    """
+    tree, launch = _checked(text, place), Launch(cores)
+    code, updated = compile(tree, place, "exec"), _returned_arguments(tree)
 
     def run(number: int) -> tuple[Any, Counter[str]]:
         core = Core(chip, launch, number)
@@ -55,7 +59,7 @@ def run_source(
         with np.errstate(all="ignore"):
             exec(code, names)
             require("kernel" in names, "the source defines no function named kernel")
-            returned = names["kernel"](*map(core.argument, arguments))
+            returned = names["kernel"](*(core.argument(x, at in updated) for at, x in enumerate(arguments)))
         core.check_capacity()
         return returned, core.counters
 
@@ -89,6 +93,16 @@ def _checked(text: str, place: str) -> ast.Module:
                 f"{fault} is outside the subset of Python that NKI takes", f"{place}:{line}" if line else place
             )
     return tree
+
+
+def _returned_arguments(tree: ast.Module) -> set[int]:
+    """The positions of those that a `return` of `kernel` names."""
+    kernel = next((x for x in tree.body[::-1] if isinstance(x, ast.FunctionDef) and x.name == "kernel"), None)
+    if kernel is None:
+        return set()
+    returns = (x for x in ast.walk(kernel) if isinstance(x, ast.Return))
+    names = {x.id for each in returns for x in ast.walk(each) if isinstance(x, ast.Name)}
+    return {at for at, parameter in enumerate(kernel.args.args) if parameter.arg in names}
 
 
 def _is_known_import(statement: ast.stmt) -> bool:

@@ -1,11 +1,14 @@
 """Tensors and their views, which know for each element whether it has been written, and by what."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from npu.compiler.simulate.nki.indirect import NumberedRows
 from npu.dialects.nki.tiles import HBM, Tile
 from npu.dialects.syntax import require
 from npu.dialects.tensors import F32, Array, DType, Shape, is_integer
@@ -13,6 +16,9 @@ from npu.dialects.tensors import F32, Array, DType, Shape, is_integer
 UNWRITTEN, WRITTEN, ACCUMULATING, PRIVATE = 0, 1, 2, 3
 """The states of an element. Only what a matrix instruction wrote can be added to by the next. `PRIVATE + core` marks
 what one of several cores has written to shared HBM, and no barrier has yet shown to the other."""
+_READ = 8, 16
+"""Bits that are added to the state of an element in shared HBM, once the first or the second core has read it."""
+_STATE = _READ[0] - 1
 
 
 @dataclass(eq=False)
@@ -21,7 +27,7 @@ class Allocation:
     data: Array
     born: int
     last_used: int
-    is_argument: bool = False
+    is_read_only: bool = False
     mark: int = WRITTEN
     """The state that a write leaves. Each core has its own `Allocation` of a shared tensor."""
 
@@ -77,6 +83,22 @@ class TrackedTensor:
         states = self.states.view(f"u{parts * self.states.itemsize}")
         return TrackedTensor(self.allocation, self.data.view(dtype), states, self.first_partition)
 
+    def ap(self, pattern: Any, offset: int = 0, vector_offset: Any = None, indirect_dim: int = 0) -> NumberedRows:
+        return NumberedRows.of(self, pattern, offset, vector_offset, indirect_dim)
+
+    @contextmanager
+    def rows(self, numbers: Array) -> Iterator["TrackedTensor"]:
+        """Some entries of the first axis. No view can hold those, so they are copied out and back."""
+        yield (picked := TrackedTensor(self.allocation, self.data[numbers], self.states[numbers]))
+        if not self.allocation.is_read_only:
+            self.data[numbers], self.states[numbers] = picked.data, picked.states
+
+    def publish(self) -> None:
+        """At a barrier, what this core did to a shared tensor is over."""
+        mark = self.allocation.mark
+        self.states[self.states & _STATE == mark] = WRITTEN
+        self.states &= ~np.uint8(_READ[mark - PRIVATE])
+
     def tile(self) -> Tile:
         data, base = self.data, self.allocation
         partitions, *counts = data.shape or (1,)
@@ -90,16 +112,21 @@ class TrackedTensor:
     def read(self) -> Array:
         """As partitions by free elements."""
         parts = self.states.view(np.uint8)
-        written = self.allocation.is_argument or parts.all()
-        if self.allocation.mark >= PRIVATE:
-            seen = (self.states == WRITTEN) | (self.states == self.allocation.mark)
+        written = self.allocation.is_read_only or parts.all()
+        if (mark := self.allocation.mark) >= PRIVATE:
+            seen = ((states := self.states & _STATE) == WRITTEN) | (states == mark)
             require(seen.all(), "reads elements that neither it has written, nor another core before a core_barrier")
+            self.states |= _READ[mark - PRIVATE]
         require(written, lambda: f"reads {(parts == UNWRITTEN).sum()} elements that were never written")
         return self.data.reshape(self.data.shape[0] if self.data.ndim else 1, -1)
 
     def write(self, values: Array, state: int = WRITTEN) -> None:
         """Round once. A float becomes an integer by rounding half to even and saturating."""
-        require(not self.allocation.is_argument, "writes to an argument of the kernel")
+        require(not self.allocation.is_read_only, "writes to an argument of the kernel that it does not return")
+        if (mark := self.allocation.mark) >= PRIVATE:
+            other = 1 - (mark - PRIVATE)
+            is_busy = (self.states & _READ[other]).any() or (self.states & _STATE == PRIVATE + other).any()
+            require(not is_busy, "writes elements that another core reads or writes, with no core_barrier between")
         if is_integer(self.dtype) and not is_integer(values.dtype):
             limits = np.iinfo(self.dtype)
             values = np.clip(np.rint(values.astype(F32).astype(np.float64)), limits.min, limits.max)
