@@ -41,7 +41,7 @@ class Primitives:
         match operator:
             case nn.Composite():
                 return operator.decompose(self, *operands)
-            case nn.Cast() | nugraph.Narrow():
+            case nn.Cast() | nugraph.Narrow() | nugraph.Spill():
                 return x
             case nn.Compare():
                 return apply(nugraph.Compare(operator.predicate), *operands)
