@@ -27,9 +27,10 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator, Pure
 
 from npu.dialects import nn
 from npu.dialects.ir import Op
-from npu.dialects.nn.operator import register
+from npu.dialects.nn.operator import Kind, register, same_dtype
+from npu.dialects.nn.space import Access, Space, any_index
 from npu.dialects.syntax import parse_list, parse_operand, require
-from npu.dialects.tensors import F32, DType, Spec, dtype_of, is_float, spec_of, tensor_type
+from npu.dialects.tensors import F32, Array, DType, Spec, dtype_of, is_float, is_integer, spec_of, tensor_type
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,74 @@ class Narrow(nn.Elementwise):
 
     def body(self, x: Any) -> Any:
         return x
+
+
+@dataclass(frozen=True)
+class RowTransfer(nn.Operator):
+    """Moves the rows that its last operand numbers. It stands only outside a graph, and becomes a stage of its own."""
+
+    dialect = "nugraph"
+    kind = Kind.REDUCTION
+    primitive = True
+
+
+def _count(rows: Spec) -> int:
+    require(is_integer(rows.dtype) and rows.rank == 1, f"rows must be a vector of integers, not {rows}")
+    return rows.size
+
+
+@register
+@dataclass(frozen=True)
+class TakeRows(RowTransfer):
+    """Rows of `table`, read as a matrix of `width` columns. A negative one counts from the end; one outside is 0."""
+
+    name = "take_rows"
+    operand_names = ("table", "rows")
+    arity = (2,)
+    width: int
+
+    def infer(self, *operands: Spec) -> Spec:
+        table, rows = operands
+        require(self.width > 0 and table.size % self.width == 0, f"{table} is not made of rows of {self.width}")
+        return Spec((_count(rows), self.width), table.dtype)
+
+    def space(self, *operands: Spec) -> Space:
+        return Space.parallel(self.infer(*operands).shape, [list(map(any_index, operands[0].shape)), [Access(0)]])
+
+    def compute(self, *operands: Array) -> Array:
+        table, rows = operands[0].reshape(-1, self.width), operands[1].astype(np.int64)
+        inside = (-len(table) <= rows) & (rows < len(table))
+        return np.where(inside[:, None], table[rows * inside], np.zeros((), table.dtype))
+
+
+@register
+@dataclass(frozen=True)
+class PutRows(RowTransfer):
+    """`input` with the rows of `update` at `rows`, which differ unless they lie outside and so are dropped.
+
+    The result takes the place of `input` in HBM, so nothing may read that afterwards.
+    """
+
+    name = "put_rows"
+    operand_names = ("input", "update", "rows")
+    arity = (3,)
+
+    def infer(self, *operands: Spec) -> Spec:
+        x, update, rows = operands
+        same_dtype(x, update)
+        count = _count(rows)
+        require(x.rank == 2 and update.shape == (count, x.shape[1]), f"{update} is not {count} rows of a matrix {x}")
+        return x
+
+    def space(self, *operands: Spec) -> Space:
+        entry = any_index(operands[2].size)
+        return Space.parallel(operands[0].shape, [[Access(0), Access(1)], [entry, Access(1)], [entry]])
+
+    def compute(self, *operands: Array) -> Array:
+        result, update, rows = operands[0].copy(), *operands[1:]
+        inside = (rows >= 0) & (rows < len(result))
+        result[rows[inside]] = update[inside]
+        return result
 
 
 @irdl_op_definition
@@ -248,4 +317,5 @@ def _require_same_sizes(what: str, outside: Sequence[SSAValue], inside: Sequence
 
 
 def dialect() -> Dialect:
-    return Dialect("nugraph", [GraphOp, VariantOp, *map(nn.op_class, (Spill, Running, Compare, Select, Mask, Narrow))])
+    operators = Spill, Running, Compare, Select, Mask, Narrow, TakeRows, PutRows
+    return Dialect("nugraph", [GraphOp, VariantOp, *map(nn.op_class, operators)])

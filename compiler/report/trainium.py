@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from npu.compiler.emit.nki import launch_advice
+from npu.compiler.emit.nki import launch_advice, update_notice
 from npu.compiler.report.phases import LiveValue, PhaseEvent, phased_timeline
 from npu.compiler.report.timeline import ACTIVATION, INPUT, WEIGHT, Event, Roofs, Timeline
 from npu.dialects import facts, nki
@@ -35,6 +35,8 @@ def figures(module: ModuleOp) -> dict[str, Any]:
     chip, kernel, winner = target_of(module, TrainiumChip), kernel_op(entry(module)).kernel, candidates[0]
     between = [x for x in kernel.tensors if x.name not in kernel.results]
     moved = [_traffic(stage, {x.name for x in between}) for stage in kernel.stages]
+    inputs = zip(kernel.arguments, input_names(entry(module)), strict=False)
+    updated = [name for argument, name in inputs if argument.name in kernel.results and argument.name in kernel.updated]
     return {
         **{key: sum(each[key] for each in moved) for key in _TRAFFIC},
         "peak_bytes": max((stage.sbuf_bytes for stage in kernel.stages), default=0) * chip.partitions,
@@ -46,6 +48,7 @@ def figures(module: ModuleOp) -> dict[str, Any]:
         "instructions": winner["instructions"],
         "stages": len(kernel.stages),
         **({"launch": {"cores": kernel.cores, "advice": launch_advice(kernel.cores)}} if chip.cores > 1 else {}),
+        **({"updated_in_place": updated} if updated else {}),
         "search": search | {"moves": facts.recall(module, "moves", {})},
         "candidates": candidates,
     }
@@ -141,6 +144,8 @@ def rows(report: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
     if "launch" in report:
         lines.append(("launch", report["launch"]["advice"]))
+    if "updated_in_place" in report:
+        lines.append(("changes", update_notice(report["updated_in_place"])))
     if "measured_s" in winner:
         lines.append(("device", f"{format_seconds(winner['measured_s'])} measured, which chose this candidate"))
     return lines + ([("check", report["check"])] if "check" in report else [])

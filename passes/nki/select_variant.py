@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -18,16 +19,18 @@ from npu.dialects.ir import OpError, functions, node_or_line
 from npu.dialects.nki import KernelOp
 from npu.dialects.nki.instruction import QUEUES
 from npu.dialects.nki.listing import kernel_id
-from npu.dialects.nki.program import Kernel, hbm_bytes
+from npu.dialects.nki.program import Kernel, Stage, hbm_bytes
 from npu.dialects.nugraph import GraphOp
 from npu.dialects.sizes import round_up
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.analysis.compulsory import settle_compulsory
 from npu.passes.nki.codegen.assembly import HbmLayout
+from npu.passes.nki.codegen.indirect import transfer_stage
 from npu.passes.nki.search.ranking import KernelPlan, Ranker, least_work
-from npu.passes.nki.timing import usage
+from npu.passes.nki.timing import careful_ns, usage
 from npu.passes.options import check_effort
+from npu.passes.superopt.rows.in_place import is_transfer
 
 _SEARCHED_BY_EFFORT = (1, 2, 8)
 """How many variants of a graph get a full search of their schedules."""
@@ -73,10 +76,21 @@ class SelectVariant(ModulePass):
         ranker = Ranker(chip, memory, _SEARCHED_BY_EFFORT[self.effort], self._columns(chip), self.cores or chip.cores)
         count = 1 + self.rivals if is_model and len(graphs) <= _MOST_GRAPHS_WITH_RUNNERS_UP else 1
         ranked = [ranker.plans(graph, count) for graph in graphs]
+        transfers = {
+            x: [transfer_stage(x, memory, chip, ranker.cores)]
+            for x in function.body.block.ops
+            if isinstance(x, nn.ComputeOp) and is_transfer(x)
+        }
+
+        def stages(plans: Sequence[KernelPlan]) -> list[tuple[Operation, Stage]]:
+            made: dict[Operation, list[Stage]] = {x: plan.stages() for x, plan in zip(graphs, plans, strict=True)}
+            made.update(transfers.items())
+            return [(x, stage) for x in function.body.block.ops for stage in made.get(x, ())]
+
         kernels: dict[Kernel, list[KernelPlan]] = {}
         for rank in range(count):
             plans = [each[min(rank, len(each) - 1)] for each in ranked]
-            kernels.setdefault(memory.kernel([stage for plan in plans for stage in plan.stages()]), plans)
+            kernels.setdefault(memory.kernel([stage for _, stage in stages(plans)]), plans)
         if not is_model:
             _replace_body(function, memory, next(iter(kernels)))
             return
@@ -85,8 +99,7 @@ class SelectVariant(ModulePass):
         facts.record(op, "candidates", [_describe(chip, kernel, kernels[kernel], measured) for kernel in order])
         search = _search_facts(graphs, kernels[order[0]], ranker, order[0])
         facts.record(op, "search", search | {"compulsory_bytes": settle_compulsory(op, search["compulsory_bytes"])})
-        chosen = zip(graphs, kernels[order[0]], strict=True)
-        facts.record(op, "nests", [node_or_line(graph.location) or "" for graph, plan in chosen for _ in plan.jobs])
+        facts.record(op, "nests", [node_or_line(x.location) or "" for x, _ in stages(kernels[order[0]])])
         _replace_body(function, memory, order[0])
         for rank, kernel in enumerate(order[1:], 1):
             op.body.block.add_op(_runner_up(function, kernel, rank))
@@ -110,11 +123,11 @@ class SelectVariant(ModulePass):
 def _describe(
     chip: TrainiumChip, kernel: Kernel, plans: Sequence[KernelPlan], measured: dict[str, float]
 ) -> dict[str, Any]:
-    usages = [usage(chip, candidate.stage) for plan in plans for candidate in plan.candidates]
+    usages = [usage(chip, stage) for stage in kernel.stages]
     name = kernel_id(kernel)
     return {
         "id": name,
-        "modelled_s": _rounded(sum(plan.careful_ns for plan in plans)),
+        "modelled_s": _rounded(sum(careful_ns(chip, stage) for stage in kernel.stages)),
         "busy_s": {queue: _rounded(sum(each.busy_ns[queue] for each in usages)) for queue in QUEUES},
         "instructions": sum(each.instructions for each in usages),
         "rewrites": list(dict.fromkeys(step for plan in plans for step in plan.variant.steps)),
@@ -131,10 +144,11 @@ def _search_facts(
     graphs: Sequence[GraphOp], plans: Sequence[KernelPlan], ranker: Ranker, kernel: Kernel
 ) -> dict[str, Any]:
     chip, works = ranker.chip, [least_work(graph, plan, ranker.chip) for graph, plan in zip(graphs, plans, strict=True)]
-    read = sum((hbm_bytes(stage)[0] for stage in kernel.stages), Counter[str]())
+    moved = [hbm_bytes(stage) for stage in kernel.stages]
+    read, written = (sum((each[side] for each in moved), Counter[str]()) for side in (0, 1))
     sizes = {x.name: prod(x.shape) * x.dtype.itemsize for x in (*kernel.arguments, *kernel.tensors)}
-    # An argument of which only slices are used counts as those slices.
-    compulsory = sum(min(sizes[x.name], read[x.name]) for x in kernel.arguments)
+    # An argument of which only parts are used counts as those parts, and what is written into it need not be read.
+    compulsory = sum(min(sizes[x.name], read[x.name] + written[x.name]) for x in kernel.arguments)
     compulsory += sum(sizes[x.name] for x in kernel.tensors if x.name in kernel.results)
     return {
         "variants": sum(len(graph.variants) for graph in graphs),

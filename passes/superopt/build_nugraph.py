@@ -1,6 +1,7 @@
 """`build-nugraph`: cut a function of `nn` ops into nuGraphs, where values would go to HBM anyway."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from math import copysign, isfinite, isnan
 from typing import Literal
 
@@ -15,10 +16,11 @@ from npu.dialects import facts, nn
 from npu.dialects.ir import OpError, functions, label
 from npu.dialects.nn.graph import walk
 from npu.dialects.nn.simplify.matching import producer
-from npu.dialects.nugraph import GraphOp
-from npu.dialects.target import has_chip, target_of
+from npu.dialects.nugraph import GraphOp, PutRows, Spill
+from npu.dialects.target import has_chip, load_target, target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import BF16, BOOL, F32, Array, DType, Spec, is_float, padded, spec_of, tensor_type
+from npu.passes.graph.cse_checksum import merge_equal_ops
 from npu.passes.graph.decompose import decompose_ops
 from npu.passes.graph.rewrite import remove_dead_ops, rewrite
 from npu.passes.superopt.axes import refine_axes
@@ -28,6 +30,8 @@ from npu.passes.superopt.masks import generate_masks, split_repeating_masks
 from npu.passes.superopt.predicates import LARGEST, finite_masks, guard_logarithms, plain_comparison
 from npu.passes.superopt.primitives import Primitives, rearranged
 from npu.passes.superopt.refusals import is_exact, refusal
+from npu.passes.superopt.rows.in_place import caches_in, is_overwritten, is_transfer, prepare_transfers
+from npu.passes.superopt.rows.updates import lower_updates
 from npu.passes.superopt.running_sums import raise_running_sum
 from npu.passes.superopt.scalars import absorb_scalar_casts
 from npu.passes.superopt.storage import dense_base, expand_repeat, is_addressing, is_relabelling, prepare
@@ -40,25 +44,31 @@ _MOST_NODES, _MOST_NODES_BEFORE_PRODUCT = 64, 24
 
 @dataclass(frozen=True)
 class BuildNugraph(ModulePass):
-    """Gather `nn` ops into nuGraphs of one variant each. Only views stay outside."""
+    """Gather `nn` ops into nuGraphs of one variant each. Only views and transfers of rows stay outside."""
 
     name = "build-nugraph"
     takes, gives = "nn", "nugraph"
 
     precision: Literal["keep", "native"] = "keep"
     """`native` rounds the operands of fp32 matrix products to bf16."""
+    in_place: bool = True
+    """Whether an argument that is updated and returned, as a KV cache is, may be overwritten."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            block = function.body.block
+            block, chip = function.body.block, _chip(op)
+            caches = caches_in(op, function) if self.in_place else {}
+            lower_updates(chip, block, caches)
             decompose_ops(block, _is_kept_whole)
             products = [x for x in block.ops if isinstance(nn.operator_of(x), nn.MatMul) and _may_narrow(x)]
             if self.precision == "native" and products:
                 nodes = [label(x) for x in products]
                 change = {"tensor": "operands", "from": "f32", "to": "bf16", "reason": "the matrix type"}
                 facts.extend(op, "precision_changes", [{"nodes": nodes, **change}])
-            for rule in (raise_running_sum, expand_repeat, expand_indexing):
+            for rule in (raise_running_sum, expand_repeat, partial(expand_indexing, chip)):
                 rewrite(block, rule)
+            if any(map(is_transfer, block.ops)):
+                merge_equal_ops(block)  # Keys and values go to the same rows of their caches.
             refine_axes(block)
             if _has_masks(op):
                 split_repeating_masks(block)
@@ -67,16 +77,23 @@ class BuildNugraph(ModulePass):
             guard_logarithms(block)
             remove_dead_ops(block)
             prepare(block)
+            prepare_transfers(block, caches)
             _Cutter(block, self.precision == "native").cut()
 
 
+def _chip(module: ModuleOp) -> TrainiumChip:
+    chip = target_of(module, TrainiumChip) if has_chip(module) else load_target(TrainiumChip.EXAMPLE)
+    assert isinstance(chip, TrainiumChip)
+    return chip
+
+
 def _has_masks(module: ModuleOp) -> bool:
-    return not has_chip(module) or "affine_select" in target_of(module, TrainiumChip).instructions
+    return "affine_select" in _chip(module).instructions
 
 
 def _is_kept_whole(op: nn.ComputeOp) -> bool:
     """These are decomposed inside a nuGraph, so that no cut falls within one."""
-    return isinstance(op.operator, nn.Softmax | nn.LayerNorm | nn.RmsNorm | nn.Gelu | nn.Recurrence)
+    return isinstance(op.operator, nn.Softmax | nn.LayerNorm | nn.RmsNorm | nn.Gelu | nn.Recurrence | Spill)
 
 
 def _splat(value: SSAValue) -> Array | None:
@@ -99,7 +116,8 @@ def _is_widened_input(op: nn.ComputeOp) -> bool:
     is_exact_cast = isinstance(op.operator, nn.Cast) and is_exact(_type_read(op), op.spec.dtype)
     is_given = not isinstance(op.operands[0].owner, nn.ComputeOp | GraphOp)
     users = (use.operation for use in op.result.uses)
-    return is_exact_cast and is_given and all(isinstance(x, nn.ComputeOp) and not is_addressing(x) for x in users)
+    in_graphs = all(isinstance(x, nn.ComputeOp) and not (is_addressing(x) or is_transfer(x)) for x in users)
+    return is_exact_cast and is_given and in_graphs and not is_overwritten(op.operands[0])
 
 
 @dataclass
@@ -127,13 +145,20 @@ class _Cutter:
             if op is self.block.last_op:
                 self._close(op)
             elif is_addressing(op):
-                if any(x in self.segment.nodes or x.owner in self.segment.waiting for x in op.operands):
+                if self._reads_segment(op):
                     self.segment.waiting.append(op)
+            elif is_transfer(op):
+                # The segment may read what is about to be overwritten.
+                if self._reads_segment(op) or isinstance(nn.operator_of(op), PutRows):
+                    self._close(op)
             elif isinstance(op, nn.ComputeOp) and not _is_widened_input(op):
                 if self._must_close(op):
                     self._close(op)
                 self._add(op)
         self._erase_unused()
+
+    def _reads_segment(self, op: Operation) -> bool:
+        return any(x in self.segment.nodes or x.owner in self.segment.waiting for x in op.operands)
 
     def _erase_unused(self) -> None:
         pending = list(self.block.ops)[:-1]
@@ -157,14 +182,16 @@ class _Cutter:
         return size > _MOST_NODES or any(map(self._needs_hbm, op.operands))
 
     def _needs_hbm(self, value: SSAValue) -> bool:
-        """Whether a value comes from this segment through a real reshape, a slice or a rounding."""
+        """Whether a value comes from this segment through a real reshape, a slice, a rounding or a spill."""
         while is_relabelling(op := value.owner):
             assert isinstance(op, Operation)
             value = op.operands[0]
         if not isinstance(op, nn.ComputeOp):
             return False
         rounds = isinstance(op.operator, nn.Cast) and not is_exact(_type_read(op), op.spec.dtype)
-        return op in self.segment.waiting or (rounds and value in self.segment.nodes)
+        return op in self.segment.waiting or (
+            (rounds or isinstance(op.operator, Spill)) and value in self.segment.nodes
+        )
 
     def _node(self, value: SSAValue) -> Expr:
         op, shape = value.owner, padded(spec_of(value.type).shape, self.rank)

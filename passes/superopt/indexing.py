@@ -1,4 +1,4 @@
-"""Gathers, top-k and padding as comparisons with positions, since no instruction of ours takes addresses as data."""
+"""Gathers, top-k and padding as slices, as transfers of rows, or else as comparisons with positions."""
 
 from math import prod
 
@@ -10,9 +10,11 @@ from npu.dialects.errors import NpuError
 from npu.dialects.nn.movement import checked_indices
 from npu.dialects.nn.simplify.matching import producer, scalar
 from npu.dialects.nugraph import Narrow
+from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, I32, Shape, is_float, padded, with_entry
 from npu.passes.superopt.predicates import LARGEST
 from npu.passes.superopt.ramps import EXACT_IN_F32
+from npu.passes.superopt.rows.gathers import gather_own_rows, gather_rows
 from npu.passes.superopt.storage import dense_base, reshaped
 
 _MOST_PICKS = 64
@@ -20,10 +22,11 @@ _MOST_PICKS = 64
 _MOST_RUNS = 8
 
 
-def expand_indexing(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+def expand_indexing(chip: TrainiumChip, op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
     match op.operator:
         case nn.Gather(axis=axis):
-            return _known_runs(op, axis, build) or _along_axis(op, build) or _by_product(op, axis, build)
+            simpler = _known_runs(op, axis, build) or _along_axis(chip, op, axis, build)
+            return simpler or gather_rows(chip, op, axis, build) or _by_product(op, axis, build)
         case nn.TopK():
             return _top_k(op.operator, op.operands[0], build)
         case nn.Pad():
@@ -72,18 +75,20 @@ def _sliced(build: nn.Builder, x: SSAValue, axis: int, start: int, size: int) ->
     return build(nn.Slice(with_entry((0,) * len(shape), axis, start), with_entry(shape, axis, size)), x)
 
 
-def _along_axis(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+def _along_axis(chip: TrainiumChip, op: nn.ComputeOp, axis: int, build: nn.Builder) -> SSAValue | None:
     """`take_along_axis` is a gather from a flat table at `index * rows + row`. Each row need only search itself."""
     table, shape = op.operand_specs[0], op.spec.shape
     total = producer(op.operands[1], nn.Add)
     scaled, rows = (
         (producer(total.operands[0], nn.Mul), nn.constant_value(total.operands[1])) if total else (None, None)
     )
-    if table.rank != 1 or scaled is None or rows is None or scalar(scaled.operands[1]) != (count := rows.spec.size):
+    if axis or scaled is None or rows is None or scalar(scaled.operands[1]) != (count := rows.spec.size):
         return None
-    if table.size % count or not np.array_equal(rows.array().ravel(), np.arange(count)):
+    if table.shape[0] % count or not np.array_equal(rows.array().ravel(), np.arange(count)):
         return None
     length, indices = table.size // count, scaled.operands[0]
+    if table.rank > 1:
+        return gather_own_rows(chip, op, indices, padded(rows.spec.shape, op.operand_specs[1].rank), build)
     x = reshaped(build, dense_base(op.operands[0]), (length, *padded(rows.spec.shape, len(shape))))
     x = build(nn.Transpose((*range(1, len(shape) + 1), 0)), x)
     hit = _one_hot(build, indices, padded(build.spec(indices).shape, len(shape)), length)

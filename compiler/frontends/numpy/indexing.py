@@ -14,10 +14,10 @@ from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.nn.graph import Tensor, walk
 from npu.dialects.nn.movement import checked_indices
-from npu.dialects.tensors import BOOL, F32, F64, I32, I64, Shape, is_integer, padded
+from npu.dialects.tensors import BOOL, F32, F64, I32, I64, Shape, is_integer, padded, with_entry
 
 _MOST_UPDATES = 64
-"""Each update at a position that is data takes a select over the whole array."""
+"""Where `update_rows` cannot say it, each update at a position that is data takes a select over the whole array."""
 _MOST_LANES = 8
 
 
@@ -212,15 +212,24 @@ def _scattered(x: Tracer, arrays: dict[int, Any], place: int, value: Tracer) -> 
             numbered[axis] = padded(array.shape, len(shape)).index(x.shape[axis])
     is_open = [axis for axis in arrays if axis not in numbered] or [numbered.popitem()[0]]
     rows = [along for axis, along in numbered.items() if x.shape[axis] > 1]
-    if len(is_open) > 1 or rows != sorted(set(rows)) or prod(shape) > _MOST_UPDATES * prod(shape[i] for i in rows):
-        raise NpuError(
-            f"an assignment can be traced with one array of up to {_MOST_UPDATES} positions a row; use np.where"
-        )
+    refusal = f"an assignment can be traced with one array of up to {_MOST_UPDATES} positions a row; use np.where"
+    if len(is_open) > 1 or rows != sorted(set(rows)):
+        raise NpuError(refusal)
     (axis,), axes = is_open, sorted(arrays)
     others = [other for other in range(x.ndim) if other not in arrays]
     # Beside the axes that the arrays give, the value has those of `others`, in order.
     sizes = [x.shape[other] for other in others]
     updates: Any = value.reshape(*sizes[:place], *shape, *sizes[place:])
+    are_many = prod(shape) > _MOST_UPDATES * prod(shape[i] for i in rows)
+    if are_many or _is_cache(x.value):
+        owners = {along: owner for owner, along in numbered.items() if x.shape[owner] > 1}
+        given = [owners.get(along, axis) for along in range(len(shape))]
+        if (
+            whole := _updated(x, axis, arrays[axis], given, updates, [*others[:place], *given, *others[place:]])
+        ) is not None:
+            return whole
+    if are_many:
+        raise NpuError(refusal)
     updates = np.moveaxis(updates, range(place, place + len(shape)), range(len(shape)))
     positions = _from_start(_indices(x, arrays[axis]), x.shape[axis]).reshape(padded(arrays[axis].shape, len(shape)))
     places, result = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1)), x
@@ -232,6 +241,34 @@ def _scattered(x: Tracer, arrays: dict[int, Any], place: int, value: Tracer) -> 
         hit = position.reshape([by_row.get(i, 1) for i in range(x.ndim)]) == places
         result = np.where(hit, np.moveaxis(update, range(len(axes)), axes), result)  # type: ignore[assignment]
     return result
+
+
+def _is_cache(x: Tensor) -> bool:
+    """An argument or a part of one, perhaps already updated. What is computed gets selects, which fuse with it."""
+    while isinstance(x.operator, nn.Slice | nn.Reshape):
+        x = x.operands[0]
+    return (x.operator is None and x.constant is None) or isinstance(x.operator, nn.UpdateRows)
+
+
+def _updated(x: Tracer, axis: int, at: Any, at_axes: list[int], value: Any, value_axes: list[int]) -> Tracer | None:
+    """One `update_rows`, if all sequences share the positions, or those on the first axis each have their own rows.
+
+    The lists say to which axis of `x` each axis of the positions, and of the value, belongs.
+    """
+    shape = padded(at.shape, len(at_axes))
+    varying = {owner for owner, size in zip(at_axes, shape, strict=True) if size > 1} - {axis}
+    count = prod(size for owner, size in zip(at_axes, shape, strict=True) if owner == axis)
+    if varying - {0} or (varying and axis == x.ndim - 1) or count > x.shape[axis]:
+        return None
+
+    def in_order(array: Any, owners: list[int]) -> Any:
+        order = np.argsort(owners, kind="stable").tolist()
+        return array if order == sorted(order) else array.transpose(order)
+
+    rows = in_order(at.reshape(shape), at_axes).reshape(-1, count)
+    is_traced, length = isinstance(rows, Tracer), x.shape[axis]
+    rows = _from_start(rows, length) if is_traced else x.constant(checked_indices(rows, length), I32)
+    return x.then(nn.UpdateRows(axis), in_order(value, value_axes).reshape(with_entry(x.shape, axis, count)), rows)
 
 
 def _along(x: Tracer, indices: Any, axis: int) -> tuple[Any, ...]:

@@ -19,6 +19,7 @@ from xdsl.ir import Block, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from npu.compiler.frontends.binding import record_bound
+from npu.dialects import facts, nn
 from npu.dialects.errors import NpuError, suggest
 from npu.dialects.ir import new_module
 from npu.dialects.nn.graph import BlockWriter, Tensor, walk
@@ -108,15 +109,19 @@ class NumpyKernel:
 
     def _record(
         self, inputs: Mapping[str, Tensor], setting: Callable[["Tape"], AbstractContextManager[Any]]
-    ) -> tuple["Tape", list[Tensor]]:
+    ) -> tuple["Tape", list[Tensor], dict[str, int]]:
+        """The last is the arguments that it assigns to and returns, each with its place among the results."""
         from npu.compiler.frontends.numpy.tracer import Tape, Tracer
 
         tape = Tape(self.path, {tensor: name for name, tensor in inputs.items()})
+        arguments = {name: Tracer(tape, x) for name, x in inputs.items()}
         with setting(tape), self._users_code():
-            results = self._call({name: Tracer(tape, x) for name, x in inputs.items()})
+            results = self._call(arguments)
         if not results or not all(isinstance(result, Tracer) for result in results):
             raise NpuError(f"{self.name} must return arrays that it computes from its inputs", self.path)
-        return tape, [result.value for result in results]
+        values = [result.value for result in results]
+        changed = {name: x.value for name, x in arguments.items() if x.value is not inputs[name]}
+        return tape, values, {name: values.index(x) for name, x in changed.items() if x in values}
 
     def trace(self, shapes: Mapping[str, Shape]) -> ModuleOp:
         from npu.compiler.frontends.numpy.creation import traced_creation
@@ -127,10 +132,10 @@ class NumpyKernel:
         names = self._inputs(shapes)
         inputs = {name: Tensor(Spec(tuple(shapes[name]), DTYPES[self.dtypes.get(name, self.dtype)])) for name in names}
         try:
-            tape, results = self._record(inputs, nullcontext)
+            tape, results, assigned = self._record(inputs, nullcontext)
         except NpuError:
             # It may write into an array of its own making, which NumPy's protocols cannot follow.
-            tape, results = self._record(inputs, partial(traced_creation, self.function.__globals__))
+            tape, results, assigned = self._record(inputs, partial(traced_creation, self.function.__globals__))
         roll_loops(results)
         block = Block(arg_types=[tensor_type(x.spec) for x in inputs.values()])
         values = BlockWriter(block, inputs.values())
@@ -141,6 +146,8 @@ class NumpyKernel:
         block.add_op(ReturnOp(*(values[result] for result in results)))
         module = new_module(block, names, ["out"] if len(results) == 1 else [f"out{i}" for i in range(len(results))])
         record_bound(module, self.bound)
+        if assigned or any(isinstance(nn.operator_of(op), nn.UpdateRows) for op in block.ops):
+            facts.record(module, "assigned", assigned)
         return module
 
     def reference(self, inputs: Mapping[str, Array], dtype: DType = F64) -> list[Array]:

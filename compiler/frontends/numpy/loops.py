@@ -148,6 +148,8 @@ class _Roller:
             _require(len(from_state) <= max(_MOST_OPS_IN_STEP, len(steps)))
             return _Recurrence(self, steps, from_state).scan()
         operands = [self.stacked(column) for column in _columns(steps)]
+        if isinstance(last.operator, nn.UpdateRows):
+            return _updated_together(last.operator, len(steps), *operands)
         rank = max(x.spec.rank for x in (last, *last.operands))
         if isinstance(last.operator, nn.Elementwise | nn.MatMul | nn.Broadcast):
             operands = [_at_rank(x, rank) for x in operands]
@@ -199,6 +201,13 @@ def _with_leading_axis(operator: nn.Operator | None, size: int) -> nn.Operator:
         case nn.Slice():
             return nn.Slice((0, *operator.starts), (size, *operator.sizes), operator.steps and (1, *operator.steps))
     raise _Irregular
+
+
+def _updated_together(update: nn.UpdateRows, count: int, old: Tensor, new: Tensor, rows: Tensor) -> Tensor:
+    """Each step becomes a sequence, with the same rows as the others or with its own."""
+    _require(rows.spec.shape[1] == 1)
+    old, new = (_broadcast(x, (count, *x.spec.shape[1:])) for x in (old, new))
+    return TensorBuilder.at(old)(nn.UpdateRows(update.axis + 1), old, new, _reshaped(rows, rows.spec.shape[::2]))
 
 
 def _successive_slices(steps: Steps) -> Tensor:

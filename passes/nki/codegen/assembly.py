@@ -3,19 +3,21 @@
 import keyword
 import re
 from collections.abc import Sequence
+from math import prod
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue, Use
 
 from npu.dialects import nn
 from npu.dialects.ir import OpError, input_names, output_names, terminator
 from npu.dialects.nki.program import Kernel, KernelBuffer, Stage
 from npu.dialects.nki.tiles import HBM, held_dtype
-from npu.dialects.nugraph import GraphOp
+from npu.dialects.nugraph import GraphOp, PutRows, TakeRows
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F64, Spec, spec_of, without_units
 from npu.passes.nki.codegen.hbm_views import HbmView
 from npu.passes.superopt.ramps import affine_form
+from npu.passes.superopt.rows.in_place import is_transfer, storage_of, updates_in_place
 from npu.passes.superopt.storage import dense_base, is_addressing
 
 _RESERVED = re.compile(r"nl|nisa|nki|kernel|range|min|max|stage\d+|([a-z])\1\d*(_size)?|.*_view")
@@ -29,7 +31,7 @@ def identifier(text: str) -> str:
 class HbmLayout:
     """Gives each value of a function its view of HBM. Arguments and weights come in; the rest is allocated.
 
-    A constant that `iota` or `memset` can make is no weight.
+    A constant that `iota` or `memset` can make is no weight. The result of a `put_rows` lies where its operand did.
     """
 
     def __init__(self, function: FuncOp, chip: TrainiumChip) -> None:
@@ -40,21 +42,28 @@ class HbmLayout:
         self._views: dict[SSAValue, HbmView] = {}
         for argument, name in zip(block.args, input_names(function), strict=True):
             self._pass_in(argument, name)
+        in_place = updates_in_place(block, dict.fromkeys(block.args))
         for op in block.ops:
             if isinstance(op, nn.ConstantOp):
                 if (view := _generated(op, chip)) is None:
                     self._pass_in(op.result, "weight")
                 else:
                     self._views[op.result] = view
-            elif not (isinstance(op, GraphOp) or is_addressing(op) or op is block.last_op):
+            elif isinstance(nn.operator_of(op), PutRows) and op not in in_place:
+                raise OpError(op, f"'{op.name}' overwrites a tensor that must stay as it is; give it a copy")
+            elif not (isinstance(op, GraphOp) or is_addressing(op) or is_transfer(op) or op is block.last_op):
                 raise OpError(op, f"'{op.name}' is outside any nuGraph; run build-nugraph first")
         for value, name in zip(self.returned, output_names(function), strict=True):
-            base = dense_base(value)
-            if base in self._views or not (isinstance(base.owner, GraphOp) or _is_concat(base)):
+            base = storage_of(value)
+            if isinstance(base, BlockArgument) and base is not dense_base(value):
+                continue
+            if base in self._views or not (
+                isinstance(base.owner, GraphOp) or _is_concat(base) or is_transfer(base.owner)
+            ):
                 raise OpError(terminator(block), f"'{name}' is not computed by a nuGraph; run build-nugraph first")
             self._views[base] = self.allocate(name, spec_of(value.type))
-        self.results = tuple(self._views[dense_base(value)].buffer.name for value in self.returned)
-        self._views |= {base: self._reshaped(self._views[base], base) for base in map(dense_base, self.returned)}
+        self.results = tuple(self._views[storage_of(value)].buffer.name for value in self.returned)
+        self._views |= {base: self._reshaped(self._views[base], base) for base in map(storage_of, self.returned)}
 
     def allocate(self, wanted: str, spec: Spec) -> HbmView:
         stem = identifier(wanted)
@@ -82,13 +91,18 @@ class HbmLayout:
             self._views[value] = self._locate(value)
         return self._views[value]
 
+    def is_whole(self, view: HbmView) -> bool:
+        """Whether it is all of a tensor, in order."""
+        is_in_order = view.strides == HbmView.of(view.buffer, view.shape).strides
+        return is_in_order and view.size == prod(self.buffers[view.buffer.name].shape)
+
     def _locate(self, value: SSAValue) -> HbmView:
         op, spec = value.owner, spec_of(value.type)
         for use in value.uses:
             if isinstance(joined := use.operation, nn.ComputeOp) and isinstance(joined.operator, nn.Concat):
                 axis, start = joined.operator.axis, joined.operator.starts(*joined.operand_specs)[use.index]
                 return self.view(joined.result).sliced(axis, range(start, start + spec.shape[axis]))
-        if not isinstance(op, nn.ComputeOp) or _is_concat(value):
+        if not isinstance(op, nn.ComputeOp) or isinstance(op.operator, nn.Concat | TakeRows):
             return self.allocate(value.name_hint or "between", spec)
         view = self.view(op.operands[0])
         if isinstance(op.operator, nn.Transpose):
@@ -106,10 +120,15 @@ class HbmLayout:
 
 
 def _generated(op: nn.ConstantOp, chip: TrainiumChip) -> HbmView | None:
-    if not all(isinstance(use.operation, GraphOp) for use in op.result.uses) or not (form := affine_form(op.value)):
+    if not all(map(_can_generate, op.result.uses)) or not (form := affine_form(op.value)):
         return None
     is_possible = ("iota" if any(form.steps) else "memset") in chip.instructions
     return HbmView.generated(form.first, op.spec.shape, form.steps, op.spec.dtype) if is_possible else None
+
+
+def _can_generate(use: Use) -> bool:
+    is_row_numbers = is_transfer(use.operation) and use.index == len(use.operation.operands) - 1
+    return isinstance(use.operation, GraphOp) or is_row_numbers
 
 
 def _is_concat(value: SSAValue) -> bool:

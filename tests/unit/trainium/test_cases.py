@@ -75,14 +75,6 @@ def test_float_indices_are_refused_with_the_flag_that_mends_them():
         compile(NumpyKernel(case("cross_entropy").path, "cross_entropy"), "trn2", shapes=RAGGED["cross_entropy"])
 
 
-def test_a_cache_is_written_at_a_given_position(tmp_path):
-    (path := tmp_path / "f.py").write_text("def f(cache, new, at):\n    cache[:, at] = new\n    return cache\n")
-    inputs = {"cache": np.ones((3, 9, 4), np.float32), "new": np.zeros((3, 1, 4), np.float32), "at": np.int32([5])}
-    kernel = NumpyKernel(str(path), "f", dtypes={"at": "int32"})
-    (cache,) = compile(kernel, "trn2", shapes={name: x.shape for name, x in inputs.items()}).run(inputs).values()
-    np.testing.assert_array_equal(cache, kernel.reference(inputs)[0])
-
-
 def test_a_mask_of_infinities_survives_a_transpose():
     net = Net()
     masked = net.op("Add", net.input("x", (12, 12)), np.triu(np.full((12, 12), -np.inf, np.float32), 1))

@@ -88,3 +88,27 @@ func.func @main(%x: tensor<8x6xf32>) {
   %y = nugraph.narrow %x <to = i32> : tensor<8x6xf32>
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>, %i: tensor<3xi32>) {
+  // expected-error @+1 {{8x6xf32 is not made of rows of 5}}
+  %y = nugraph.take_rows %x, %i <width = 5> : tensor<3x5xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>, %i: tensor<3xf32>) {
+  // expected-error @+1 {{rows must be a vector of integers, not 3xf32}}
+  %y = nugraph.take_rows %x, %i <width = 6> : tensor<3x6xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>, %i: tensor<3xi32>) {
+  // expected-error @+1 {{8x6xf32 is not 3 rows of a matrix 8x6xf32}}
+  %y = nugraph.put_rows %x, %x, %i : tensor<8x6xf32>
+  return
+}

@@ -31,3 +31,21 @@ func.func @main(%x: tensor<8x6xf32>) -> tensor<8x6xf32> {
 func.func @main(%x: tensor<8xf64>) -> tensor<8xf64> {
   func.return %x : tensor<8xf64>
 }
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>, %new: tensor<3x6xf32>, %i: tensor<3xi32>) -> tensor<3x6xf32> {
+  // expected-error @+1 {{'nugraph.put_rows' overwrites a tensor that must stay as it is; give it a copy}}
+  %y = nugraph.put_rows %x, %new, %i : tensor<8x6xf32>
+  %z = nugraph.take_rows %y, %i <width = 6> : tensor<3x6xf32>
+  func.return %z : tensor<3x6xf32>
+}
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>, %i: tensor<3xi32>) -> tensor<3x8xf32> {
+  %t = nn.transpose %x <permutation = [1, 0]> : tensor<6x8xf32>
+  // expected-error @+1 {{'nugraph.take_rows' needs its operands whole in HBM; run build-nugraph first}}
+  %y = nugraph.take_rows %t, %i <width = 8> : tensor<3x8xf32>
+  func.return %y : tensor<3x8xf32>
+}

@@ -1,0 +1,1 @@
+"""Gathers and updates as transfers of numbered rows, which move nothing else of their tensor."""
