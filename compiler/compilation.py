@@ -68,7 +68,8 @@ def compile(
         split_kernels: For the Neural Engine: False leaves out `split-kernel-dma`, to show what it gains.
         attested_only: For the Neural Engine: refuse any task that rests on a guess about the hardware.
         payload_offset: For the Neural Engine: where the tasks start in `model.ane`, 0x800 or 0x1000.
-        caches: For the Neural Engine: KV caches are written "in-place", or "copied" whole, or made "growing".
+        caches: KV caches are written "in-place", or "copied" whole, on Trainium and the Neural Engine. The latter can
+            also make them "growing".
         shapes: The shapes of inputs, by name.
         dims: The values of symbolic sizes, by name.
         inputs: A sample, several, or a folder of them. They fix shapes, and show overflow and precision loss.

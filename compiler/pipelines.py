@@ -146,6 +146,8 @@ class NkiPipeline(Pipeline):
     """If false, every instruction stays apart and gets a loop nest of its own."""
     times: str = ""
     cores: int | None = None
+    caches: Literal["in-place", "copied"] = "in-place"
+    """An argument that is updated and returned is written `in-place`, or `copied` so that no argument changes."""
 
     def passes(self) -> list[ModulePass]:
         return [
@@ -154,7 +156,7 @@ class NkiPipeline(Pipeline):
             _step("unroll-nn-loops"),
             _step("cse-checksum"),
             _step("detect-patterns", rewrite=False),
-            _step("build-nugraph", precision=self.precision),
+            _step("build-nugraph", precision=self.precision, in_place=self.caches == "in-place"),
             *([_step("propagate-operators")] if self.rewrite else []),
             _step("synthesize-isa"),
             *([_step("propagate-instructions")] if self.rewrite else []),

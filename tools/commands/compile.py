@@ -51,7 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--caches",
         choices=("in-place", "copied", "growing"),
-        help="Neural Engine: how KV caches are written; a growing one takes any past_length (default: in-place)",
+        help="Neural Engine, Trainium: how KV caches are written; on the Neural Engine, a growing one takes any "
+        "past_length (default: in-place)",
     )
 
 
