@@ -20,9 +20,6 @@ from npu.dialects.syntax import require
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import I32, Array, Spec, is_integer
 
-_DESCRIPTORS_NS = 600
-"""The least time of one transfer. GpSimd makes its descriptors, at a rate that is not published. It is a guess that
-this takes as long as the hardware generator does for an instruction, and that it overlaps the transfer before."""
 _ONLY_BUFFERS = "moves rows only between buffers"
 
 
@@ -57,7 +54,7 @@ class Indirect(Transfer):
     def nanoseconds(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
         count = tile_at(operands, 1).partitions
         dst, src = (x._replace(partitions=count) for x in (dst, tile_at(operands, 0)))
-        return max(_DESCRIPTORS_NS, DmaCopy().nanoseconds(chip, dst, [src]))
+        return max(chip.indirect_dma_ns, DmaCopy().nanoseconds(chip, dst, [src]))
 
 
 def _check_rows(matrix: Tile, tile: Tile, numbers: Tile) -> None:

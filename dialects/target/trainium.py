@@ -39,6 +39,9 @@ class TrainiumChip(Target):
     max_moving: ClassVar[int] = 512
     """The most columns of one matrix instruction."""
     dma_engines: ClassVar[int] = 16
+    indirect_dma_ns: ClassVar[int] = 600
+    """The least time of a transfer of numbered rows. GpSimd makes its descriptors, at a rate that is not published. It
+    is a guess that this takes as long as trn2's hardware generator does, and that it overlaps the transfer before."""
 
     MEMORY = "SBUF"
     EXAMPLE = "trn1"

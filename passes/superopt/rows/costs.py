@@ -2,16 +2,14 @@
 
 from typing import NamedTuple
 
-from npu.dialects import nki
-from npu.dialects.nki.instruction import TENSOR, VECTOR
-from npu.dialects.nki.tiles import HBM, SBUF, Tile
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import F32, I32, Spec, is_float
+from npu.dialects.tensors import F32, Spec, is_float
 
 CLEARLY = 2
 """How many times faster a way that reads the whole tensor must look to be taken."""
 _ONE_HOT_PASSES = 2
 """Vector makes one-hot rows, and copies them out of PSUM once they are transposed."""
+_F32_PASSES = 4
 _MOST_PIECES = 256
 
 
@@ -33,10 +31,10 @@ class RowCosts(NamedTuple):
 
     def transfer(self, count: int, width: int) -> float:
         """Of this many rows, by way of SBUF."""
-        height = min(count, self.chip.partitions)
-        near, far = (Tile(memory, self.tensor.dtype, height, width, width) for memory in (SBUF, HBM))
-        indirect = nki.DmaGather().nanoseconds(self.chip, near, [far, Tile(SBUF, I32, height, 1, 1)])
-        return self._stage + count / height * (indirect + nki.DmaCopy().nanoseconds(self.chip, far, [near]))
+        chip, height = self.chip, min(count, self.chip.partitions)
+        engines = -(-height * chip.dma_engines // chip.partitions)
+        moving = height * width * self.tensor.dtype.itemsize / (engines * chip.dma_engine_bytes_per_ns)
+        return self._stage + count / height * (max(moving, chip.indirect_dma_ns) + moving)
 
     def pieces(self, count: int, width: int) -> int:
         """Into how many each row is best cut. A few long rows leave DMA engines idle, but pieces must be numbered."""
@@ -46,7 +44,7 @@ class RowCosts(NamedTuple):
     def product(self, count: int, length: int) -> float:
         """With `count` one-hot rows of this length."""
         chip, dtype = self.chip, self.tensor.dtype
-        tiles, passes = -(-count // chip.partitions), nki.NcMatmul.passes(dtype if is_float(dtype) else F32)
-        multiplying = tiles * passes * self.tensor.size / min(length, chip.partitions) * chip.cycle_ns(TENSOR)
-        comparing = tiles * _ONE_HOT_PASSES * length * chip.cycle_ns(VECTOR)
+        tiles, passes = -(-count // chip.partitions), 1 if is_float(dtype) and dtype != F32 else _F32_PASSES
+        multiplying = tiles * passes * self.tensor.size / min(length, chip.partitions) * chip.cycle_ns("tensor")
+        comparing = tiles * _ONE_HOT_PASSES * length * chip.cycle_ns("vector")
         return self._stage + max(self._read * (1 + count / length), multiplying, comparing)

@@ -4,21 +4,21 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
-from npu.dialects import nki, nn
+from npu.dialects import nn
 from npu.dialects.nn.movement import checked_indices
 from npu.dialects.nn.simplify.matching import producer, shape_of
 from npu.dialects.nugraph import TakeRows
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, Shape, padded, without_units
 from npu.passes.superopt.rows.costs import CLEARLY, RowCosts
-from npu.passes.superopt.rows.numbers import Rows, in_f32, view_of, widened, without_casts
+from npu.passes.superopt.rows.numbers import GATHER, Rows, in_f32, view_of, widened, without_casts
 from npu.passes.superopt.storage import dense_base, reshaped
 
 
 def gather_rows(chip: TrainiumChip, op: nn.ComputeOp, axis: int, build: nn.Builder) -> SSAValue | None:
     (table, at), (spec, indices) = op.operands, op.operand_specs
     rows, costs = _rows(chip, table, axis, indices.shape), RowCosts(chip, spec)
-    if not rows.suit(chip, nki.DmaGather):
+    if not rows.suit(chip, GATHER):
         return None
     others = spec.size // spec.shape[axis]
     direct, after_copy = costs.transfer(rows.size, rows.width), costs.copy() + costs.transfer(indices.size, others)
@@ -44,7 +44,7 @@ def gather_own_rows(
     if (view := view_of(dense_base(op.operands[0])).reshaped((length // prod(own), *own, *rest))) is None:
         return None
     rows = Rows.of(chip, view, 0, padded(shape_of(at), 1 + len(own)))
-    return _take(op, build, view.buffer, rows, at) if rows.suit(chip, nki.DmaGather) else None
+    return _take(op, build, view.buffer, rows, at) if rows.suit(chip, GATHER) else None
 
 
 def _rows(chip: TrainiumChip, table: SSAValue, axis: int, indices: Shape) -> Rows:

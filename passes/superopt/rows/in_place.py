@@ -8,7 +8,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue, Use
 
 from npu.dialects import facts, nn
-from npu.dialects.ir import entry, input_names, terminator
+from npu.dialects.ir import input_names, terminator
 from npu.dialects.nugraph import PutRows, RowTransfer
 from npu.dialects.tensors import spec_of
 from npu.passes.superopt.storage import dense_base, is_addressing
@@ -19,8 +19,6 @@ Caches: TypeAlias = Mapping[SSAValue, int | None]
 
 def caches_in(module: ModuleOp, function: FuncOp) -> Caches:
     """A NumPy function says which arguments it assigns to. In other models, any that is updated is a KV cache."""
-    if function is not entry(module):
-        return {}
     arguments = dict(zip(input_names(function), function.body.block.args, strict=True))
     assigned = facts.recall(module, "assigned", dict.fromkeys(arguments))
     return {argument: assigned[name] for name, argument in arguments.items() if name in assigned}

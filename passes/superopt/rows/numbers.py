@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from xdsl.ir import SSAValue
 
-from npu.dialects import nki, nn
+from npu.dialects import nn
 from npu.dialects.index import StridedView
 from npu.dialects.nn.simplify.matching import producer, shape_of
 from npu.dialects.nugraph import Narrow
@@ -21,6 +21,8 @@ from npu.passes.superopt.refusals import is_exact
 from npu.passes.superopt.rows.costs import RowCosts
 from npu.passes.superopt.storage import dense_base, reshaped
 
+GATHER, SCATTER = "dma_gather", "dma_scatter"
+"""The names of the two instructions in a chip's file."""
 View: TypeAlias = StridedView[SSAValue]
 
 
@@ -86,9 +88,9 @@ class Rows(NamedTuple):
         """Whether the positions are the rows' numbers as they stand."""
         return self.length == self.total
 
-    def suit(self, chip: TrainiumChip, instruction: type[nki.Indirect]) -> bool:
+    def suit(self, chip: TrainiumChip, instruction: str) -> bool:
         """Their numbers are worked out in fp32."""
-        return {instruction.name, nki.Memset.name} <= set(chip.instructions) and self.total <= EXACT_IN_F32
+        return {instruction, "memset"} <= set(chip.instructions) and self.total <= EXACT_IN_F32
 
     def known(self, build: nn.Builder, positions: Array) -> SSAValue:
         """A position outside the axis gets a row outside the matrix."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
-from npu.dialects import nki, nn
+from npu.dialects import nn
 from npu.dialects.index import StridedView
 from npu.dialects.ir import terminator
 from npu.dialects.nn.simplify.matching import producer, scalar, shape_of
@@ -17,7 +17,7 @@ from npu.dialects.tensors import F32, Array, spec_of, with_entry
 from npu.passes.graph.rewrite import remove_dead_ops, rewrite
 from npu.passes.superopt.rows.costs import CLEARLY, RowCosts
 from npu.passes.superopt.rows.in_place import Caches, reads_of
-from npu.passes.superopt.rows.numbers import Rows, View, in_f32, sliced, view_of, widened, without_casts
+from npu.passes.superopt.rows.numbers import SCATTER, Rows, View, in_f32, sliced, view_of, widened, without_casts
 from npu.passes.superopt.storage import dense_base, reshaped
 
 
@@ -55,7 +55,7 @@ def _put_update(chip: TrainiumChip, op: nn.ComputeOp, build: nn.Builder) -> SSAV
         return None
     write, costs = _write_of(chip, op, StridedView.of(op.operands[0], op.spec.shape)), RowCosts(chip, op.spec)
     is_slower = CLEARLY * costs.copy() < costs.transfer(write.rows.size, write.rows.width)
-    if not write.rows.suit(chip, nki.DmaScatter) or (write.rows.positions[-1] == 1 and is_slower):
+    if not write.rows.suit(chip, SCATTER) or (write.rows.positions[-1] == 1 and is_slower):
         return None
     return _put(build, op.operands[0], write)
 
@@ -68,7 +68,7 @@ def _put_parts(chip: TrainiumChip, cache: SSAValue, result: SSAValue) -> None:
     # What is computed goes to HBM and back before it is put in its place.
     is_small = 2 * sum(spec_of(x.new.type).size for x in writes) <= op.spec.size
     is_fast = sum(costs.transfer(x.rows.size, x.rows.width) for x in writes) <= CLEARLY * costs.copy(len(writes))
-    if not (writes and is_small and is_fast and all(x.rows.suit(chip, nki.DmaScatter) for x in writes)):
+    if not (writes and is_small and is_fast and all(x.rows.suit(chip, SCATTER) for x in writes)):
         return
     build, updated = nn.Builder.before(op), cache
     # A part may come from elsewhere in the cache, so it is taken before anything is written.

@@ -157,3 +157,19 @@ func.func @main(%x: tensor<8x6xf32>, %c: tensor<8x1xf32>) {
   %y = nki.range_select %x, %x, %c, %c <comp_op0 = less, comp_op1 = not_equal> : tensor<8x6xf32>
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<8x6xf32>, %i: tensor<3x1xi32>) {
+  // expected-error @+1 {{moves rows only between buffers}}
+  %y = nki.dma_gather %x, %i : tensor<3x6xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<3x6xf32>, %i: tensor<3x1xi32>) {
+  // expected-error @+1 {{moves rows only between buffers}}
+  %y = nki.dma_scatter %x, %i : tensor<8x6xf32>
+  return
+}

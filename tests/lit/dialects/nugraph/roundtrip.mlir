@@ -33,3 +33,11 @@ func.func @conditional(%x: tensor<8x6xf32>, %ramp: tensor<8x6xf32>, %fill: tenso
   // CHECK: %count = nugraph.narrow %above <to = i32> : tensor<8x6xi32>
   return
 }
+
+func.func @rows(%x: tensor<2x4x6xf32>, %cache: tensor<8x6xf32>, %rows: tensor<3xi32>) {
+  %taken = nugraph.take_rows %x, %rows <width = 6> : tensor<3x6xf32>
+  // CHECK: %taken = nugraph.take_rows %x, %rows <width = 6> : tensor<3x6xf32>
+  %updated = nugraph.put_rows %cache, %taken, %rows : tensor<8x6xf32>
+  // CHECK: %updated = nugraph.put_rows %cache, %taken, %rows : tensor<8x6xf32>
+  return
+}

@@ -131,11 +131,3 @@ func.func @main(%a: tensor<500x32xf32>) -> tensor<500x32xf32> {
   }
   func.return %b : tensor<500x32xf32>
 }
-
-// -----
-
-func.func @main(%x: tensor<500x32xf32>, %i: tensor<48x1xi32>) {
-  // expected-error @+1 {{moves rows only between buffers}}
-  %y = nki.dma_gather %x, %i : tensor<48x32xf32>
-  return
-}

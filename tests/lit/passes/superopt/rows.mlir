@@ -18,7 +18,7 @@ func.func @main(%table: tensor<1000x64xf32>, %ids: tensor<5xi32>) -> tensor<5x64
 // CHECK-NOT: nugraph.graph
 // CHECK: nugraph.put_rows %{{.*}}, %{{.*}}, %[[ROWS]]
 // COPIED: %[[K:.*]] = nn.reshape %k <shape = [400, 64]>
-// COPIED: %[[COPY:.*]] = nugraph.graph(%[[K]])
+// COPIED: %{{.*}}, %[[COPY:.*]] = nugraph.graph(%at, %{{.*}}, %[[K]])
 // COPIED: nugraph.put_rows %[[COPY]]
 func.func @main(%k: tensor<4x100x64xf32>, %v: tensor<4x100x64xf32>, %new: tensor<4x1x64xf32>, %at: tensor<i32>)
     -> (tensor<4x100x64xf32>, tensor<4x100x64xf32>) {
