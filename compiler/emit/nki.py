@@ -1,10 +1,10 @@
 """NKI 0.6.0 source for a kernel, and a script that times candidates on a device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from textwrap import wrap
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -27,6 +27,7 @@ from npu.dialects.nki.program import (
     Span,
     Stage,
     Statement,
+    count_name,
     format_index,
     hbm_bytes,
     statements_of,
@@ -128,7 +129,9 @@ def format_source(kernel: Kernel, chip: TrainiumChip, header: Sequence[str] = ()
         if (key := stage._replace(sources=())) not in names:
             names[key] = f"stage{len(names)}"
             lines += ["", "", *_call(f"def {names[key]}", [x.name for x in stage.tensors], 0, ":")]
-            lines += [_INDENT + _allocation(tile) for tile in stage.tiles] + _block(stage.body, chip, stage.shard, 1)
+            counted = {x.name for x in statements_of(stage.body) if isinstance(x, Loop) and x.is_counted}
+            declared = [*map(_allocation, stage.tiles), *(f"{count_name(name)} = 0" for name in sorted(counted))]
+            lines += [_INDENT + line for line in declared] + _block(stage.body, _Place(chip, stage.shard, 1, {}))
         bound = zip(stage.tensors, stage.sources, strict=True)
         passed = [name if x.shape == shapes[name] else f"{name}.reshape({x.shape})" for x, name in bound]
         is_alone = stage.cores < kernel.cores
@@ -174,32 +177,47 @@ def _call(head: str, arguments: Sequence[str], depth: int, tail: str = "") -> li
     return [f"{indent}{head}(", *map(str.rstrip, rows), f"{indent}){tail}"]
 
 
-def _block(body: Sequence[Statement], chip: TrainiumChip, shard: str | None, depth: int) -> list[str]:
-    return [line for statement in body for line in _lines(statement, chip, shard, depth)] or [_INDENT * depth + "pass"]
+class _Place(NamedTuple):
+    chip: TrainiumChip
+    shard: str | None
+    depth: int
+    rounds: Mapping[str, str]
+    """The number of rounds of each loop around it."""
 
 
-def _lines(statement: Statement, chip: TrainiumChip, shard: str | None, depth: int) -> Iterator[str]:
-    indent = _INDENT * depth
+def _block(body: Sequence[Statement], at: _Place) -> list[str]:
+    return [line for statement in body for line in _lines(statement, at)] or [_INDENT * at.depth + "pass"]
+
+
+def _lines(statement: Statement, at: _Place) -> Iterator[str]:
+    indent, inside = _INDENT * at.depth, at._replace(depth=at.depth + 1)
     if isinstance(statement, Loop):
         extent, step = _index(statement.extent), statement.step
-        rounds = f"({extent} + {step - 1}) // {step}" if statement.extent.terms else statement.rounds({})
-        taken = f"nl.program_id(0), {rounds}, nl.num_programs(0)" if statement.name == shard else rounds
+        rounds = f"({extent} + {step - 1}) // {step}" if statement.extent.terms else str(statement.rounds({}))
+        if statement.extent.terms:
+            yield f"{indent}{statement.name}_rounds = {rounds}"
+            rounds = f"{statement.name}_rounds"
+        taken = f"nl.program_id(0), {rounds}, nl.num_programs(0)" if statement.name == at.shard else rounds
         yield f"{indent}for {statement.name} in range({taken}):"
-        body = _block(statement.body, chip, shard, depth + 1)
+        body = _block(statement.body, inside._replace(rounds={**at.rounds, statement.name: rounds}))
         if any(statement.size_name in line for line in body):
             yield f"{indent}{_INDENT}{statement.size_name} = min({step}, {extent} - {step} * {statement.name})"
         yield from body
+        if statement.is_counted:
+            yield f"{indent}{_INDENT}{count_name(statement.name)} += 1"
     elif isinstance(statement, Branch):
-        yield from (f"{indent}if {statement.loop} == 0:", *_block(statement.first, chip, shard, depth + 1))
+        yield from (f"{indent}if {statement.loop} == 0:", *_block(statement.first, inside))
         if statement.later:
-            yield from (f"{indent}else:", *_block(statement.later, chip, shard, depth + 1))
+            yield from (f"{indent}else:", *_block(statement.later, inside))
     elif isinstance(statement.instruction, Indirect):
-        yield from _indirect(statement, statement.instruction.skips, depth)
+        yield from _indirect(statement, statement.instruction.skips, at.depth)
     else:
-        yield from _call(f"nisa.{statement.instruction.name}", list(_arguments(statement, chip)), depth)
+        yield from _call(
+            f"nisa.{statement.instruction.name}", list(_arguments(statement, at.chip, at.rounds)), at.depth
+        )
 
 
-def _arguments(issue: Issue, chip: TrainiumChip) -> Iterator[str]:
+def _arguments(issue: Issue, chip: TrainiumChip, rounds: Mapping[str, str]) -> Iterator[str]:
     """All by keyword, since positions have moved between versions of NKI."""
     instruction = issue.instruction
     if isinstance(instruction, DmaTranspose) and instruction.squares:
@@ -225,8 +243,9 @@ def _arguments(issue: Issue, chip: TrainiumChip) -> Iterator[str]:
         yield f"accumulate={f'({issue.accumulate} > 0)' if issue.accumulate else False}"
     if issue.row_sums is not None:
         yield from ["reduce_op=nl.add"] * isinstance(instruction, Activation)
-        later = f"nisa.reduce_cmd.reduce if {issue.accumulate} > 0 else " if issue.accumulate else ""
-        yield from (f"reduce_res={_view(issue.row_sums)}", f"reduce_cmd={later}nisa.reduce_cmd.reset_reduce")
+        loop = issue.accumulate
+        yield f"reduce_res={_view(issue.row_sums)}" + (f" if {loop} + 1 == {rounds[loop]} else None" if loop else "")
+        yield f"reduce_cmd={f'nisa.reduce_cmd.reduce if {loop} > 0 else ' if loop else ''}nisa.reduce_cmd.reset_reduce"
     if isinstance(instruction, Filling) and instruction.gpsimd:
         yield "engine=nisa.engine.gpsimd"
     if instruction.fixed_arguments:

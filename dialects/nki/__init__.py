@@ -15,7 +15,7 @@ from npu.dialects.nki.arithmetic import (
 from npu.dialects.nki.indirect import DmaGather, DmaScatter, Indirect
 from npu.dialects.nki.instruction import Instruction, instruction_classes
 from npu.dialects.nki.kernel import KernelOp
-from npu.dialects.nki.loops import AllocOp, IfFirstOp, ReturnOp, StageOp, ViewOp
+from npu.dialects.nki.loops import AllocOp, CountOp, IfFirstOp, ReturnOp, StageOp, ViewOp
 from npu.dialects.nki.movement import DmaCopy, DmaTranspose, NcMatmul, NcTranspose, Transfer, Transposing
 from npu.dialects.nki.operands import RampOp, SliceOp
 from npu.dialects.nki.reductions import (
@@ -30,5 +30,5 @@ from npu.dialects.nn import op_class
 
 
 def dialect() -> Dialect:
-    structure: list[type[Operation]] = [KernelOp, StageOp, IfFirstOp, ReturnOp, AllocOp, ViewOp, SliceOp, RampOp]
-    return Dialect("nki", [*structure, *map(op_class, instruction_classes().values())])
+    structure: list[type[Operation]] = [KernelOp, StageOp, IfFirstOp, CountOp, ReturnOp, AllocOp, ViewOp]
+    return Dialect("nki", [*structure, SliceOp, RampOp, *map(op_class, instruction_classes().values())])

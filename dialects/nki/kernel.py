@@ -25,6 +25,7 @@ from npu.dialects.nki.issue import InstructionOp
 from npu.dialects.nki.loops import (
     KERNEL,
     AllocOp,
+    CountOp,
     IfFirstOp,
     ReturnOp,
     StageOp,
@@ -37,7 +38,18 @@ from npu.dialects.nki.loops import (
     verify_name,
 )
 from npu.dialects.nki.operands import RampOp, SliceOp
-from npu.dialects.nki.program import Argument, Branch, BufferSlice, Kernel, KernelBuffer, Loop, Ramp, Stage, Statement
+from npu.dialects.nki.program import (
+    Argument,
+    Branch,
+    BufferSlice,
+    Kernel,
+    KernelBuffer,
+    Loop,
+    Ramp,
+    Stage,
+    Statement,
+    count_name,
+)
 from npu.dialects.nki.tiles import HBM, held_dtype
 from npu.dialects.nki.version1 import KernelReader
 from npu.dialects.syntax import parse_operand, require
@@ -167,7 +179,7 @@ def _read(region: Region) -> Iterator[Statement]:
             yield Branch(loop_name(op.round), tuple(_read(op.first)), tuple(_read(op.later)))
         elif isinstance(op, InstructionOp) and not op.results:
             yield op.issue
-        elif not isinstance(op, AllocOp | ViewOp | SliceOp | RampOp | nn.ConstantOp):
+        elif not isinstance(op, AllocOp | ViewOp | CountOp | SliceOp | RampOp | nn.ConstantOp):
             raise VerifyException(f"cannot hold {op.name} on whole tensors")
 
 
@@ -205,7 +217,10 @@ def _write(
     for statement in body:
         if isinstance(statement, Loop):
             inner = Block(arg_types=[IndexType()] * 2)
-            variables = dict(zip((statement.name, statement.size_name), inner.args, strict=True))
+            variables = dict[str, SSAValue](zip((statement.name, statement.size_name), inner.args, strict=True))
+            if statement.is_counted:
+                inner.add_op(count := CountOp.create(operands=inner.args[:1], result_types=[IndexType()]))
+                variables[count_name(statement.name)] = count.result
             for name, value in variables.items():
                 suggest_name(value, name)
             region = _write(inner, statement.body, buffers, {**values, **variables})

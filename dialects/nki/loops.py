@@ -36,7 +36,7 @@ from xdsl.traits import IsTerminator, NoTerminator, Pure, RecursiveMemoryEffect
 from npu.dialects.effects import Allocates
 from npu.dialects.ir import Op
 from npu.dialects.loop import ForOp, parse_block, print_block
-from npu.dialects.nki.program import KernelBuffer, size_name
+from npu.dialects.nki.program import KernelBuffer, count_name, size_name
 from npu.dialects.nki.tiles import HBM, PSUM, SBUF
 from npu.dialects.syntax import parse_operand, require
 from npu.dialects.tensors import DType, Shape, Spec, dtype_of, tensor_type
@@ -174,6 +174,8 @@ class StageOp(Op):
 
 def variable_names(values: Sequence[SSAValue]) -> list[str]:
     def name(value: SSAValue) -> str:
+        if isinstance(value.owner, CountOp):
+            return count_name(loop_name(value.owner.round))
         loop = value.owner.parent_op() if isinstance(value, BlockArgument) else None
         label = loop.properties.get("name") if isinstance(loop, ForOp) else None
         require(isinstance(label, StringAttr), "can index only by the arguments of a loop.for that has a name")
@@ -187,6 +189,27 @@ def loop_name(value: SSAValue) -> str:
     """Of the loop whose round this is."""
     require(isinstance(value, BlockArgument) and not value.index, "needs the round of a loop.for")
     return variable_names([value])[0]
+
+
+@irdl_op_definition
+class CountOp(Op):
+    """The rounds that this core has run so far of a loop, and of the stage's other counted loops of its name.
+
+    It keeps a ring turning evenly where the number of rounds varies, and so may only pick a member of one.
+    """
+
+    name = "nki.count"
+
+    round = operand_def(IndexType)
+    result = result_def(IndexType)
+    traits = traits_def(Pure())
+
+    assembly_format = "$round attr-dict"
+
+    def verify_(self) -> None:
+        verify_in_stage(self)
+        loop_name(self.round)
+        require(all(use.operation.name == "nki.slice" for use in self.result.uses), "can only index a slice")
 
 
 @irdl_op_definition

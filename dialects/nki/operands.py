@@ -24,10 +24,10 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from npu.dialects.index import Index
+from npu.dialects.index import Index, Variable
 from npu.dialects.ir import Op
 from npu.dialects.loop.indices import from_map, numbered, parse_index, parse_positive, print_index, to_map
-from npu.dialects.nki.loops import AllocOp, BufferOp, StageOp, variable_names, verify_in_stage
+from npu.dialects.nki.loops import AllocOp, BufferOp, CountOp, StageOp, variable_names, verify_in_stage
 from npu.dialects.nki.program import BufferSlice, Ramp, Span
 from npu.dialects.properties import INTEGERS
 from npu.dialects.syntax import checked, format_ints, parse_ints, parse_list, parse_operand, require
@@ -95,7 +95,11 @@ class SliceOp(Op):
             f"needs {rank} indices for '{owner.buffer.name}', two of them ranges",
         )
         require(self.result.type == _slice_type(self.buffer.type), lambda: f"gives {_slice_type(self.buffer.type)}")
-        self._indices(variable_names(self.variables))
+        names = variable_names(self.variables)
+        counts = {Variable(name) for name, x in zip(names, self.variables, strict=True) if isinstance(x.owner, CountOp)}
+        for x in self._indices(names):
+            bare = x.start.variables | x.size.variables if isinstance(x, Span) else dict(x.terms).keys()
+            require(counts.isdisjoint(bare), f"can take an {CountOp.name} only modulo a number, and not in a range")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

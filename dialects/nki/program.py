@@ -106,7 +106,11 @@ class Issue(NamedTuple):
     accumulate: str | None = None
     """A loop in whose later rounds a matrix instruction adds to `dst`, or another goes on with its `row_sums`."""
     row_sums: BufferSlice | None = None
-    """Where it leaves the sums, or other reductions, of its rows."""
+    """Where it leaves the sums, or other reductions, of its rows: in the last round, if it goes on over several."""
+
+    def reads_out(self, values: Mapping[str, int]) -> bool:
+        """Whether it copies its engine's registers to `row_sums` in this round."""
+        return self.row_sums is not None and not (self.accumulate and values[_left_name(self.accumulate)])
 
     @property
     def reads(self) -> list[BufferSlice]:
@@ -140,12 +144,30 @@ class Loop(NamedTuple):
         return -(-self.extent.at(values) // self.step)
 
     def enter(self, values: Mapping[str, int], round_: int) -> dict[str, int]:
-        size = min(self.step, self.extent.at(values) - round_ * self.step)
-        return {**values, self.name: round_, self.size_name: size}
+        """The count is that of a first entry. It only picks a member of a ring, which all are alike."""
+        rest = self.extent.at(values) - round_ * self.step
+        size = min(self.step, rest)
+        own = {self.name: round_, self.size_name: size, count_name(self.name): round_}
+        return {**values, **own, _left_name(self.name): rest - size}
+
+    @property
+    def is_counted(self) -> bool:
+        counter = Variable(count_name(self.name))
+        return any(counter in x.variables for view in views_of(self.body) for x in view.indices if isinstance(x, Index))
 
 
 def size_name(loop: str) -> str:
     return f"{loop}_size"
+
+
+def count_name(loop: str) -> str:
+    """How many rounds the counted loops of this name have run, on this core, since the stage began."""
+    return f"{loop}_count"
+
+
+def _left_name(loop: str) -> str:
+    """What later rounds have still to go over. No loop can have this name."""
+    return f"{loop} left"
 
 
 class Branch(NamedTuple):
@@ -244,7 +266,7 @@ def uneven_loops(body: tuple[Statement, ...]) -> set[str]:
         for x in statements_of(body)
         if not isinstance(x, Branch)
     )
-    return {atom.name for size in sizes for atom, _ in size.terms if isinstance(atom, Variable)}
+    return {variable.name for size in sizes for variable in size.variables}
 
 
 def weighted_issues(
@@ -258,6 +280,7 @@ def weighted_issues(
         exact: If false, a few rounds of an uneven loop stand for their neighbours.
     """
     branching = {statement.loop for statement in statements_of(stage.body) if isinstance(statement, Branch)}
+    reducing = {x.accumulate for x in statements_of(stage.body) if isinstance(x, Issue) and x.row_sums}
     uneven = uneven_loops(stage.body)
 
     def kinds(loop: Loop, values: Mapping[str, int], core: int) -> dict[int, int]:
@@ -265,7 +288,7 @@ def weighted_issues(
         if loop.name == stage.shard or rounds <= 0:
             return {core: 1} if core < rounds else {}
         found = {0: 1} if ends or loop.name in branching else {}
-        if ends or loop.extent.at(values) % loop.step:
+        if ends or loop.name in reducing or loop.extent.at(values) % loop.step:
             found[rounds - 1] = 1
         others = range(int(0 in found), rounds - (rounds - 1 in found))
         size = rounds if loop.name not in uneven else 1 if exact else -(-rounds // _MOST_SAMPLED_ROUNDS)

@@ -115,7 +115,7 @@ class AffineSelect(Positional):
 @dataclass(frozen=True)
 class RangeSelect(Instruction, nn.Elementwise):
     """A tile where a column's number passes two comparisons, and the lowest fp32 elsewhere. It also takes the maxima
-    of its rows. No cost is published, so it is a guess that it is that of `tensor_scalar_reduce`."""
+    of its rows. It is a guess that reading those out costs what it does for `tensor_scalar_reduce`."""
 
     name = "range_select"
     arity = (4,)

@@ -1,8 +1,8 @@
 """How long a stage takes. Enough rounds of each loop are unrolled and scheduled to extrapolate the others."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, count
 from math import prod
 from operator import sub
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from npu.dialects.nki.program import (
     Span,
     Stage,
     Statement,
+    count_name,
     statements_of,
     uneven_loops,
     weighted_issues,
@@ -52,7 +53,7 @@ def nanoseconds(chip: TrainiumChip, instruction: Instruction, sums: bool, dst: O
 
 def duration(chip: TrainiumChip, issue: Issue, values: Mapping[str, int]) -> float:
     operands = [x.extent(values) if isinstance(x, BufferSlice) else 0.0 for x in (issue.dst, *issue.operands)]
-    return nanoseconds(chip, issue.instruction, issue.row_sums is not None, *operands)
+    return nanoseconds(chip, issue.instruction, issue.reads_out(values), *operands)
 
 
 def _busiest_cores(stage: Stage) -> range:
@@ -65,9 +66,9 @@ def usage(chip: TrainiumChip, stage: Stage, exact: bool = True) -> Usage:
     found = []
     for core in _busiest_cores(stage):
         busy, instructions = dict.fromkeys(QUEUES, 0.0), 0
-        for issue, values, count in weighted_issues(stage, [core], exact=exact):
-            busy[issue.instruction.engine] += count * duration(chip, issue, values)
-            instructions += count
+        for issue, values, times in weighted_issues(stage, [core], exact=exact):
+            busy[issue.instruction.engine] += times * duration(chip, issue, values)
+            instructions += times
         found.append(Usage(busy, instructions))
     return max(found, key=lambda each: max(each.busy_ns.values()))
 
@@ -130,9 +131,10 @@ class _Unroller:
         self.chip, self.patience, self.core = chip, patience, core
         self.shard, self.uneven = stage.shard, uneven_loops(stage.body)
         self.trace, self.skips = Trace(chip), list[_Skip]()
+        self.counters: dict[str, Iterator[int]] = {}
         self.cell_columns = _cell_columns(chip, stage)
         counts = {x.name: prod(x.shape[1:-1]) * -(-x.shape[-1] // self.cell_columns[x.name]) for x in stage.tiles}
-        self.cells = {name: [Cell() for _ in range(count)] for name, count in counts.items()}
+        self.cells = {name: [Cell() for _ in range(size)] for name, size in counts.items()}
         chains = (x for x in statements_of(stage.body) if isinstance(x, Issue) and x.row_sums and x.accumulate)
         self.last_reducing: dict[str, int | None] = {x.instruction.engine: None for x in chains}
         """An engine that carries a reduction in its registers must keep all that use them in order."""
@@ -166,7 +168,7 @@ class _Unroller:
         return self._loop(statement)
 
     def _loop(self, loop: Loop) -> Replay:
-        body = self.block(loop.body)
+        body = self._counting(loop) if loop.is_counted else self.block(loop.body)
 
         def run_own(values: dict[str, int]) -> None:
             if self.core < loop.rounds(values):
@@ -193,6 +195,11 @@ class _Unroller:
                         round_ = whole_rounds
 
         return run_own if loop.name == self.shard else run_some if loop.name in self.uneven else run
+
+    def _counting(self, loop: Loop) -> Replay:
+        body, name = self.block(loop.body), count_name(loop.name)
+        counter = self.counters.setdefault(name, count())
+        return lambda values: body(values | {name: next(counter)})
 
     def _mark(self) -> _Mark:
         return _Mark(len(self.trace), len(self.skips), list(self.trace.busy.values()))
@@ -239,7 +246,7 @@ class _Unroller:
             values: dict[str, int], last: dict[str, int] | None = None, rounds: int = 1, follows: int | None = None
         ) -> None:
             touched = list[Cell](), list[Cell]()
-            key = tuple([values[name] for name in names])
+            key = (issue.reads_out(values), *[values[name] for name in names])
             length = lengths.get(key) or lengths.setdefault(key, duration(self.chip, issue, values))
             for accesses, found in zip((reads, writes), touched, strict=True):
                 for cells, ends in accesses:

@@ -254,9 +254,8 @@ class Core:
     ) -> None:
         """The Vector engine has registers of its own, with which `reduce` goes on."""
         shape, held = (len(result), 1), self._vector_registers
-        fits = isinstance(reduce_res, TrackedTensor) and reduce_res.shape == shape and reduce_cmd.endswith("reduce")
-        require(fits, f"needs reduce_cmd.reset_reduce or reduce_cmd.reduce, and reduce_res of shape {shape}")
-        assert reduce_res is not None
+        require(reduce_cmd.endswith("reduce"), "needs reduce_cmd.reset_reduce or reduce_cmd.reduce")
+        require(reduce_res is None or reduce_res.shape == shape, f"reduce_res must have the shape {shape}")
         rows = combiner.reduce(result, 1, keepdims=True)
         if reduce_cmd == "reduce":
             require(
@@ -264,7 +263,8 @@ class Core:
             )
             rows = combiner(held, rows)
         self._vector_registers = rows
-        reduce_res.write(rows)
+        if reduce_res is not None:
+            reduce_res.write(rows)
 
     def _gather_sums(
         self,

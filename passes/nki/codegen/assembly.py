@@ -20,7 +20,7 @@ from npu.passes.superopt.ramps import affine_form
 from npu.passes.superopt.rows.in_place import is_transfer, storage_of, updates_in_place
 from npu.passes.superopt.storage import dense_base, is_addressing
 
-_RESERVED = re.compile(r"nl|nisa|nki|kernel|range|min|max|stage\d+|([a-z])\1\d*(_size)?|.*_view")
+_RESERVED = re.compile(r"nl|nisa|nki|kernel|range|min|max|stage\d+|([a-z])\1\d*(_size|_count|_rounds)?|.*_view")
 """The names that emitted source has its own uses for."""
 
 

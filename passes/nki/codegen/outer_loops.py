@@ -65,6 +65,13 @@ def _band_loops(scope: Scope, band: Band, step: int, sight: Sight, rows: Axis, i
         )
         block = stack.enter_context(loop)
         rounds = block.parent if in_turn and block.parent else block
-        number, stride = (block.range.start - start) // step, CORES if in_turn else 1
-        block.visible[sight.axis] = band.visible(number, stride, rounds.name, sight.shift(scope))
+        number, shift = (block.range.start - start) // step, sight.shift(scope)
+        seen = band.visible(number, CORES if in_turn else 1, rounds.name, shift)
+        if in_turn and band.is_widening and len(band.rows) % (CORES * step) == 0:
+            # The cores take turns at the wider block of a round, and so both load what that one sees.
+            wider = band.visible(rounds.index * CORES + (CORES - 1), CORES, rounds.name, shift)
+            number = rounds.index * CORES + (rounds.index + block.index).wrapped(CORES)
+            block.range = block.range._replace(start=start + number * step)
+            seen = band.visible(number, CORES, rounds.name, shift)._replace(loads=wider.loads)
+        block.visible[sight.axis] = seen
         yield block

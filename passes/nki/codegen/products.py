@@ -59,15 +59,16 @@ class Products:
         moving = self.transfers.block(
             weights, scope, value.over, value.column, held if held in FP8 and matrix != F32 else matrix
         )
-        home, width, before = scope.home(weights.axes), self._width(columns), 0
+        home, width = scope.home(weights.axes), self._width(columns)
         is_minor = columns.most <= width and value.column and value.column.extent < self._widest
         depth = self.schedule.minor_depth if is_minor else self.schedule.psum_depth
         is_turned = value in self.problem.nest.turned.products
+        is_uneven = depth > 1 and (len(pieces) > 1 or len({-(-size // width) for size in columns.sizes}) > 1)
         for piece, take in pieces:
-            with scope.loop("nn", piece, width) as n:
+            with scope.loop("nn", piece, width, always=is_uneven) as n:
                 n.offset = n.range.start - columns.start
-                result = self._banks(value, n, width, depth, before).view(scope.range.size, ZERO, n.range.size)
-                before += n.rounds
+                turn = n.counted_turn(depth) if is_uneven else n.turn(depth)
+                result = self._banks(value, width, depth, turn).view(scope.range.size, ZERO, n.range.size)
                 with n.loop("hh", n.range, TILE if is_turned else BANK) as h, h.loop("kk", inner, TILE) as k:
                     if isinstance(ready, Slot):
                         tile = (k.range.start - scope.home(left.axes).block(value.over).start) // TILE
@@ -110,12 +111,12 @@ class Products:
                 t.issue(left.operator, dst, src, *numbers)
         return block if stored is left else home.held[left, over]
 
-    def _banks(self, value: Value, n: Scope, width: int, depth: int, before: int) -> Slot:
+    def _banks(self, value: Value, width: int, depth: int, turn: Index) -> Slot:
         """A product has one ring, wherever it is computed."""
         if (value, width, depth) not in self._rings:
             shape = (TILE, depth, width) if depth > 1 else (TILE, width)
             self._rings[value, width, depth] = self.allocator.declare("banks", PSUM, shape, F32)
-        return Slot(self._rings[value, width, depth], (n.turn(depth, before),) * (depth > 1))
+        return Slot(self._rings[value, width, depth], (turn,) * (depth > 1))
 
     def _width(self, columns: Range) -> int:
         return BANK if columns.most <= BANK else min(self.schedule.banks_per_read * BANK, round_up(columns.most, BANK))

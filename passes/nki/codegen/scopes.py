@@ -19,6 +19,7 @@ from npu.dialects.nki.program import (
     Loop,
     Span,
     Statement,
+    count_name,
     size_name,
 )
 from npu.passes.nki.codegen.nests import Axis, Value
@@ -56,8 +57,8 @@ class Visible(NamedTuple):
     whole: Range
     parts: tuple[Range, ...]
     """The same in three parts. Every row sees all of the second."""
-    new: Range
-    """At least those that the round before did not have."""
+    loads: tuple[Range, Range]
+    """At least those positions, for the first round; and for a later one, those that the round before did not have."""
     loop: str | None
     """The loop of those rounds."""
 
@@ -191,11 +192,16 @@ class Scope:
                 scope.body = [Branch(str(name), tuple(scope.body), ())]
         self.body += scope.body
 
-    def turn(self, depth: int, start: int = 0) -> Index:
+    def turn(self, depth: int) -> Index:
         """Which member of a ring this round uses. It is `ZERO` where there is no other round."""
         terms, period = [], 1
         for scope in (x for x in self.chain() if x.name != SHARD):
             if scope.name and period % depth:
                 terms.append((Variable(scope.name), period % depth))
                 period *= scope.rounds
-        return Index(start % depth, tuple(reversed(terms))).wrapped(depth) if terms else Index(start % depth)
+        return Index(0, tuple(reversed(terms))).wrapped(depth) if terms else ZERO
+
+    def counted_turn(self, depth: int) -> Index:
+        """The same for a loop whose number of rounds varies, or which shares its ring with others."""
+        assert self.name is not None
+        return Index.of(Variable(count_name(self.name))).wrapped(depth)

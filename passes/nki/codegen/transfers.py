@@ -106,9 +106,9 @@ class Transfers:
         elif rows is not None and key not in rows.held:
             # Each block of rows loads what it is the first to see.
             ((axis, seen),), arms = rows.visible.items(), (Scope(rows), Scope(rows))
-            load(arms[0], {axis: seen.whole})
-            if seen.loop and seen.new.most:
-                load(arms[1], {axis: seen.new})
+            for arm, columns in zip(arms[: 1 + bool(seen.loop)], seen.loads, strict=False):
+                if columns.most:
+                    load(arm, {axis: columns})
             rows.body += [Branch(seen.loop, *(tuple(arm.body) for arm in arms))] if seen.loop else arms[0].body
             rows.held[key] = home.held[key]
         return home.held[key]

@@ -40,6 +40,12 @@ class Band(NamedTuple):
         low, high = (getattr(edge, "step", 0) for edge in self.edges[::3])
         return low == high != 0
 
+    @property
+    def is_widening(self) -> bool:
+        """Whether the visible columns start at one place, and grow."""
+        low, high = (getattr(edge, "step", 0) for edge in self.edges[::3])
+        return low == 0 < high
+
     def visible(self, block: Index, stride: int, loop: str | None, shift: Index) -> Visible:
         """For a block, where each round of `loop` moves on by `stride` blocks, and all lies `shift` further right."""
 
@@ -51,7 +57,7 @@ class Band(NamedTuple):
         count = forth * stride
         is_shift = back >= 0 and 0 <= count <= max(whole.sizes)
         new = Range.whole(count)._replace(start=whole.start + whole.size + -count) if is_shift else whole
-        return Visible(whole, tuple(starmap(between, pairwise(self.edges))), new, loop)
+        return Visible(whole, tuple(starmap(between, pairwise(self.edges))), (whole, new), loop)
 
 
 def _line(edge: range | int, block: Index) -> tuple[Index, Array]:
