@@ -57,6 +57,7 @@ _FINALISTS, _MOST_REFINEMENTS, _MOST_TIMED = 3, 3, 200
 _MOST_DESCENTS = 2
 _NOTICEABLE = 0.998
 """The same for a time."""
+_MISJUDGED = 1.05
 _BANK_RINGS = ("turning_banks", "minor_depth", "psum_depth")
 _CLOSE_ENOUGH = 0.95
 """Search ends when the busiest queue accounts for this share of the best time."""
@@ -95,6 +96,12 @@ class Candidate:
     @cached_property
     def careful_ns(self) -> float:
         return careful_ns(self.problem.chip, self.stage)
+
+    def is_misjudged(self) -> bool:
+        """Whether stalls set in only after the rounds that `time_ns` has seen. If so, that is put right."""
+        if is_so := self.careful_ns > self.time_ns * _MISJUDGED:
+            self.time_ns = self.careful_ns
+        return is_so
 
 
 class Tiler:
@@ -219,19 +226,27 @@ class Tiler:
             if not other.overflow and other.bound_ns < min(x.time_ns for x in seeds) * _WORTHWHILE:
                 seeds.append(other)
         seeds.sort(key=lambda x: x.time_ns)
+        enough_ns = fitting[0].bound_ns / _CLOSE_ENOUGH
         for seed in dict.fromkeys([seeds[0], *(x for x in seeds if x in self._starts)][:_MOST_DESCENTS]):
-            self._descend(seed, fitting[0].bound_ns / _CLOSE_ENOUGH)
+            self._descend(seed, enough_ns)
+        if self.timed()[0].is_misjudged():
+            self._descend(self._fastest(is_wary=True), enough_ns, is_wary=True)
         return self.timed()[0]
 
-    def _descend(self, best: Candidate, enough_ns: float) -> None:
+    def _fastest(self, is_wary: bool) -> Candidate:
+        while (first := self.timed()[0]) and is_wary and first.is_misjudged():
+            pass
+        return first
+
+    def _descend(self, best: Candidate, enough_ns: float, is_wary: bool = False) -> None:
         for _ in range(_MOST_REFINEMENTS):
             start = best
             for move in range(len(list(self._moves(best.schedule)))):
-                if (timed := self.timed())[0].time_ns < enough_ns or len(timed) >= _MOST_TIMED:
+                if (least_ns := self._fastest(is_wary).time_ns) < enough_ns or len(self.timed()) >= _MOST_TIMED:
                     return
                 other = self._fitted(next(islice(self._moves(best.schedule), move, None)), best.schedule)
-                if other.bound_ns < timed[0].time_ns * _WORTHWHILE and other.time_ns < best.time_ns * _NOTICEABLE:
-                    best = other
+                if other.bound_ns < least_ns * _WORTHWHILE and other.time_ns < best.time_ns * _NOTICEABLE:
+                    best = self._fastest(is_wary) if is_wary else other
             if best is start:
                 return
 
