@@ -123,7 +123,7 @@ class BufferAllocator:
 
     def hold(self, value: Value, home: Scope, stem: str, columns: int, dtype: DType) -> Slot:
         """A buffer for the value in every tile of a block of rows."""
-        rows = home.block(self.nest.rows)
+        rows = home.partitions(self.nest)
         partitions, width = self._shape(value, rows, columns)
         depth = self.schedule.held_depth if value.column else 2
         return self.ring(home, stem, SBUF, depth, (partitions, -(-rows.most // TILE), width), dtype)

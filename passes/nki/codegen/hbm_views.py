@@ -6,6 +6,7 @@ from typing import Any
 from npu.dialects.index import Index, StridedView
 from npu.dialects.nki.program import BufferSlice, KernelBuffer, Ramp, Span
 from npu.dialects.nki.tiles import HBM
+from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import DType, Shape, without_units
 from npu.passes.nki.codegen.nests import Axes, Axis
 
@@ -45,6 +46,13 @@ class HbmView(StridedView[KernelBuffer]):
         strides = {} if self.is_generated else self.strides_by_axis(axes)
         return first not in strides or second not in strides or strides[first] > strides[second]
 
+    def has_whole_rows(self, axes: Axes, rows: Axis | None, column: Axis | None) -> bool:
+        """Whether these two are all of the buffer's last two axes."""
+        strides = {} if self.is_generated else self.strides_by_axis(axes)
+        if rows is None or column is None or (strides.get(rows), strides.get(column)) != (column.extent, 1):
+            return False
+        return self.buffer.shape[-2:] == (rows.extent, column.extent)
+
     def tile(
         self, axes: Axes, spans: Mapping[Axis | None, Span], first: Axis | None, second: Axis | None
     ) -> BufferSlice:
@@ -60,3 +68,19 @@ class HbmView(StridedView[KernelBuffer]):
         before, after = (int(axis not in strides) for axis in (first, second))
         buffer = self.buffer._replace(shape=(1,) * before + shape + (1,) * after)
         return BufferSlice(buffer, (*[_UNIT] * before, *indices, *[_UNIT] * after))
+
+
+def interleaved(tile: BufferSlice) -> BufferSlice:
+    """Whole rows of a buffer, as fewer and longer ones that just fill the partitions."""
+    (*shape, height, width), count = tile.buffer.shape, tile.rows.size.constant // TrainiumChip.partitions
+    spans = Span(tile.rows.start // count, tile.rows.size // count), Span(Index(), Index(count * width))
+    buffer = tile.buffer._replace(shape=(*shape, height // count, count * width))
+    return BufferSlice(buffer, (*tile.indices[:-2], *spans))
+
+
+def side_by_side(tile: BufferSlice, count: Index) -> BufferSlice:
+    """A tile of whole rows of a buffer, each of which goes on into the rows that follow it there."""
+    (*shape, height, width), (*leading, first, _) = tile.buffer.shape, tile.indices
+    assert isinstance(first, Index)
+    buffer = tile.buffer._replace(shape=(*shape, height * width))
+    return BufferSlice(buffer, (*leading, Span(first * width, count * width)))

@@ -23,10 +23,11 @@ from npu.passes.nki.codegen.allocation import PREDICATE, BufferAllocator
 from npu.passes.nki.codegen.folding import Folding, folded_batch
 from npu.passes.nki.codegen.nests import Axis, Value, plain_reduction, running_sums
 from npu.passes.nki.codegen.outer_loops import batch_loops, row_blocks, shard_axis
+from npu.passes.nki.codegen.packing import Packing
 from npu.passes.nki.codegen.products import Epilogue, Piece, Products, can_reduce_on_the_way, can_select_range
-from npu.passes.nki.codegen.schedules import BANK, TILE, Problem, Schedule
+from npu.passes.nki.codegen.schedules import BANK, INTERLEAVED, TILE, Problem, Schedule
 from npu.passes.nki.codegen.scopes import SHARD, ZERO, Range, Scope, Slot, part, within
-from npu.passes.nki.codegen.strips import Strip, transpose_strip
+from npu.passes.nki.codegen.strips import Strip, is_interleaved, transpose_strip
 from npu.passes.nki.codegen.transfers import Transfers
 from npu.passes.nki.codegen.visibility import Sight
 
@@ -38,11 +39,14 @@ class Loops:
         self.problem, self.schedule, self.kept, self.sight = problem, schedule, kept, sight
         self.nest = nest = problem.nest
         self.steps = dict(zip((nest.rows, *nest.columns), schedule.blocks, strict=True))
+        self.steps |= {nest.head_rows: TILE} if nest.head_rows else {}
         self.root = Scope()
         self.allocator = BufferAllocator(problem, schedule)
         self.transfers = Transfers(problem, schedule, self.allocator, self.root)
         self.products = Products(self.transfers, self._tile)
         self.folding = self._folding()
+        heads, rows = nest.rows, nest.head_rows
+        self.packing = Packing(self.transfers, heads, rows) if heads and rows and rows.extent > 1 else None
         batch = [axis for axis in nest.batch if not (self.folding and axis in self.folding.batch)]
         self.shard = shard_axis(nest, batch, self.steps) if problem.cores > 1 else None
         self.made: Counter[Value] = Counter()
@@ -84,7 +88,7 @@ class Loops:
             with self._sweep(block, column, column is not None and column is self.shard) as tile:
                 for output in outputs:
                     for hbm in self.problem.writes[output.root]:
-                        self.transfers.store(output, hbm, tile, self._tile(output.value, tile))
+                        (self.packing or self.transfers).store(output, hbm, tile, self._tile(output.value, tile))
 
     def _store_folded(self, folding: Folding, block: Scope) -> None:
         with batch_loops(block, folding.batch, None) as inner, self._sweep(inner, None) as tile:
@@ -111,7 +115,7 @@ class Loops:
         axis = self._swept(axis)
         seen = [scope.visible[axis].whole for scope in home.chain() if axis in scope.visible] if axis else []
         whole = seen[0] if seen else Range.whole(axis.extent if axis else 1)
-        step, rows = self.steps.get(axis, 1) if axis else 1, home.block(self.nest.rows)
+        step, rows = self.steps.get(axis, 1) if axis else 1, home.partitions(self.nest)
         with home.dealt("jj", whole, step, axis, is_shared) as blocks, blocks.loop("mm", rows, TILE) as tile:
             yield tile
 
@@ -127,7 +131,7 @@ class Loops:
     def _tile(self, value: Value, scope: Scope) -> BufferSlice:
         """The value in the scope's tile of rows and block of columns."""
         if value not in scope.tiles:
-            if value.tensor is not None and self.nest.rows is not None and self.nest.rows not in value.axes:
+            if value.tensor is not None and self._is_row(value):
                 scope.tiles[value] = self.transfers.row(value, scope)
             elif value.tensor is not None and self.folding:
                 scope.tiles[value] = self.folding.load(value, scope)
@@ -136,6 +140,12 @@ class Loops:
             else:
                 scope.tiles[value] = self._kept(value, scope) if value in self.kept else self._make(value, scope)
         return scope.tiles[value]
+
+    def _is_row(self, value: Value) -> bool:
+        """Whether it is the same in every partition."""
+        return self.nest.rows is not None and not any(
+            x in value.axes for x in (self.nest.rows, self.nest.head_rows) if x
+        )
 
     def _kept(self, value: Value, scope: Scope) -> BufferSlice:
         home, blocks, columns = self._home(value, scope, whole=True), scope.parent, scope.block(value.column)
@@ -168,19 +178,21 @@ class Loops:
             return self.transfers.copy(
                 scope, dst or self.allocator.fresh(value, scope), total, self.schedule.scalar_copies_products
             )
-        if value.tensor is not None and not self.problem.source(value).runs_along(
-            value.axes, self.nest.rows, value.column
-        ):
+        is_loaded = value.tensor is not None and not self.packing
+        if is_loaded and not self.problem.source(value).runs_along(value.axes, self.nest.rows, value.column):
             block = self.transfers.block(value, scope, self.nest.rows, value.column, self.allocator.dtype(value))
             return block.at(scope.index).view(scope.range.size, ZERO, columns.size)
         self._count(value, scope)
         dst = dst or self.allocator.fresh(value, scope)
         if self._finish_product(value, scope, dst):
             return dst
-        if value.tensor is not None:
+        if value.tensor is not None and self.packing:
+            self.packing.load(value, scope, dst)
+        elif value.tensor is not None:
             self.transfers.load(value, scope, dst, {self.nest.rows: scope.range, value.column: columns})
         elif isinstance(operator, nki.NcTranspose):
-            strip = Strip(dst, self._tile(value.inputs[0], scope), scope.range, columns)
+            every = INTERLEAVED if is_interleaved(self.transfers, value, scope) else 1
+            strip = Strip(dst, self._tile(value.inputs[0], scope), scope.range, columns, every)
             transpose_strip(self.transfers, scope, strip, self.allocator.is_early(value, columns))
         elif isinstance(operator, nki.NcMatmul):
             on_scalar = self.schedule.scalar_copies_products

@@ -79,6 +79,8 @@ class Nest:
     layers: list[Axis]
     nodes: dict[Expr, Value] = field(default_factory=dict)
     users: dict[Value, list[Value]] = field(default_factory=dict)
+    head_rows: Axis | None = None
+    """Where heads are packed, `rows` is their axis, and this has the rows of each."""
 
     def __post_init__(self) -> None:
         self.users = {value: [x for x in self.values if value in x.inputs] for value in self.values}
@@ -91,7 +93,7 @@ class Nest:
     def _turnable(self, transpose: Value) -> list[Value]:
         """The products that it comes from, if nothing on the way depends on layout, or is needed elsewhere."""
         is_whole = all(x and x.extent % TrainiumChip.partitions == 0 for x in (self.rows, transpose.column))
-        if not (is_whole and isinstance(transpose.operator, nki.NcTranspose)):
+        if self.head_rows or not (is_whole and isinstance(transpose.operator, nki.NcTranspose)):
             return []
         between = list(transpose.inputs)
         for value in between:

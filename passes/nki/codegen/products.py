@@ -10,12 +10,12 @@ from npu.dialects.nki.selection import LOWEST
 from npu.dialects.nki.tiles import PSUM, SBUF
 from npu.dialects.sizes import round_up
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import F32, FP8
+from npu.dialects.tensors import F32
 from npu.passes.nki.codegen.allocation import COLUMN_DEPTH
-from npu.passes.nki.codegen.nests import Axis, Value
+from npu.passes.nki.codegen.factors import Factors, Left, Right
+from npu.passes.nki.codegen.nests import Value
 from npu.passes.nki.codegen.schedules import BANK, TILE
 from npu.passes.nki.codegen.scopes import ZERO, Range, Scope, Slot, part, within
-from npu.passes.nki.codegen.strips import square_pitch
 from npu.passes.nki.codegen.transfers import Transfers
 
 Take: TypeAlias = Callable[[Scope, BufferSlice], object]
@@ -41,7 +41,7 @@ class Piece(NamedTuple):
 
 class Products:
     def __init__(self, transfers: Transfers, tile: Callable[[Value, Scope], BufferSlice]) -> None:
-        self.transfers, self.tile = transfers, tile
+        self.transfers, self.tile, self.factors = transfers, tile, Factors(transfers, tile)
         self.problem, self.schedule, self.allocator = transfers.problem, transfers.schedule, transfers.allocator
         products = (x for x in self.problem.nest.values if isinstance(x.operator, nki.NcMatmul))
         self._widest = max((x.column.extent for x in products if x.column), default=1)
@@ -52,66 +52,52 @@ class Products:
         self._pieces(value, scope, [(scope.block(value.column), take)])
 
     def _pieces(self, value: Value, scope: Scope, pieces: Sequence[tuple[Range, Take]]) -> None:
-        (transposed, weights), matrix = value.inputs, self.problem.matrix
-        left, inner, columns = transposed.inputs[0], scope.block(value.over), scope.block(value.column)
-        ready = self._loaded_turned(left, scope, value.over) or self.tile(transposed, scope)
-        held = self.problem.source(weights).buffer.dtype
-        moving = self.transfers.block(
-            weights, scope, value.over, value.column, held if held in FP8 and matrix != F32 else matrix
-        )
-        home, width = scope.home(weights.axes), self._width(columns)
+        nest, columns, left = self.problem.nest, scope.block(value.column), self.factors.left(value, scope)
+        right = None if nest.head_rows and nest.rows in value.inputs[1].axes else self.factors.right(value, scope)
+        width = self._width(columns)
         is_minor = columns.most <= width and value.column and value.column.extent < self._widest
         depth = self.schedule.minor_depth if is_minor else self.schedule.psum_depth
-        is_turned = value in self.problem.nest.turned.products
         is_uneven = depth > 1 and (len(pieces) > 1 or len({-(-size // width) for size in columns.sizes}) > 1)
         for piece, take in pieces:
             with scope.loop("nn", piece, width, always=is_uneven) as n:
                 n.offset = n.range.start - columns.start
                 turn = n.counted_turn(depth) if is_uneven else n.turn(depth)
                 result = self._banks(value, width, depth, turn).view(scope.range.size, ZERO, n.range.size)
-                with n.loop("hh", n.range, TILE if is_turned else BANK) as h, h.loop("kk", inner, TILE) as k:
-                    if isinstance(ready, Slot):
-                        tile = (k.range.start - scope.home(left.axes).block(value.over).start) // TILE
-                        stationary = ready.at(tile).view(k.range.size, scope.offset, scope.range.size)
-                    else:
-                        stationary = part(
-                            ready, k.index * square_pitch(scope.range, inner), scope.range.size, k.range.size
-                        )
-                    tile = (k.range.start - home.block(value.over).start) // TILE
-                    start = h.range.start - home.block(value.column).start
-                    operands = stationary, moving.at(tile).view(k.range.size, start, h.range.size)
-                    k.body.append(
-                        Issue(nki.NcMatmul(), within(h, result), operands[:: -1 if is_turned else 1], accumulate=k.name)
-                    )
+                if right:
+                    self._fill(value, left, right, n, result)
+                else:
+                    self._fill_by_heads(value, left, scope, n, result)
                 take(n, result)
 
-    def _loaded_turned(self, left: Value, scope: Scope, over: Axis | None) -> Slot | None:
-        """A left operand that can be loaded as the product needs it, or a function of just such a tensor's elements."""
-        matrix, rows = self.problem.matrix, self.problem.nest.rows
-        is_map = isinstance(left.operator, nki.TensorScalar | nki.Activation) and left.inputs == [left.operands[0]]
-        stored = left.inputs[0] if is_map and self.problem.nest.users[left][1:] == [] else left
-        if stored.tensor is None or (stored is not left and self.problem.source(stored).buffer.dtype != matrix):
-            return None
-        if not (
-            self.problem.source(stored).runs_along(stored.axes, over, rows)
-            or self.transfers.transposes_by_dma(stored, matrix)
-        ):
-            return None
-        block, home = self.transfers.block(stored, scope, over, rows, matrix), scope.home(stored.axes)
-        if stored is not left and (left, over) not in home.held:
-            assert isinstance(left.operator, nki.Instruction)
-            down, across = home.block(over), home.block(rows)
-            shape = (min(down.most, TILE), -(-down.most // TILE), across.most)
-            mapped = home.held[left, over] = self.allocator.ring(
-                home, self.allocator.stem(left), SBUF, self.schedule.load_depth, shape, matrix
-            )
-            numbers = [x for x in left.operands if not isinstance(x, Value)]
-            with home.loop("tt", down, TILE) as t:
-                dst, src = (x.at(t.index).view(t.range.size, ZERO, across.size) for x in (mapped, block))
-                t.issue(left.operator, dst, src, *numbers)
-        return block if stored is left else home.held[left, over]
+    def _fill(self, value: Value, left: Left, right: Right, n: Scope, result: BufferSlice) -> None:
+        is_turned = value in self.problem.nest.turned.products
+        with n.loop("hh", n.range, TILE if is_turned else BANK) as h, h.loop("kk", n.block(value.over), TILE) as k:
+            operands = (left(k), right(k, h))[:: -1 if is_turned else 1]
+            k.body.append(Issue(nki.NcMatmul(), within(h, result), operands, accumulate=k.name))
 
-    def _banks(self, value: Value, width: int, depth: int, turn: Index) -> Slot:
+    def _fill_by_heads(self, value: Value, left: Left, scope: Scope, n: Scope, result: BufferSlice) -> None:
+        """Each head makes its rows transposed, as columns of squares that are then turned for all heads at once."""
+        nest, height, depth = self.problem.nest, scope.range, self.schedule.turning_banks
+        assert nest.head_rows is not None
+        rows = Index(nest.head_rows.extent)
+        with n.loop("gg", n.range, BANK // height.most * TILE) as g, g.bound(value.column) as columns:
+            squares = self._banks("squares", BANK, depth, g.turn(depth))
+            with columns.loop("bb", scope.block(nest.rows), 1, nest.rows, always=True) as head:
+                right, first = self.factors.right(value, scope, head), head.offset * rows.constant
+                with head.loop("hh", g.range, TILE) as h, h.loop("kk", scope.block(value.over), TILE) as k:
+                    dst = squares.view(h.range.size, h.index * height.most + first, rows)
+                    k.body.append(Issue(nki.NcMatmul(), dst, (right(k, h), part(left(k), first, rows)), k.name))
+            with columns.loop("hh", g.range, TILE) as h:
+                ring = self.allocator.ring(h, "heads_turned", SBUF, COLUMN_DEPTH, (h.range.most, height.most), F32)
+                square = self.transfers.copy(
+                    h,
+                    ring.view(h.range.size, ZERO, height.size),
+                    squares.view(h.range.size, h.index * height.most, height.size),
+                    self.schedule.scalar_copies_transposes,
+                )
+                h.issue(nki.NcTranspose(), part(result, g.offset + h.offset, h.range.size), square)
+
+    def _banks(self, value: Hashable, width: int, depth: int, turn: Index) -> Slot:
         """A product has one ring, wherever it is computed."""
         if (value, width, depth) not in self._rings:
             shape = (TILE, depth, width) if depth > 1 else (TILE, width)

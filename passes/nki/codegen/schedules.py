@@ -14,6 +14,8 @@ TILE = TrainiumChip.partitions
 """The most rows in a tile, and the side of a square that can be transposed."""
 BANK = TrainiumChip.max_moving
 """The columns in a bank of PSUM."""
+INTERLEAVED = BANK // TILE
+"""How many short rows of a product's operand share a partition. More would need strides that slow NeuronCore-v2."""
 
 
 class Keep(IntEnum):
@@ -30,7 +32,7 @@ class Schedule(NamedTuple):
     """The choices that turn a nest into loops. An axis is a strip of blocks, and a block is some tiles."""
 
     blocks: tuple[int, ...]
-    """The positions in one block of the row axis, then of each column axis."""
+    """The positions in one block of the row axis, then of each column axis. Packed heads make one tile."""
     keep: Keep = Keep.PRODUCTS
     whole_rows: bool = True
     """Whether a row that is broadcast along partitions is made once, or again for each block."""

@@ -22,7 +22,7 @@ from npu.dialects.nki.program import (
     count_name,
     size_name,
 )
-from npu.passes.nki.codegen.nests import Axis, Value
+from npu.passes.nki.codegen.nests import Axis, Nest, Value
 
 ZERO = Index(0)
 SHARD = "cc"
@@ -140,6 +140,11 @@ class Scope:
                 return scope.visible[axis].whole
         return Range.whole(axis.extent)
 
+    def partitions(self, nest: Nest) -> Range:
+        """The rows of the current block, where a packed head counts as all of its own."""
+        (start, size, sizes), each = self.block(nest.rows), nest.head_rows.extent if nest.head_rows else 1
+        return Range(start * each, size * each, frozenset(x * each for x in sizes))
+
     def issue(self, instruction: Instruction, dst: BufferSlice, *operands: Argument) -> BufferSlice:
         self.body.append(Issue(instruction, dst, operands))
         return dst
@@ -178,6 +183,12 @@ class Scope:
             return
         with self.loop(stem, whole, step * CORES) as outer, outer.loop(SHARD, outer.range, step, axis) as scope:
             yield scope
+
+    @contextmanager
+    def bound(self, axis: Axis | None) -> Iterator["Scope"]:
+        """Within it, this round's range is the current block of the axis."""
+        yield (scope := Scope(self, axis=axis, range=self.range))
+        self.body += scope.body
 
     @contextmanager
     def once_for(self, home: "Scope") -> Iterator["Scope"]:

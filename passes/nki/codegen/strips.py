@@ -7,6 +7,7 @@ from npu.dialects.index import Index
 from npu.dialects.nki.program import BufferSlice
 from npu.dialects.sizes import round_up
 from npu.dialects.tensors import F32, FP8
+from npu.passes.nki.codegen.nests import Value
 from npu.passes.nki.codegen.schedules import BANK, TILE
 from npu.passes.nki.codegen.scopes import ZERO, Range, Scope, part, within
 from npu.passes.nki.codegen.transfers import MOST_TRANSPOSED, Transfers
@@ -20,6 +21,8 @@ class Strip(NamedTuple):
     src: BufferSlice
     rows: Range
     columns: Range
+    every: int = 1
+    """How far apart the columns of one square lie."""
 
     def cut(self, offset: Index, columns: Range) -> "Strip":
         return Strip(part(self.dst, offset, columns.size), part(self.src, offset, columns.size), self.rows, columns)
@@ -29,6 +32,13 @@ def square_pitch(rows: Range, columns: Range) -> int:
     """How far apart the transposed squares lie. Those of a few rows close up, each aligned to 4 bytes in PSUM."""
     is_fixed = not (rows.size.terms or columns.size.terms)
     return round_up(rows.most, 2) if is_fixed and rows.most <= TILE // 2 < columns.most // 2 else TILE
+
+
+def is_interleaved(transfers: Transfers, transposed: Value, scope: Scope) -> bool:
+    """Whether each square takes every few columns, to meet right operands that hold adjacent rows in a partition."""
+    products, over = transfers.problem.nest.users[transposed], transposed.column
+    is_narrow = square_pitch(scope.range, scope.block(over)) < TILE
+    return is_narrow and all(transfers.can_interleave(x.inputs[1], scope, over, x.column) for x in products)
 
 
 def transpose_strip(transfers: Transfers, scope: Scope, strip: Strip, is_early: bool) -> None:
@@ -49,14 +59,13 @@ def transpose_strip(transfers: Transfers, scope: Scope, strip: Strip, is_early: 
 
 def _close_up(transfers: Transfers, scope: Scope, strip: Strip, pitch: int) -> None:
     """Many narrow squares share a bank, and leave it together. Where there are gaps, they leave a row at a time."""
-    dst, rows, on_scalar = strip.dst, strip.rows, transfers.schedule.scalar_copies_transposes
+    dst, rows, every, on_scalar = strip.dst, strip.rows, strip.every, transfers.schedule.scalar_copies_transposes
     src, (count, rest) = transfers.transposable(scope, strip.src, rows, strip.columns), divmod(strip.columns.most, TILE)
-    with scope.loop("gg", Range.whole(count), BANK // pitch) as g:
+    with scope.loop("gg", Range.whole(count), BANK // pitch // every * every) as g:
         bank = transfers.allocator.scratch(g, src.buffer.dtype).view(Index(TILE), ZERO, g.range.size * pitch)
-        with g.loop("tt", g.range, 1) as t:
-            t.issue(
-                nki.NcTranspose(), part(bank, t.offset * pitch, rows.size), part(src, t.range.start * TILE, Index(TILE))
-            )
+        with g.loop("tt", g.range, every) as t, t.loop("uu", t.range, 1) as u:
+            square = part(src, t.range.start * TILE + u.offset, Index(TILE), step=every)
+            u.issue(nki.NcTranspose(), part(bank, (t.offset + u.offset) * pitch, rows.size), square)
         squares = part(dst, g.offset * pitch, g.range.size * pitch, Index(TILE))
         if pitch == rows.most:
             transfers.copy(g, squares, bank, on_scalar)
@@ -90,7 +99,7 @@ def _share(transfers: Transfers, scope: Scope, strip: Strip, is_early: bool) -> 
 
 def _through_psum(transfers: Transfers, scope: Scope, strip: Strip, is_early: bool) -> None:
     """Whole squares leave PSUM a bank at a time."""
-    (dst, src, rows, columns), schedule = strip, transfers.schedule
+    (dst, src, rows, columns, _), schedule = strip, transfers.schedule
     src = transfers.transposable(scope, src, rows, columns)
     if any(size % TILE for size in rows.sizes | columns.sizes):
         with scope.loop("tt", columns, TILE) as t:

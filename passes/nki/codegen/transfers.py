@@ -12,9 +12,9 @@ from npu.dialects.nki.tiles import SBUF
 from npu.dialects.sizes import round_up
 from npu.dialects.tensors import F32, FP8, DType, is_float
 from npu.passes.nki.codegen.allocation import BufferAllocator
-from npu.passes.nki.codegen.hbm_views import HbmView
+from npu.passes.nki.codegen.hbm_views import HbmView, interleaved
 from npu.passes.nki.codegen.nests import Axes, Axis, Output, Value
-from npu.passes.nki.codegen.schedules import BANK, TILE, Problem, Schedule
+from npu.passes.nki.codegen.schedules import BANK, INTERLEAVED, TILE, Problem, Schedule
 from npu.passes.nki.codegen.scopes import ZERO, Range, Scope, Slot, part, within
 
 _ONE = Index(1)
@@ -87,6 +87,19 @@ class Transfers:
         is_possible = has_it and self.problem.source(value).buffer.dtype == dtype and dtype not in FP8
         return is_possible and (isinstance(value.operator, nki.DmaTranspose) or self.schedule.dma_transposes)
 
+    def can_join(self, value: Value, scope: Scope, rows: Axis | None, column: Axis | None) -> bool:
+        """Whether its rows are short and adjacent in HBM, so that several had better be one run of a transfer."""
+        if column is None or column.extent > BANK or scope.block(column) != Range.whole(column.extent):
+            return False
+        return self.problem.source(value).has_whole_rows(value.axes, rows, column) and self.schedule.folded
+
+    def can_interleave(self, value: Value, scope: Scope, rows: Axis | None, column: Axis | None) -> bool:
+        """Whether, besides, each block is whole groups of `BANK` rows."""
+        if rows is None or any(x.visible for x in scope.chain()):
+            return False
+        is_whole = not any(size % BANK for size in (rows.extent, *scope.block(rows).sizes))
+        return is_whole and self.can_join(value, scope, rows, column)
+
     def block(self, value: Value, scope: Scope, first: Axis | None, second: Axis | None, dtype: DType) -> Slot:
         """A whole block of a tensor in HBM, as tiles of `first` by all of `second`. Loops that lack it share it."""
         home, hbm, key = scope.home(value.axes), self.problem.source(value), (value, first, second, dtype)
@@ -123,6 +136,11 @@ class Transfers:
             tile = slot.at((rows.start - whole[first].start) // TILE)
             return tile.view(rows.size, columns.start - whole[second].start, columns.size)
 
+        def unturned(u: Scope) -> BufferSlice:
+            return self._load_unturned(
+                u, self.in_hbm(hbm, value.axes, u, {second: u.range, first: down}), u.range, down
+            )
+
         if hbm.runs_along(value.axes, first, second):
             with at.loop("tt", down, TILE) as t:
                 self.load(value, t, place(t.range, across), {first: t.range, second: across})
@@ -130,26 +148,33 @@ class Transfers:
             with at.loop("tt", down, TILE) as t, t.loop("uu", across, MOST_TRANSPOSED) as u:
                 src = self.in_hbm(hbm, value.axes, u, {second: u.range, first: t.range})
                 u.issue(nki.DmaTranspose(), place(t.range, u.range), src)
+        elif down.most <= TILE and self.can_interleave(value, at, second, first):
+            with at.loop("gg", across, BANK) as g:
+                src = interleaved(self.in_hbm(hbm, value.axes, g, {second: g.range, first: down}))
+                loaded = self._load_unturned(g, src, Range.whole(TILE), Range.whole(INTERLEAVED * down.most))
+                bank = self.allocator.scratch(g, loaded.buffer.dtype).view(down.size, ZERO, g.range.size)
+                with g.loop("uu", Range.whole(INTERLEAVED), 1) as u:
+                    square = part(loaded, u.offset * down.most, down.size)
+                    u.issue(nki.NcTranspose(), part(bank, u.offset, Index(TILE), step=INTERLEAVED), square)
+                self.copy(g, place(down, g.range), bank, self.schedule.scalar_copies_transposes)
         elif down.most <= TILE:
             # The transposed tiles lie side by side, so a whole bank of them leaves PSUM at once.
             with at.loop("gg", across, BANK) as g:
                 with g.loop("uu", g.range, TILE) as u:
-                    loaded = self._load_unturned(value, u, {second: u.range, first: down})
+                    loaded = unturned(u)
                     bank = self.allocator.scratch(g, loaded.buffer.dtype).view(down.size, ZERO, g.range.size)
                     u.issue(nki.NcTranspose(), within(u, bank), loaded)
                 self.copy(g, place(down, g.range), bank, self.schedule.scalar_copies_transposes)
         else:
             with at.loop("uu", across, TILE) as u:
-                loaded = self._load_unturned(value, u, {second: u.range, first: down})
+                loaded = unturned(u)
                 with u.loop("tt", down, TILE) as t:
                     self.transpose_tile(t, place(t.range, u.range), within(t, loaded), u.range.size, t.range.size)
 
-    def _load_unturned(self, value: Value, scope: Scope, tile: TileRanges) -> BufferSlice:
+    def _load_unturned(self, scope: Scope, src: BufferSlice, rows: Range, columns: Range) -> BufferSlice:
         """A tile as it lies in HBM, in a type that the Tensor engine can transpose."""
-        hbm, (rows, columns) = self.problem.source(value), tile.values()
-        shape, dtype = (rows.most, columns.most), hbm.buffer.dtype if is_float(hbm.buffer.dtype) else F32
-        ring = self.allocator.ring(scope, f"{hbm.buffer.name}_tile", SBUF, 2 * self.schedule.load_depth, shape, dtype)
-        src = self.in_hbm(hbm, value.axes, scope, tile)
+        shape, dtype = (rows.most, columns.most), src.buffer.dtype if is_float(src.buffer.dtype) else F32
+        ring = self.allocator.ring(scope, f"{src.buffer.name}_tile", SBUF, 2 * self.schedule.load_depth, shape, dtype)
         loaded = scope.issue(nki.DmaCopy(), ring.view(rows.size, ZERO, columns.size), src)
         return self.transposable(scope, loaded, rows, columns)
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from functools import cache
 from math import inf, prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from xdsl.utils.exceptions import VerifyException
 
@@ -19,6 +19,7 @@ from npu.dialects.tensors import F32, Spec, spec_of
 from npu.passes.nki.codegen.assembly import HbmLayout
 from npu.passes.nki.codegen.hbm_views import HbmView
 from npu.passes.nki.codegen.nests import bind, nests_of
+from npu.passes.nki.codegen.packing import packed
 from npu.passes.nki.codegen.schedules import Problem
 from npu.passes.nki.search.engine_load import issued
 from npu.passes.nki.search.tiling import Candidate, Tiler, with_ports
@@ -34,6 +35,9 @@ class Job(NamedTuple):
 
     tiler: Tiler
     names: dict[str, str]
+
+
+_Option: TypeAlias = tuple[Variant, tuple[Job, ...]]
 
 
 class KernelPlan(NamedTuple):
@@ -64,17 +68,12 @@ class Ranker:
     def plans(self, graph: GraphOp, count: int, apart: bool = False) -> list[KernelPlan]:
         """The fastest few that fit the chip, in order. If none does, each result gets a nest apart from the others."""
         options = [(variant, self._jobs(graph, variant, apart)) for variant in read_variants(graph)]
-        as_written = options[0]
-        options.sort(key=lambda option: sum(job.tiler.rough for job in option[1]))
-        fitting: list[tuple[Variant, tuple[Job, ...]]] = []
-        for variant, jobs in options:
-            if len(fitting) < 2 * self.searched and not any(job.tiler.settled.overflow for job in jobs):
-                fitting.append((variant, jobs))
-        fitting.sort(key=lambda option: sum(job.tiler.settled.estimate for job in option[1]))
+        packed_options = [(variant, self._packed(jobs)) for variant, jobs in options]
         plans: list[KernelPlan] = []
-        # The estimate cannot see stalls, so a rewrite that only looks better must still beat the first variant.
-        also = [as_written] if self.searched > 1 and as_written in fitting[self.searched :] else []
-        for variant, jobs in (*fitting[: self.searched], *also):
+        for variant, jobs in (
+            *self._shortlist([x for x in packed_options if x not in options]),
+            *self._shortlist(options),
+        ):
             bound_ns = sum(job.tiler.settled.bound_ns for job in jobs)
             if bound_ns < _WORTHWHILE * min((plan.time_ns for plan in plans), default=inf):
                 best = tuple(job.tiler.best for job in jobs)
@@ -86,6 +85,26 @@ class Ranker:
         if not plans:
             self._explain(graph, [max((job.tiler.best for job in jobs), key=_overflow) for _, jobs in options])
         return sorted(sorted(plans, key=lambda plan: plan.time_ns)[:count], key=lambda plan: plan.careful_ns)
+
+    def _shortlist(self, options: Sequence[_Option]) -> list[_Option]:
+        """Those that are worth a full search."""
+        fitting: list[_Option] = []
+        for variant, jobs in sorted(options, key=lambda option: sum(job.tiler.rough for job in option[1])):
+            if len(fitting) < 2 * self.searched and not any(job.tiler.settled.overflow for job in jobs):
+                fitting.append((variant, jobs))
+        fitting.sort(key=lambda option: sum(job.tiler.settled.estimate for job in option[1]))
+        # The estimate cannot see stalls, so a rewrite that only looks better must still beat the first variant.
+        also = [x for x in options[:1] if self.searched > 1 and x in fitting[self.searched :]]
+        return [*fitting[: self.searched], *also]
+
+    def _packed(self, jobs: Sequence[Job]) -> tuple[Job, ...]:
+        """With the heads of each nest packed, if it allows that."""
+
+        def tiler(plain: Tiler) -> Tiler:
+            problem = packed(plain.problem)
+            return self.tilers.setdefault(plain, Tiler(problem, self.columns)) if problem else plain
+
+        return tuple(job._replace(tiler=tiler(job.tiler)) for job in jobs)
 
     def _explain(self, graph: GraphOp, failures: Sequence[Candidate]) -> None:
         stage = min(failures, key=_overflow).stage

@@ -110,7 +110,7 @@ class Tiler:
     def __init__(self, problem: Problem, columns: int | None = None) -> None:
         self.problem, nest = problem, problem.nest
         self.extents = [axis.extent if axis else 1 for axis in (nest.rows, *nest.columns)]
-        choices = [_ROW_BLOCKS, *[(columns,) if columns else _COLUMN_BLOCKS] * len(nest.columns)]
+        choices = [_row_blocks(problem), *[(columns,) if columns else _COLUMN_BLOCKS] * len(nest.columns)]
         self.sizes = [sorted({min(size, n) for size in sizes}) for sizes, n in zip(choices, self.extents, strict=True)]
         self.tried: dict[Schedule, Candidate] = {}
         self._stages: dict[Stage, Candidate] = {}
@@ -275,6 +275,15 @@ class Tiler:
         """Those that the timing model has seen, fastest first."""
         seen = [x for x in dict.fromkeys(self.tried.values()) if "time_ns" in vars(x) and not x.overflow]
         return sorted(seen, key=lambda candidate: candidate.time_ns)
+
+
+def _row_blocks(problem: Problem) -> tuple[int, ...]:
+    """Of packed heads, a block is a power of two or one core's share."""
+    heads, rows = problem.nest.rows, problem.nest.head_rows
+    if heads is None or rows is None:
+        return _ROW_BLOCKS
+    counts = (*(1 << power for power in range(1, TILE.bit_length())), -(-heads.extent // problem.cores))
+    return tuple(min(count, TILE // rows.extent) for count in counts)
 
 
 def _next_setting(name: str, schedule: Schedule, by: int) -> Any:
