@@ -74,7 +74,7 @@ class Factors:
             down = home.block(over)
             shape = min(down.most, TILE), -(-down.most // TILE), heads.most * columns.most
             home.held[key] = self._ring(weights, home, shape, dtype)
-            with home.loop("tt", down, TILE) as t:
+            with scope.once_for(home) as place, place.loop("tt", down, TILE) as t:
                 first = self.transfers.in_hbm(
                     self.problem.source(weights), weights.axes, t, {over: t.range, column: columns}
                 )

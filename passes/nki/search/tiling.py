@@ -49,6 +49,11 @@ _STARTS = (
     ),
 )
 """The first suits streaming, the next two large products, and the last products whose weights all stay on the chip."""
+_PACKED_STARTS = tuple(
+    Schedule((128, columns), Keep.LOADS, load_depth=depth, minor_depth=1, dma_transposes=True)
+    for columns, depth in ((8192, 8), (1024, 8), (1024, 2))
+)
+"""Packed heads stream their keys and values in small transfers, of which many must be under way."""
 _SIDE_WEIGHT = 0.03
 """How much the queues other than the busiest count in an estimate."""
 _WORTHWHILE, _PRICE_OF_FITTING = 0.99, 1.1
@@ -174,13 +179,16 @@ class Tiler:
 
     def _start(self, start: Schedule) -> Schedule:
         rows, columns = start.blocks
+        if (nest := self.problem.nest).head_rows and nest.rows and not nest.batch:
+            rows = -(-nest.rows.extent // self.problem.cores)
         wanted = [rows, *[columns] * (len(self.sizes) - 1)]
         nearest = (min(sizes, key=lambda size: abs(size - w)) for sizes, w in zip(self.sizes, wanted, strict=True))
         return start._replace(blocks=tuple(nearest))
 
     @cached_property
     def _starts(self) -> list[Candidate]:
-        return sorted((self.candidate(self._start(start)) for start in _STARTS), key=lambda x: x.estimate)
+        starts = _PACKED_STARTS if self.problem.nest.head_rows else _STARTS
+        return sorted((self.candidate(self._start(start)) for start in starts), key=lambda x: x.estimate)
 
     @cached_property
     def settled(self) -> Candidate:
