@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from npu.dialects import nki
 from npu.dialects.index import Index
-from npu.dialects.nki.program import Branch, BufferSlice, Ramp, Span
+from npu.dialects.nki.program import Branch, BufferSlice, KernelBuffer, Ramp, Span
 from npu.dialects.nki.tiles import SBUF
 from npu.dialects.sizes import round_up
 from npu.dialects.tensors import F32, FP8, DType, is_float
@@ -69,9 +69,12 @@ class Transfers:
             self.root.issue(nki.Memset(), slot.view(Index(TILE), ZERO, Index(width)), amount)
         return self.root.held[amount, width]
 
-    def transposable(self, scope: Scope, src: BufferSlice, rows: Range, columns: Range) -> BufferSlice:
+    def _turns_narrow(self, buffer: KernelBuffer) -> bool:
         """NeuronCore-v2 transposes only fp32, and its successor 16-bit floats too."""
-        if src.buffer.dtype == F32 or (src.buffer.dtype.itemsize == 2 and not self.problem.chip.is_v2):
+        return buffer.dtype.itemsize == 2 and not self.problem.chip.is_v2
+
+    def transposable(self, scope: Scope, src: BufferSlice, rows: Range, columns: Range) -> BufferSlice:
+        if src.buffer.dtype == F32 or self._turns_narrow(src.buffer):
             return src
         wide = self.allocator.ring(scope, "widened", SBUF, self.schedule.work_depth, (rows.most, columns.most), F32)
         return self.copy(
@@ -148,7 +151,8 @@ class Transfers:
             with at.loop("tt", down, TILE) as t, t.loop("uu", across, MOST_TRANSPOSED) as u:
                 src = self.in_hbm(hbm, value.axes, u, {second: u.range, first: t.range})
                 u.issue(nki.DmaTranspose(), place(t.range, u.range), src)
-        elif down.most <= TILE and self.can_interleave(value, at, second, first):
+        elif down.most <= TILE and not self._turns_narrow(hbm.buffer) and self.can_interleave(value, at, second, first):
+            # Each transposed square fills every few columns of a bank, where only fp32 would stay aligned.
             with at.loop("gg", across, BANK) as g:
                 src = interleaved(self.in_hbm(hbm, value.axes, g, {second: g.range, first: down}))
                 loaded = self._load_unturned(g, src, Range.whole(TILE), Range.whole(INTERLEAVED * down.most))

@@ -8,6 +8,7 @@ from npu.compiler.frontends.numpy import NumpyKernel
 from npu.compiler.report.trainium import stage_macs
 from npu.dialects.ir import entry
 from npu.dialects.nki.kernel import kernel_op
+from npu.dialects.nki.program import weighted_issues
 from support.kernels import agreement, case, case_shapes
 
 slow = pytest.mark.slow
@@ -95,7 +96,7 @@ def test_attention_at_4096_tokens_is_near_its_bound_and_masks_shorten_it():
     reports = [compile(case(x, "bfloat16"), "trn2", shapes=shapes[x]).report for x in ("attention", "causal", "window")]
     whole, causal, window = (report["latency_s"]["expected"] for report in reports)
     assert whole <= 1.4 * reports[0]["lower_bound_s"]
-    assert causal <= 0.67 * whole
+    assert causal <= 0.6 * whole
     assert window <= 0.25 * whole
 
 
@@ -133,3 +134,40 @@ def test_the_weights_of_a_few_queries_are_transposed_together(rows, target, keys
     kernel = case("attention", "bfloat16")
     program = compile(kernel, target, shapes={"q": (rows, 64), **dict.fromkeys("kv", (keys, 64))})
     assert agreement(program, kernel) >= 35
+
+
+@slow
+@pytest.mark.parametrize("sizes", [{"heads": 8, "groups": 2}, {"heads": 32, "groups": 8, "queries": 1}])
+def test_the_spellings_of_grouped_attention_are_alike_at_4096_tokens(sizes):
+    shapes = {name: each for name, each in case_shapes(4096, 128, **sizes).items() if name.startswith("gqa")}
+    reports = [compile(case(name, "bfloat16"), "trn2", shapes=each).report for name, each in shapes.items()]
+    times = [report["latency_s"]["expected"] for report in reports]
+    assert max(times) <= 1.15 * min(times)
+    assert max(times) <= 1.45 * reports[0]["lower_bound_s"]
+
+
+def test_heads_with_keys_of_their_own_share_each_elementwise_instruction():
+    kernel = case("attention", "bfloat16")
+    few, many = (
+        compile(kernel, "trn1", shapes={"q": (heads, 1, 64), **dict.fromkeys("kv", (heads, 512, 64))}, effort=0)
+        for heads in (4, 16)
+    )
+    assert agreement(many, kernel) >= 35
+    assert issued(few, "exp") == issued(many, "exp") == 1
+
+
+def issued(program, op):
+    (stage,) = kernel_op(entry(program.module)).kernel.stages
+    return sum(times for issue, _, times in weighted_issues(stage) if getattr(issue.instruction, "op", None) == op)
+
+
+@pytest.mark.parametrize("name", ["gqa_repeated", "gqa_tokens_first"])
+def test_a_tokens_values_are_loaded_in_runs_of_several_rows(name):
+    kernel = case(name, "bfloat16")
+    program = compile(kernel, "trn2", shapes=case_shapes(2048, 64, heads=16, groups=8, queries=1)[name])
+    assert agreement(program, kernel) >= 35
+    (stage,) = kernel_op(entry(program.module)).kernel.stages
+    loads = (
+        view.extent(values) for x, values, _ in weighted_issues(stage) for view in x.reads if view.buffer.name == "v"
+    )
+    assert {tile.run for tile in loads} == {4 * 64}

@@ -5,8 +5,9 @@ import random
 import pytest
 
 from npu.compiler import compile
+from npu.compiler.emit.nki import nki_files
 from npu.passes.nki.codegen.schedules import Schedule
-from npu.passes.nki.search import tiling
+from npu.passes.nki.search import ranking, tiling
 from support.kernels import agreement, written
 
 SOFTMAX = "(lambda e: e / e.sum(-1, keepdims=True))((lambda s: np.exp(s - s.max(-1, keepdims=True)))({}))"
@@ -18,6 +19,7 @@ def start_from(start, monkeypatch):
     neighbours = tiling.Tiler._neighbours
     monkeypatch.setattr(tiling.Tiler, "_neighbours", lambda t, x: neighbours(t, x) if t.candidate(x).overflow else ())
     monkeypatch.setattr(tiling, "_STARTS", (start,))
+    monkeypatch.setattr(tiling, "_PACKED_STARTS", (start,))
     monkeypatch.setattr(tiling.Tiler, "_moves", lambda tiler, schedule: ())
 
 
@@ -68,3 +70,35 @@ def test_random_shares_of_a_wide_transpose(seed, tmp_path, monkeypatch):
     kernel = written(tmp_path, "qkv", SOFTMAX.format(scores) + " @ v", pick(("bfloat16", "float16")))
     shapes = {"q": (rows, depth), **dict.fromkeys("kv", (keys, depth))}
     assert agreement(compile(kernel, "trn2", shapes=shapes, effort=0), kernel) >= 35
+
+
+@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(x, marks=pytest.mark.slow) for x in range(6, 80))])
+def test_random_schedules_of_packed_heads(seed, tmp_path, monkeypatch):
+    pick = random.Random(seed).choice
+    settings = {name: pick(choices) for name, choices in tiling._SETTINGS.items()} | {"folded": seed % 4 > 0}
+    start_from(Schedule((pick((2, 4, 128)), pick((512, 8192, 8192))), **settings), monkeypatch)
+    monkeypatch.setattr(ranking, "_WORTHWHILE", 1e-9)  # The first to be searched wins, and those are packed.
+    batch, heads, rows = pick((1, 2)), pick((3, 4, 9)), pick((1, 1, 3, 4, 20))
+    keys, depth, is_by_token = pick((300, 512, 1024, 1536)), pick((16, 72, 160)), pick((False, False, True))
+    k, v = (f"np.swapaxes({x}, 1, 2)" if is_by_token else x for x in "kv")
+    scores = pick(("{} + b", "{} * b", f"np.where(np.arange({keys}) < {keys - 140}, {{}}, -np.inf) + b"))
+    result = pick(("{}", "{} + q", "{} @ w")).format(f"({SOFTMAX.format(scores.format(f'q @ {k}.mT / 8'))} @ {v})")
+    cache = (batch, keys, heads, depth) if is_by_token else (batch, heads, keys, depth)
+    bias = tuple(pick((1, size)) for size in (batch, heads, rows, keys))
+    shapes = {"q": (batch, heads, rows, depth), "k": cache, "v": cache, "b": bias, "w": (depth, 200)}
+    kernel = written(tmp_path, shapes, result, pick(("float32", "bfloat16")))
+    program = compile(kernel, pick(("trn1", "trn2")), shapes=shapes, effort=0)
+    assert "heads_turned" in nki_files(program.module)["kernel.py"]
+    assert agreement(program, kernel) >= (80 if kernel.dtype == "float32" else 30)
+
+
+@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(x, marks=pytest.mark.slow) for x in range(2, 20))])
+def test_random_schedules_of_a_triangle(seed, tmp_path, monkeypatch):
+    """The cores take turns at the wider block of rows, and load what it sees."""
+    pick = random.Random(seed).choice
+    settings = {name: pick(choices) for name, choices in tiling._SETTINGS.items()} | {"late_loads": seed % 4 < 3}
+    start_from(Schedule((pick((128, 128, 256)), pick((512, 8192, 8192))), **settings), monkeypatch)
+    tokens, ahead = pick((1024, 1536, 1600)), pick((0, 0, 256))
+    scores = f"np.where({BAND.format(ahead, -9999)}, q @ k.mT / 8, -np.inf)"
+    kernel = written(tmp_path, "qkv", SOFTMAX.format(scores) + " @ v", "bfloat16")
+    assert agreement(compile(kernel, "trn2", shapes=dict.fromkeys("qkv", (tokens, 32)), effort=0), kernel) >= 35

@@ -152,9 +152,9 @@ def test_range_select_compares_the_numbers_of_columns():
 def test_the_vector_engine_goes_on_with_a_reduction():
     call = (
         "nisa.tensor_scalar_reduce(dst=t, data=a[:, {}], op0=nl.add, operand0=0.0, reduce_op=nl.maximum, "
-        "reduce_res=c, reduce_cmd=nisa.reduce_cmd.{})"
+        "reduce_res={}, reduce_cmd=nisa.reduce_cmd.{})"
     )
-    lines = call.format("0:128", "reset_reduce"), call.format("128:256", "reduce")
+    lines = call.format("0:128", None, "reset_reduce"), call.format("128:256", "c", "reduce")
     got = run("; ".join([*lines, "nisa.tensor_copy(dst=s[:, 0:1], src=c)"]))
     np.testing.assert_array_equal(got[:, 0], X[:128, :256].max(1))
 

@@ -163,3 +163,54 @@ func.func @main(%input: tensor<8x8xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x2x8xf32, "sbuf">
+      loop.for "i" %i, %i_size over 2 by 1 {
+        // expected-error @+1 {{can only index a slice}}
+        %n = nki.count %i
+        %r = nki.ramp %n by [1, 1]
+      }
+    }
+    nki.return %x
+  }
+  return
+}
+
+// -----
+
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x2x8xf32, "sbuf">
+      loop.for "i" %i, %i_size over 2 by 1 {
+        // expected-error @+1 {{needs the round of a loop.for}}
+        %n = nki.count %i_size
+        %s = nki.slice %t[0 for 8, 0, 0 for 8]
+      }
+    }
+    nki.return %x
+  }
+  return
+}
+
+// -----
+
+func.func @main(%input: tensor<8x8xf32>) {
+  %y = nki.kernel(%input) as ("x" %x: memref<8x8xf32, "hbm">) : tensor<8x8xf32> {
+    nki.stage {
+      %t = nki.alloc "t" : memref<8x2x8xf32, "sbuf">
+      loop.for "i" %i, %i_size over 2 by 1 {
+        %n = nki.count %i
+        // expected-error @+1 {{can take an nki.count only modulo a number}}
+        %s = nki.slice %t[0 for 8, %n, 0 for 8]
+      }
+    }
+    nki.return %x
+  }
+  return
+}

@@ -13,6 +13,8 @@
 // CHECK: } else {
 // CHECK: nki.slice %p[0 for 16, 16 * ((%i + 1) mod 2) for 16]
 // CHECK: nki.nc_matmul %tile, %tile -> %sums accumulate %i
+// CHECK: %turns = nki.count %i
+// CHECK: nki.slice %t[0 for 48, %turns mod 2, 0 for 16]
 // CHECK: nki.return %result
 func.func @main(%input: tensor<128x32xf32>) -> tensor<128x32xf32> {
   %y = nki.kernel(%input) as ("x" %argument: memref<128x32xf32, "hbm">) : tensor<128x32xf32> {
@@ -32,6 +34,9 @@ func.func @main(%input: tensor<128x32xf32>) -> tensor<128x32xf32> {
         }
         %sums = nki.slice %p[0 for 16, 16 * ((%i + 1) mod 2) for 16]
         nki.nc_matmul %tile, %tile -> %sums accumulate %i
+        %turns = nki.count %i
+        %next = nki.slice %t[0 for 48, %turns mod 2, 0 for 16]
+        nki.tensor_copy %next -> %next
       }
     }
     nki.return %result
