@@ -44,6 +44,10 @@ _LEGEND = (
     "Loops: bb is a batch; ii and jj are blocks of rows and columns; mm is a tile of rows; nn and kk are the tiles "
     "of a product; gg, tt and uu are those of a transpose. An index taken modulo n picks one of n buffers."
 )
+_NOT_NATIVE = (
+    "This chip has no float8_e4m3fn. AWS's compiler reads it as float8_e4m3, whose largest value is 240 and not 448, "
+    "if given --experimental-unsafe-fp8e4m3fn-as-fp8e4m3."
+)
 _RARER_LOOPS = {
     "cc": " Each round of cc has a core of its own.",
     "hh": " Each round of hh has its own part of PSUM.",
@@ -110,6 +114,8 @@ def _header(chip: TrainiumChip, kernel: Kernel, found: dict[str, Any] | None) ->
         notes.append(f"To launch it, {launch_advice(kernel.cores)}.")
     if kernel.updated:
         notes.append(f"It changes its arguments: {update_notice(kernel.updated)}.")
+    if any(x.dtype.name == "float8_e4m3fn" for x in (*kernel.arguments, *kernel.tensors)):
+        notes.append(_NOT_NATIVE)
     if found:
         notes.append(
             f"Modelled at {found['modelled_s'] * 1e6:,.1f} us; {found['instructions']:,} instructions unrolled."

@@ -26,6 +26,7 @@ from npu.passes.graph.rewrite import remove_dead_ops, rewrite
 from npu.passes.superopt.axes import refine_axes
 from npu.passes.superopt.expressions import Expr, Variant, number, source
 from npu.passes.superopt.indexing import expand_indexing
+from npu.passes.superopt.mask_folding import fold_masks
 from npu.passes.superopt.masks import generate_masks, split_repeating_masks
 from npu.passes.superopt.predicates import LARGEST, finite_masks, guard_logarithms, plain_comparison
 from npu.passes.superopt.primitives import Primitives, rearranged
@@ -78,7 +79,9 @@ class BuildNugraph(ModulePass):
             remove_dead_ops(block)
             prepare(block)
             prepare_transfers(block, caches)
-            _Cutter(block, self.precision == "native").cut()
+            immediates = absorb_scalar_casts(block)
+            rewrite(block, fold_masks)
+            _Cutter(block, self.precision == "native", immediates).cut()
 
 
 def _chip(module: ModuleOp) -> TrainiumChip:
@@ -133,9 +136,8 @@ class _Segment:
 class _Cutter:
     """Segments are runs of consecutive ops, so they cannot depend on each other in a circle."""
 
-    def __init__(self, block: Block, narrows: bool) -> None:
-        self.block, self.narrows = block, narrows
-        self.immediates = absorb_scalar_casts(block)
+    def __init__(self, block: Block, narrows: bool, immediates: dict[SSAValue, float]) -> None:
+        self.block, self.narrows, self.immediates = block, narrows, immediates
         values = [*block.args, *(result for op in block.ops for result in op.results)]
         self.rank = max([2, *(spec_of(value.type).rank for value in values)])
         self.segment = _Segment()
@@ -179,9 +181,9 @@ class _Cutter:
             is_full = len(types) >= _MOST_PRODUCTS or size > _MOST_NODES_BEFORE_PRODUCT
             if is_full or any(other != self._matrix_type(op) for other in types):
                 return True
-        return size > _MOST_NODES or any(map(self._needs_hbm, op.operands))
+        return size > _MOST_NODES or any(self._needs_hbm(x, op) for x in op.operands)
 
-    def _needs_hbm(self, value: SSAValue) -> bool:
+    def _needs_hbm(self, value: SSAValue, reader: nn.ComputeOp) -> bool:
         """Whether a value comes from this segment through a real reshape, a slice, a rounding or a spill."""
         while is_relabelling(op := value.owner):
             assert isinstance(op, Operation)
@@ -189,9 +191,18 @@ class _Cutter:
         if not isinstance(op, nn.ComputeOp):
             return False
         rounds = isinstance(op.operator, nn.Cast) and not is_exact(_type_read(op), op.spec.dtype)
-        return op in self.segment.waiting or (
-            (rounds or isinstance(op.operator, Spill)) and value in self.segment.nodes
+        is_stored = isinstance(op.operator, Spill) or (rounds and not self._works_in(reader, op.spec.dtype))
+        return op in self.segment.waiting or (is_stored and value in self.segment.nodes)
+
+    def _works_in(self, op: nn.ComputeOp, dtype: DType) -> bool:
+        """Whether it is arithmetic in the 16-bit floats of an argument, all of which the chip does in fp32.
+
+        A cast back to that type, as after a softmax in fp32, then rounds no more than any other step would.
+        """
+        is_given = (
+            is_float(dtype) and dtype.itemsize == 2 and any(spec_of(x.type).dtype == dtype for x in self.block.args)
         )
+        return is_given and isinstance(op.operator, nn.MatMul | nn.Mul | nn.Add) and _type_read(op) == dtype
 
     def _node(self, value: SSAValue) -> Expr:
         op, shape = value.owner, padded(spec_of(value.type).shape, self.rank)

@@ -16,6 +16,7 @@ from npu.dialects.nugraph import Conditional, GraphOp
 from npu.dialects.tensors import Shape
 from npu.passes.superopt.claims import Outcome, Verdict, check_rewrite
 from npu.passes.superopt.expressions import Expr, Variant
+from npu.passes.superopt.mirroring import mirrored
 from npu.passes.superopt.moves import Move, moves_at
 from npu.passes.superopt.variants import rewrite_graphs
 
@@ -62,6 +63,10 @@ def propagate(
         return proved[node]
 
     def grow(graph: GraphOp, variants: list[Variant]) -> list[Variant]:
+        mirror = mirrored(variants[0])
+        return extended(variants) + ([] if mirror in variants else extended([mirror]))
+
+    def extended(variants: list[Variant]) -> list[Variant]:
         found = _explore(variants, proved_moves, is_conditional, options.explore)
         least, shortlist = min(map(work, variants)), {_outline(variant): variant for variant in variants}
         for variant in sorted(found, key=work):

@@ -223,7 +223,7 @@ class Loops:
         slots = list(zip(operator.slots(self.problem.chip), given, strict=True))
         full = [x for slot, x in slots if FULL in slot.kinds and isinstance(x, Value)]
         direct = [x for x in full if self._is_product(x) and self._is_private(x, value)]
-        fused = direct[-1] if direct and sums is None else None
+        fused = direct[-1] if direct else None
         # Columns go first: a sum among them may make one of the full tiles on the way.
         tiles = {x: self._tile(x, scope) for x in sorted(value.inputs, key=lambda x: bool(x.column)) if x is not fused}
 

@@ -65,7 +65,9 @@ def test_each_input_has_its_own_type(tmp_path):
     path = written(tmp_path, "xws", "(x @ w).astype(np.float32) + s").path
     kernel = NumpyKernel(path, "f", "bfloat16", dtypes={"w": "float8_e4m3fn", "s": "float32"})
     shapes = {"x": (20, 30), "w": (30, 40), "s": (20, 40)}
-    assert "# w: float8_e4m3fn" in nki_files(require_agreement(kernel, "trn2", shapes).module)["kernel.py"]
+    source = nki_files(require_agreement(kernel, "trn2", shapes).module)["kernel.py"]
+    assert "# w: float8_e4m3fn" in source
+    assert "This chip has no float8_e4m3fn" in source
     with pytest.raises(NpuError, match="8-bit floats compile only for trn2"):
         compile(kernel, "trn1", shapes=shapes)
 

@@ -79,7 +79,7 @@ def test_a_transposing_dma_is_aligned(tmp_path):
 
 
 def test_two_cores_share_a_kernel_that_one_can_run_too(tmp_path):
-    program, source = checked(tmp_path, "x @ np.tanh(x).T", "trn2", x=(512, 100))
+    program, source = checked(tmp_path, "np.abs(x) @ np.tanh(x).T", "trn2", x=(512, 100))
     assert program.report["launch"]["cores"] == 2 and "call kernel[2](...)" in source
     (x,), chip = random_inputs(program).values(), load_target("trn2")
     (alone,), (together,) = (run_source(source, chip, [x], cores=cores)[0] for cores in (1, 2))

@@ -5,7 +5,7 @@ import pytest
 
 from npu.compiler.workflows.kernel_check import random_inputs
 from npu.compiler.workflows.superopt import superoptimize
-from support.kernels import written
+from support.kernels import agreement, written
 
 SHAPES = {"v": (128, 512), "g": (128, 512)}
 
@@ -42,3 +42,15 @@ def test_a_rounding_that_the_user_wrote_stays(tmp_path):
 def test_a_scalar_sends_no_8_bit_float_through_hbm(tmp_path):
     kernel = written(tmp_path, "vg", "np.tanh(v * 0.3) + g", "float8_e4m3")
     assert superoptimize(kernel, "trn2", SHAPES, effort=0).report["spill_bytes"] == 0
+
+
+def test_a_cast_back_to_the_arguments_type_is_no_trip_through_hbm(tmp_path):
+    kernel, program = compiled(tmp_path, "np.tanh(v.astype(np.float32)).astype(v.dtype) * g", "bfloat16")
+    assert program.report["spill_bytes"] == 0
+    assert agreement(program, kernel) >= 45
+
+
+def test_a_rounding_to_the_arguments_type_stays_where_it_is_widened_again(tmp_path):
+    wide = "np.tanh(v.astype(np.float32))"
+    _, program = compiled(tmp_path, f"{wide} - {wide}.astype(v.dtype).astype(np.float32)", "bfloat16")
+    assert np.count_nonzero(program.run(random_inputs(program))["out"]) > 0.9 * np.prod(SHAPES["v"])
