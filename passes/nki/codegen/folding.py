@@ -1,13 +1,13 @@
-"""Short rows share a partition, so that a block of them is one transfer of long runs.
+"""Loads and stores move whole rows, of which slices and heads are views on the chip.
 
-A block of `128 * n` rows is still `n` tiles, but partition `p` of tile `t` holds row `p * n + t`. Rows are independent,
-so only loads and stores need know. They move whole rows, of which slices and heads are views on the chip.
+Short rows also share a partition, so that a block of them is one transfer of long runs. A block of `128 * n` rows is
+still `n` tiles, but partition `p` of tile `t` holds row `p * n + t`. Rows are independent, so nothing else need know.
 """
 
 from collections import Counter
 from collections.abc import Collection, Hashable
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from npu.dialects import nki
 from npu.dialects.index import Index
@@ -43,13 +43,20 @@ def _rows(hbm: HbmView, axes: Axes, rows: Axis, inner: Collection[Axis | None]) 
     return _Rows(dimension, pitch, (hbm.buffer, hbm.offset // pitch, outer)) if is_whole else None
 
 
-def folded_batch(problem: Problem) -> list[Axis] | None:
-    """The batch axes that lie within a row, as heads do within a token. None if the nest cannot be folded.
+class _Layout(NamedTuple):
+    batch: list[Axis]
+    """The batch axes that lie within a row, as heads do within a token."""
+    writes_whole_rows: bool
+    has_gaps: bool
+    """Whether some view skips elements, so that DMA would move them one by one."""
+    shares_rows: bool
+    """Whether several views lie in the same rows."""
 
-    Its columns must be few, its rows must lie side by side, and it must write all of any row that it writes.
-    """
-    nest, rows = problem.nest, problem.nest.rows
-    if rows is None or nest.layers or any(isinstance(value.operator, nki.NcMatmul) for value in nest.values):
+
+def _layout(problem: Problem, rows: Axis) -> _Layout | None:
+    """None unless the nest has no products, and its rows lie side by side."""
+    nest = problem.nest
+    if nest.layers or any(isinstance(value.operator, nki.NcMatmul) for value in nest.values):
         return None
     stores = [(hbm, x.axes, x.value.column) for x in nest.outputs for hbm in problem.writes[x.root]]
     loads = [(problem.source(x), x.axes, x.column) for x in nest.values if x.tensor is not None and rows in x.axes]
@@ -58,57 +65,93 @@ def folded_batch(problem: Problem) -> list[Axis] | None:
     written: Counter[_Rows | None] = Counter()
     for hbm, axes, column in stores:
         written[_rows(hbm, axes, rows, (column, *batch))] += prod(x.extent for x in (column, *batch) if x)
+    read = [_rows(hbm, axes, rows, (column, *batch)) for hbm, axes, column in loads]
     is_whole = all(found and found.pitch == count for found, count in written.items())
-    is_short = all(axis.extent <= _MOST_COLUMNS for axis in nest.columns)
-    return batch if is_whole and is_short and all(_rows(x, a, rows, (c, *batch)) for x, a, c in loads) else None
+    if None in (*read, *written) or (batch and not is_whole):
+        return None
+    wide = [found for found, (_, _, column) in zip(read, loads, strict=True) if column]
+    staged = loads + stores * is_whole
+    has_gaps = any(column and hbm.strides_by_axis(axes)[column] > 1 for hbm, axes, column in staged)
+    return _Layout(batch, is_whole, has_gaps, len({*wide}) < len(wide) or (is_whole and len(written) < len(stores)))
 
 
 class Folding:
-    def __init__(self, transfers: Transfers, rows: Axis, tiles: int, batch: list[Axis]) -> None:
-        self.transfers, self.rows, self.tiles, self.batch = transfers, rows, tiles, batch
-        """`batch` has the axes whose loops go inside that over blocks of rows."""
+    def __init__(self, transfers: Transfers, rows: Axis, tiles: int, layout: _Layout) -> None:
+        self.transfers, self.rows, self.tiles, self.layout = transfers, rows, tiles, layout
+        self.batch = layout.batch
+        """The axes whose loops go inside that over blocks of rows."""
         self._stores: dict[Hashable, tuple[BufferSlice, Slot]] = {}
 
+    @classmethod
+    def of(cls, transfers: Transfers, step: int) -> Self | None:
+        """For blocks of `step` rows, where that makes transfers fewer or longer.
+
+        Work on long rows waits for all of their load, so each core needs a second tile to go on with meanwhile.
+        """
+        problem = transfers.problem
+        if (rows := problem.nest.rows) is None or (layout := _layout(problem, rows)) is None:
+            return None
+        is_short = all(axis.extent <= _MOST_COLUMNS for axis in problem.nest.columns)
+        is_even = step % TILE == rows.extent % step == 0
+        packs = is_short and is_even and layout.writes_whole_rows and (layout.batch or step > TILE)
+        shares = layout.shares_rows and (is_short or rows.extent > TILE * problem.cores)
+        gains = packs or (step <= TILE and (layout.has_gaps or shares))
+        return cls(transfers, rows, -(-step // TILE), layout) if gains and transfers.schedule.folded else None
+
     def load(self, value: Value, scope: Scope) -> BufferSlice:
-        hbm, dtype = self.transfers.problem.source(value), self.transfers.allocator.dtype(value)
+        """A lone column of rows that are loaded anyway is widened on the chip, so that they are loaded once."""
+        problem, allocator = self.transfers.problem, self.transfers.allocator
+        hbm = problem.source(value)
+        beside = (x for x in problem.nest.values if x.tensor and x.column and problem.source(x).buffer == hbm.buffer)
+        dtype = allocator.dtype(value if value.column else next(beside, value))
         outer = (axis for axis in value.axes if axis not in self.batch)
         found, home = self._found(hbm, value.axes, value.column), scope.home([self.rows, *outer])
         if (found, dtype) not in home.held:
-            slot = home.held[found, dtype] = self._staging(hbm, found, home, dtype)
-            home.issue(nki.DmaCopy(), self._whole(slot), self._in_hbm(hbm, value.axes, found, scope))
-        return self._tile(home.held[found, dtype], hbm, value.axes, value.column, scope)
+            slot = home.held[found, dtype] = self._staging(hbm, found.pitch, home, dtype)
+            home.issue(nki.DmaCopy(), self._whole(slot, home), self._in_hbm(hbm, value.axes, found, scope))
+        tile = self._tile(home.held[found, dtype], hbm, value.axes, value.column, scope)
+        if dtype == allocator.dtype(value):
+            return tile
+        return self.transfers.copy(scope, allocator.fresh(value, scope), tile, on_scalar=True)
 
     def destination(self, output: Output, hbm: HbmView, block: Scope, scope: Scope) -> BufferSlice:
         """Where the tile of an output waits for the rest of its block."""
-        found = self._found(hbm, output.axes, output.value.column)
-        if found not in self._stores:
-            slot = self._staging(hbm, found, block, hbm.buffer.dtype)
+        column = output.value.column
+        if not self.layout.writes_whole_rows:
+            tile = {self.rows: block.block(self.rows), column: block.block(column)}
+            slot = self._staging(hbm, tile[column].most, block, hbm.buffer.dtype)
+            self._stores[hbm] = self.transfers.in_hbm(hbm, output.axes, block, tile), slot
+            return self._whole(slot, block)
+        if (found := self._found(hbm, output.axes, column)) not in self._stores:
+            slot = self._staging(hbm, found.pitch, block, hbm.buffer.dtype)
             self._stores[found] = self._in_hbm(hbm, output.axes, found, scope), slot
-        return self._tile(self._stores[found][1], hbm, output.axes, output.value.column, scope)
+        return self._tile(self._stores[found][1], hbm, output.axes, column, scope)
 
     def store(self, block: Scope) -> None:
         for dst, slot in self._stores.values():
-            block.issue(nki.DmaCopy(), dst, self._whole(slot))
+            block.issue(nki.DmaCopy(), dst, self._whole(slot, block))
 
     def _found(self, hbm: HbmView, axes: Axes, column: Axis | None) -> _Rows:
         found = _rows(hbm, axes, self.rows, (column, *self.batch))
         assert found is not None
         return found
 
-    def _staging(self, hbm: HbmView, found: _Rows, home: Scope, dtype: DType) -> Slot:
-        depth, shape = self.transfers.schedule.load_depth, (TILE, self.tiles * found.pitch)
+    def _staging(self, hbm: HbmView, width: int, home: Scope, dtype: DType) -> Slot:
+        depth, shape = self.transfers.schedule.load_depth, (TILE, self.tiles * width)
         return self.transfers.allocator.ring(home, f"{hbm.buffer.name}_block", SBUF, depth, shape, dtype)
 
-    @staticmethod
-    def _whole(slot: Slot) -> BufferSlice:
-        return slot.view(Index(TILE), ZERO, Index(slot.buffer.shape[-1]))
+    def _partitions(self, scope: Scope) -> Index:
+        return Index(TILE) if self.tiles > 1 else scope.block(self.rows).size
+
+    def _whole(self, slot: Slot, scope: Scope) -> BufferSlice:
+        return slot.view(self._partitions(scope), ZERO, Index(slot.buffer.shape[-1]))
 
     def _in_hbm(self, hbm: HbmView, axes: Axes, found: _Rows, scope: Scope) -> BufferSlice:
         spans = {axis: scope.block(axis).span for axis in axes}
         leading = hbm.tile(axes, spans, self.rows, None).indices[: found.dimension]
         width = self.tiles * found.pitch
         shape = (*hbm.buffer.shape[: found.dimension], self.rows.extent // self.tiles, width)
-        rows = Span(scope.block(self.rows).start // self.tiles, Index(TILE))
+        rows = Span(scope.block(self.rows).start // self.tiles, self._partitions(scope))
         return BufferSlice(hbm.buffer._replace(shape=shape), (*leading, rows, Span(ZERO, Index(width))))
 
     def _tile(self, slot: Slot, hbm: HbmView, axes: Axes, column: Axis | None, scope: Scope) -> BufferSlice:
@@ -116,4 +159,4 @@ class Folding:
         pitch, step = strides[self.rows], strides[column] if column else 1
         heads = sum((scope.block(axis).start * strides.get(axis, 0) for axis in self.batch), ZERO)
         columns = Span(scope.index * pitch + heads + hbm.offset % pitch, scope.block(column).size, step)
-        return BufferSlice(slot.buffer, (Span(ZERO, Index(TILE)), *slot.indices, columns))
+        return BufferSlice(slot.buffer, (Span(ZERO, self._partitions(scope)), *slot.indices, columns))

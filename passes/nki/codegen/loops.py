@@ -20,7 +20,7 @@ from npu.dialects.nki.tiles import SBUF
 from npu.dialects.nugraph import Running
 from npu.dialects.tensors import F32, DType
 from npu.passes.nki.codegen.allocation import PREDICATE, BufferAllocator
-from npu.passes.nki.codegen.folding import Folding, folded_batch
+from npu.passes.nki.codegen.folding import Folding
 from npu.passes.nki.codegen.nests import Axis, Value, plain_reduction, running_sums
 from npu.passes.nki.codegen.outer_loops import batch_loops, row_blocks, shard_axis
 from npu.passes.nki.codegen.packing import Packing
@@ -74,12 +74,8 @@ class Loops:
         return Stage((), (), tuple(self.allocator.tiles), tuple(self.root.body), SHARD if self.shard else None)
 
     def _folding(self) -> Folding | None:
-        rows, step = self.nest.rows, self.steps[self.nest.rows]
-        if rows is None or step % TILE or rows.extent % step or any(map(self._swept, self.nest.columns)):
-            return None
-        batch = folded_batch(self.problem)
-        is_folded = batch is not None and (batch or step > TILE) and self.schedule.folded
-        return Folding(self.transfers, rows, step // TILE, batch or []) if is_folded else None
+        is_swept = any(map(self._swept, self.nest.columns))
+        return None if is_swept else Folding.of(self.transfers, self.steps[self.nest.rows])
 
     def _store_outputs(self, block: Scope) -> None:
         for column in dict.fromkeys(self._swept(output.value.column) for output in self.nest.outputs):

@@ -45,6 +45,26 @@ def test_anything_on_short_rows(expression, target, tmp_path):
     checked(tmp_path, expression, target, x=(8192, 16), y=(8192, 1), w=(16,))
 
 
+@pytest.mark.parametrize(("target", "dtype"), [("trn1", "float32"), pytest.param("trn2", "bfloat16", marks=slow)])
+@pytest.mark.parametrize(
+    ("expression", "shape"),
+    [
+        ("x[:, ::2] * x[:, 1::2]", (9, 50)),
+        ("x[:, ::2] * x[:, 1::2]", (330, 3000)),
+        ("x[:, 1:] + x[:, :-1] * x[:, :1]", (330, 200)),
+    ],
+)
+def test_slices_of_the_same_rows_are_taken_on_the_chip(expression, shape, target, dtype, tmp_path):
+    program, source = checked(tmp_path, expression, target, dtype, x=shape)
+    assert program.report["ddr_read_bytes"] == np.prod(shape) * (4 if dtype == "float32" else 2)
+    assert source.count("dma_copy") == 2
+
+
+def test_rows_are_loaded_whole_though_only_part_of_each_is_written(tmp_path):
+    program, _ = checked(tmp_path, "np.concatenate([x[:, 2:] - x[:, :-2], y], 1)", x=(1000, 600), y=(1000, 2))
+    assert program.report["ddr_read_bytes"] == 4 * 1000 * 602
+
+
 @pytest.mark.parametrize(
     "expression",
     [
