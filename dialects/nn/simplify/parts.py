@@ -1,5 +1,6 @@
 """Simplifications of the operators that take parts of tensors, join them or repeat them."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -12,7 +13,7 @@ from npu.dialects.nn.simplify.rules import simplifies
 from npu.dialects.tensors import I64, padded, spec_of
 
 
-def _slice(ranges: list[range]) -> nn.Slice:
+def slice_of(ranges: Sequence[range]) -> nn.Slice:
     steps = tuple(taken.step if len(taken) > 1 else 1 for taken in ranges)
     starts, sizes = tuple(taken.start for taken in ranges), tuple(map(len, ranges))
     return nn.Slice(starts, sizes, steps if max(steps, default=1) > 1 else ())
@@ -45,7 +46,7 @@ def slice_of_slice(operator: nn.Slice, op: nn.ComputeOp, build: nn.Builder) -> S
         return None
     inner, (x,) = found
     pairs = zip(inner.ranges(), operator.ranges(), strict=True)
-    return build(_slice([first[then.start : then.stop : then.step] for first, then in pairs]), x)
+    return build(slice_of([first[then.start : then.stop : then.step] for first, then in pairs]), x)
 
 
 @simplifies(nn.Slice)
@@ -59,7 +60,7 @@ def slice_of_concat(operator: nn.Slice, op: nn.ComputeOp, build: nn.Builder) -> 
     for part, start in zip(parts, concat.starts(*map(build.spec, parts)), strict=True):
         first = taken.start - start if taken.start >= start else (taken.start - start) % taken.step
         if inside := range(first, min(taken.stop - start, shape_of(part)[axis]), taken.step):
-            pieces.append((_slice([*ranges[:axis], inside, *ranges[axis + 1 :]]), part))
+            pieces.append((slice_of([*ranges[:axis], inside, *ranges[axis + 1 :]]), part))
     if len(pieces) > 1 and (len(pieces) == len(parts) or not op.operands[0].has_one_use()):
         return None
     return build(concat, *[build(piece, part) for piece, part in pieces])
@@ -122,4 +123,4 @@ def regular_gather_is_slice(operator: nn.Gather, op: nn.ComputeOp, build: nn.Bui
     if step < 1 or rows[0] < 0 or rows[-1] >= count or (np.diff(rows) != step).any():
         return None
     ranges[operator.axis] = range(int(rows[0]), int(rows[-1]) + 1, step)
-    return reshaped(build, build(_slice(ranges), table), op.spec.shape)
+    return reshaped(build, build(slice_of(ranges), table), op.spec.shape)

@@ -9,7 +9,7 @@ CLEARLY = 2
 """How many times faster a way that reads the whole tensor must look to be taken."""
 _ONE_HOT_PASSES = 2
 """Vector makes one-hot rows, and copies them out of PSUM once they are transposed."""
-_F32_PASSES = 4
+F32_PASSES = 4
 _MOST_PIECES = 256
 
 
@@ -44,7 +44,7 @@ class RowCosts(NamedTuple):
     def product(self, count: int, length: int) -> float:
         """With `count` one-hot rows of this length."""
         chip, dtype = self.chip, self.tensor.dtype
-        tiles, passes = -(-count // chip.partitions), 1 if is_float(dtype) and dtype != F32 else _F32_PASSES
+        tiles, passes = -(-count // chip.partitions), 1 if is_float(dtype) and dtype != F32 else F32_PASSES
         multiplying = tiles * passes * self.tensor.size / min(length, chip.partitions) * chip.cycle_ns("tensor")
         comparing = tiles * _ONE_HOT_PASSES * length * chip.cycle_ns("vector")
         return self._stage + max(self._read * (1 + count / length), multiplying, comparing)
