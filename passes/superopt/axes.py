@@ -13,11 +13,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from npu.dialects import nn
 from npu.dialects.index import reshape_groups
 from npu.dialects.nn.simplify.matching import producer, shape_of
-from npu.dialects.sizes import round_up
-from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import Shape, padded, with_entry
 from npu.passes.graph.rewrite import remove_dead_ops, rewrite
-from npu.passes.superopt.storage import dense_base, is_addressing, is_relabelling, reshaped
+from npu.passes.superopt.storage import dense_base, is_addressing, is_relabelling, reshaped, tiles
 
 Region: TypeAlias = dict[SSAValue, int]
 """The values that have one axis in common, and its position in each."""
@@ -128,15 +126,11 @@ def _is_computed_from(value: SSAValue) -> bool:
     return any(not is_addressing(op) or _is_computed_from(op.result) for op in users)
 
 
-def _tiles(rows: int) -> int:
-    return round_up(rows, TrainiumChip.partitions) // TrainiumChip.partitions
-
-
 def _wastes_partitions(op: nn.ComputeOp, region: Region, inner: int) -> bool:
     if op.operator_class is not nn.MatMul or region[op.result] != op.spec.rank - 2 or op.operand_specs[1].rank > 2:
         return False
     fewer, more = sorted((inner, op.spec.shape[-2] // inner))
-    return fewer * _tiles(more) > _MOST_WASTE * _tiles(fewer * more)
+    return fewer * tiles(more) > _MOST_WASTE * tiles(fewer * more)
 
 
 def _split(block: Block, region: Region, inner: int) -> None:
@@ -215,7 +209,7 @@ def _pack_rows(block: Block, product: nn.ComputeOp) -> None:
     """Heads that read the same keys, and have few rows each, become rows of one product."""
     shape, rank = product.spec.shape, product.spec.rank
     shared = [i for i in range(rank - 2) if shape[i] > 1 == padded(product.operand_specs[1].shape, rank)[i]]
-    if not shared or shape[-2] == 1 or shape[shared[-1]] * _tiles(shape[-2]) == _tiles(shape[shared[-1]] * shape[-2]):
+    if not shared or shape[-2] == 1 or shape[shared[-1]] * tiles(shape[-2]) == tiles(shape[shared[-1]] * shape[-2]):
         return
     heads, rows = _region(product.result, shared[-1]), _region(product.result, rank - 2)
     if heads is None or rows is None or heads.keys() != rows.keys():

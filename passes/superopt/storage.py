@@ -4,7 +4,17 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from npu.dialects import nn
+from npu.dialects.nn.simplify.matching import producer
+from npu.dialects.nugraph import RowTransfer
+from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import BOOL, Shape, padded, spec_of, without_units
+
+MOST_PRODUCTS, MOST_NODES = 3, 64
+"""Of one nuGraph, since search grows quickly with its size."""
+
+
+def tiles(rows: int) -> int:
+    return -(-rows // TrainiumChip.partitions)
 
 
 def is_relabelling(op: Operation | Block) -> bool:
@@ -57,9 +67,31 @@ def prepare(block: Block) -> None:
                 needs_copy = is_strided or taken or not isinstance(base.owner, nn.ComputeOp)
             else:
                 is_reshape = isinstance(operator, nn.Reshape) and not is_relabelling(op)
-                needs_copy = isinstance(operator, nn.Concat) or (is_reshape and is_strided)
-            if needs_copy:
-                op.operands[position] = nn.Builder.before(op)(nn.Cast(spec_of(operand.type).dtype), operand)
+                needs_copy = is_reshape and is_strided
+            if isinstance(operator, nn.Concat):
+                op.operands[position] = _part(op, operand)
+            elif needs_copy:
+                op.operands[position] = _copy(op, operand)
+
+
+def _copy(reader: Operation, value: SSAValue) -> SSAValue:
+    return nn.Builder.before(reader)(nn.Cast(spec_of(value.type).dtype), value)
+
+
+def _part(concat: Operation, value: SSAValue) -> SSAValue:
+    """A value to store in a concatenation. One that nothing else reads goes there from the nest that makes it."""
+    made = value
+    while made.has_one_use() and is_relabelling(made.owner) and (view := producer(made, nn.Reshape)):
+        made = view.operands[0]
+    if not (made.has_one_use() and isinstance(op := made.owner, nn.ComputeOp)) or producer(made, RowTransfer):
+        return _copy(concat, value)
+    if is_addressing(op):
+        return value if made is value and op.operator_class is nn.Concat else _copy(concat, value)
+    if made is value:
+        return value
+    # A cast that rounds ends its nuGraph, so it must come last.
+    source, build = op.operands[0] if op.operator_class is nn.Cast else made, nn.Builder.before(op.next_op or concat)
+    return build(nn.Cast(op.spec.dtype), build(nn.Reshape(spec_of(value.type).shape), source))
 
 
 def _broadcast(op: nn.ComputeOp) -> SSAValue:
