@@ -87,9 +87,8 @@ def _along_axis(chip: TrainiumChip, op: nn.ComputeOp, axis: int, build: nn.Build
     if table.shape[0] % count or not np.array_equal(rows.array().ravel(), np.arange(count)):
         return None
     length, indices = table.size // count, scaled.operands[0]
-    taken = gather_own_rows(chip, op, indices, padded(rows.spec.shape, op.operand_specs[1].rank), build)
-    if taken or table.rank > 1:
-        return taken
+    if table.rank > 1:
+        return gather_own_rows(chip, op, indices, padded(rows.spec.shape, op.operand_specs[1].rank), build)
     x = reshaped(build, dense_base(op.operands[0]), (length, *padded(rows.spec.shape, len(shape))))
     x = build(nn.Transpose((*range(1, len(shape) + 1), 0)), x)
     hit = _one_hot(build, indices, padded(build.spec(indices).shape, len(shape)), length)

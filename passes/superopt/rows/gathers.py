@@ -39,19 +39,12 @@ def gather_rows(chip: TrainiumChip, op: nn.ComputeOp, axis: int, build: nn.Build
 def gather_own_rows(
     chip: TrainiumChip, op: nn.ComputeOp, at: SSAValue, own: Shape, build: nn.Builder
 ) -> SSAValue | None:
-    """The table's first axis flattens the one that `at` runs along, and axes of shape `own`, which `at` has too.
-
-    Single elements are left to a comparison with their positions.
-    """
+    """The table's first axis flattens the one that `at` runs along, and axes of shape `own`, which `at` has too."""
     length, *rest = op.operand_specs[0].shape
     if (view := view_of(dense_base(op.operands[0])).reshaped((length // prod(own), *own, *rest))) is None:
         return None
-    positions = padded(shape_of(at), 1 + len(own))
-    while len(positions) > 1 and positions[-1] == 1:  # Axes along which they stay the same may lie within a row.
-        positions = positions[:-1]
-    rows, costs = Rows.of(chip, view, 0, positions), RowCosts(chip, op.operand_specs[0])
-    is_slower = rows.width == 1 or CLEARLY * costs.copy() < costs.transfer(rows.size, rows.width)
-    return _take(op, build, view.buffer, rows, at) if rows.suit(chip, GATHER) and (rest or not is_slower) else None
+    rows = Rows.of(chip, view, 0, padded(shape_of(at), 1 + len(own)))
+    return _take(op, build, view.buffer, rows, at) if rows.suit(chip, GATHER) else None
 
 
 def _rows(chip: TrainiumChip, table: SSAValue, axis: int, indices: Shape) -> Rows:
