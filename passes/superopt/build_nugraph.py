@@ -28,6 +28,7 @@ from npu.passes.superopt.expressions import Expr, Variant, number, source
 from npu.passes.superopt.indexing import expand_indexing
 from npu.passes.superopt.mask_folding import fold_masks
 from npu.passes.superopt.masks import generate_masks, split_repeating_masks
+from npu.passes.superopt.pieces import split_into_pieces
 from npu.passes.superopt.predicates import LARGEST, finite_masks, guard_logarithms, plain_comparison
 from npu.passes.superopt.primitives import Primitives, rearranged
 from npu.passes.superopt.refusals import is_exact, refusal
@@ -35,12 +36,19 @@ from npu.passes.superopt.rows.in_place import caches_in, is_overwritten, is_tran
 from npu.passes.superopt.rows.updates import lower_updates
 from npu.passes.superopt.running_sums import raise_running_sum
 from npu.passes.superopt.scalars import absorb_scalar_casts
-from npu.passes.superopt.storage import dense_base, expand_repeat, is_addressing, is_relabelling, prepare
+from npu.passes.superopt.storage import (
+    MOST_NODES,
+    MOST_PRODUCTS,
+    dense_base,
+    expand_repeat,
+    is_addressing,
+    is_relabelling,
+    prepare,
+)
 from npu.passes.superopt.variants import build_block
 
-_MOST_PRODUCTS = 3
-_MOST_NODES, _MOST_NODES_BEFORE_PRODUCT = 64, 24
-"""Search grows quickly with a graph's size, and a product is a cheap place to cut."""
+_MOST_NODES_BEFORE_PRODUCT = 24
+"""A product is a cheap place to cut."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,9 @@ class BuildNugraph(ModulePass):
                 rewrite(block, rule)
             if any(map(is_transfer, block.ops)):
                 merge_equal_ops(block)  # Keys and values go to the same rows of their caches.
+            split_into_pieces(chip, block)
             refine_axes(block)
+            split_into_pieces(chip, block)  # Slices now reach past the reshapes that have vanished.
             if _has_masks(op):
                 split_repeating_masks(block)
             for rule in (*[generate_masks] * _has_masks(op), plain_comparison, finite_masks):
@@ -178,10 +188,10 @@ class _Cutter:
         segment, size = self.segment, len(walk(self.segment.nodes.values()))
         if isinstance(op.operator, nn.MatMul):
             types = segment.matrix_types
-            is_full = len(types) >= _MOST_PRODUCTS or size > _MOST_NODES_BEFORE_PRODUCT
+            is_full = len(types) >= MOST_PRODUCTS or size > _MOST_NODES_BEFORE_PRODUCT
             if is_full or any(other != self._matrix_type(op) for other in types):
                 return True
-        return size > _MOST_NODES or any(self._needs_hbm(x, op) for x in op.operands)
+        return size > MOST_NODES or any(self._needs_hbm(x, op) for x in op.operands)
 
     def _needs_hbm(self, value: SSAValue, reader: nn.ComputeOp) -> bool:
         """Whether a value comes from this segment through a real reshape, a slice, a rounding or a spill."""
