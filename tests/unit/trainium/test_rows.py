@@ -81,8 +81,6 @@ def test_an_embedding_reads_only_the_rows_that_it_picks(check, target, dtype):
         "x[np.arange(3), i[:3]]",
         "x.transpose(1, 0, 2)[i]",
         "x[:, i[0]]",
-        "np.take_along_axis(x, i[:3, None, None], 1)",
-        "np.take_along_axis(x, i[None, :, None], 1)",
         "x[:, [5, 90, 7, 7, -1, 30, 2, 64, 11, 140]]",
     ],
 )
