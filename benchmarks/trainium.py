@@ -104,6 +104,8 @@ def cases(args):
     prompt, token = case_shapes(4096, 128, heads=8, groups=2), case_shapes(4096, 128, heads=32, groups=8, queries=1)
     rows = [(name, name, shapes) for name, shapes in prompt.items()]
     rows += [(f"{name}, one token", name, shapes) for name, shapes in token.items() if name.startswith("gqa")]
+    own_keys = {"q": (32, 1, 128), **dict.fromkeys("kv", (32, 1024, 128))}
+    rows.append(("attention, one token of 32 heads", "attention", own_keys))
     times, gains = [], []
     for title, name, shapes in rows:
         kernel = case(name, args.dtype)

@@ -79,3 +79,17 @@ def relu_backward(dy, x):
 
 def two_centrings(x):
     return x - x.mean(0, keepdims=True), x - x.mean(1, keepdims=True)
+
+
+def embedding(table, ids):
+    return table[ids]
+
+
+def cache_write(cache, new, at):
+    cache[:, at] = new
+    return cache
+
+
+def rotary(x, cos, sin):
+    a, b = np.split(x, 2, -1)
+    return x * cos + np.concatenate([-b, a], -1) * sin

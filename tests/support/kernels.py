@@ -66,7 +66,8 @@ def modelled_seconds(program, patience=10):
 
 def case(name, dtype="float32"):
     """A kernel of case_kernels.py."""
-    types = {"labels": "int32"} if name == "cross_entropy" else {}
+    integers = {"cross_entropy": "labels", "embedding": "ids", "cache_write": "at"}
+    types = {integers[name]: "int32"} if name in integers else {}
     return NumpyKernel(str(Path(__file__).with_name("case_kernels.py")), name, dtype, dtypes=types)
 
 
@@ -86,4 +87,7 @@ def case_shapes(tokens, depth, heads=4, groups=2, queries=None):
         "second_moment": dict.fromkeys("vg", matrix),
         "relu_backward": {"dy": matrix, "x": matrix},
         "two_centrings": {"x": matrix},
+        "embedding": {"table": (8 * tokens, 8 * depth), "ids": (tokens // 4,)},
+        "cache_write": {"cache": (heads, tokens, depth), "new": (heads, 1, depth), "at": (1,)},
+        "rotary": {"x": (heads, tokens, depth), "cos": (tokens, depth), "sin": (tokens, depth)},
     }
