@@ -35,7 +35,11 @@ class FuseNodes(ModulePass):
 
     def _partitions(self, graph: GraphOp, variants: list[Variant]) -> Iterator[Variant]:
         for variant in _undominated(variants) if self.fuse else ():
-            for steps, is_cut in ((), lambda node: False), (("cut between products",), _feeds_product(variant)):
+            for steps, is_cut in (
+                ((), lambda node: False),
+                (("cut between products",), _feeds_product(variant)),
+                (("cut after rows",), _is_repeated_row(variant)),
+            ):
                 results = _cut(variant, is_cut)
                 if nests_of(results):
                     yield Variant(results, variant.steps + steps)
@@ -80,6 +84,15 @@ def _feeds_product(variant: Variant) -> Callable[[Expr], bool]:
 
     return lambda node: (
         _is_instruction(node) and feeds(node) and any(isinstance(x.operator, nki.NcMatmul) for x in walk([node]))
+    )
+
+
+def _is_repeated_row(variant: Variant) -> Callable[[Expr], bool]:
+    """Picks the rows that are added to or multiply many. A nest that also made them would take those one by one."""
+    table = users_among(walk(variant.results))
+    return lambda node: (
+        node.shape[-2] == 1 < node.shape[-1]
+        and any(_is_instruction(x) and x.shape[-2] > 1 and x.shape[-1] == node.shape[-1] for x in table[node])
     )
 
 

@@ -12,3 +12,14 @@ func.func @main(%x: tensor<8x6xf32>, %w: tensor<6x4xf32>, %v: tensor<4x2xf32>) -
   %y = nn.matmul %r, %v : tensor<8x2xf32>
   func.return %y : tensor<8x2xf32>
 }
+
+// -----
+
+// A row that scales a whole matrix may be made in a nest of its own.
+// CHECK: nugraph.spill {{.*}} : tensor<1x4xf32>
+// CHECK: by ["cut after rows"]
+func.func @main(%x: tensor<8x4xf32>, %c: tensor<1x6xf32>, %w: tensor<6x4xf32>) -> tensor<8x4xf32> {
+  %row = nn.matmul %c, %w : tensor<1x4xf32>
+  %y = nn.mul %x, %row : tensor<8x4xf32>
+  func.return %y : tensor<8x4xf32>
+}
