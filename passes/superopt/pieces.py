@@ -7,7 +7,7 @@ region is built beside the old, and replaces it if `rough_ns` is lower.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations, starmap
 from math import prod
 
@@ -36,6 +36,9 @@ from npu.passes.superopt.patterns import UnionFind
 from npu.passes.superopt.rough_time import rough_ns
 from npu.passes.superopt.storage import dense_base, is_addressing, reshaped
 
+_LEAST_GAIN_NS = 500
+"""The times are too rough to settle a near tie."""
+
 
 def split_into_pieces(chip: TrainiumChip, block: Block) -> None:
     remove_dead_ops(block)
@@ -53,9 +56,11 @@ def _fastest(chip: TrainiumChip, region: list[nn.ComputeOp]) -> dict[SSAValue, S
     read = [value for value, ops in readers.items() if any(op.results for op in ops)]
     returned = [value for value, ops in readers.items() if any(isinstance(op, ReturnOp) for op in ops)]
     results: list[SSAValue] = [*read, *returned]
-    options = [(rough_ns(chip, old, read, returned), dict[SSAValue, SSAValue]())]
+    # A join here would end the nuGraph, and spill the pieces that later work goes on with.
+    midway = {x for op in inner if is_pointwise(op) for x in op.operands if x in read and not is_addressing(x.owner)}
+    options = [(rough_ns(chip, old, read, returned) - _LEAST_GAIN_NS, dict[SSAValue, SSAValue]())]
     for ops in [inner, region] if inner != region else [inner]:
-        built = _Pieces(ops, results).built
+        built = _Pieces(ops, results, midway).built
         new = {value: built.get((value, whole(value)), value) for value in results}
         pieces = {piece for (value, _), piece in built.items() if value in old and not is_addressing(value.owner)}
         computed = old | set(map(dense_base, pieces))
@@ -93,10 +98,12 @@ def _is_view(op: nn.ComputeOp) -> bool:
 class _Pieces:
     """Builds each piece of an op just before that op, which keeps the order that the function is cut in."""
 
-    def __init__(self, region: Sequence[nn.ComputeOp], results: Sequence[SSAValue]) -> None:
+    def __init__(
+        self, region: Sequence[nn.ComputeOp], results: Sequence[SSAValue], seamless: Collection[SSAValue]
+    ) -> None:
         self.seams: dict[SSAValue, Seams] = {}
         for op in region:
-            if seams := seams_of(op, self.seams):
+            if op.result not in seamless and (seams := seams_of(op, self.seams)):
                 self.seams[op.result] = seams
         self.built: dict[Read, SSAValue] = {}
         self.wanted: dict[SSAValue, dict[Box, None]] = defaultdict(dict, {x: {whole(x): None} for x in results})

@@ -104,7 +104,8 @@ class _Flow:
             value = operand
             while isinstance(op := value.owner, nn.ComputeOp) and is_relabelling(op):
                 value = op.operands[0]
-            if isinstance(op, nn.ComputeOp) and not is_addressing(op):
+            is_loaded = is_addressing(op) or (_is_row(shape_of(operand), shape) and not producer(value, nn.Cast))
+            if isinstance(op, nn.ComputeOp) and not is_loaded:
                 self.shared.union(reader, value)
                 self._compute(op)
             elif uniform(value) is None:
@@ -136,6 +137,13 @@ class _Flow:
             view = op.operands[0]
         if isinstance(view.owner, nn.ComputeOp):
             self.store(view)
+
+
+def _is_row(operand: Shape, reader: Shape) -> bool:
+    """Whether it lacks the axis that lies on partitions, along which only a load can repeat it."""
+    *outer, columns = padded(operand, len(reader) or 1)
+    rows = max(reader[:-1], default=1)
+    return columns > 1 < rows > max(outer, default=1) and all(a in (1, b) for a, b in zip(outer, reader, strict=False))
 
 
 def _run(view: SSAValue) -> int:

@@ -81,6 +81,17 @@ def gated(x, w, b):
     return gate / (1 + np.exp(-gate)) * up
 
 
+def modulated(x, c, w):
+    scale, shift = np.split(c @ w, 2, -1)
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6) * (1 + scale) + shift
+
+
+def with_a_sink(s, v):
+    s = np.concatenate([s, np.zeros_like(s[:, :1])], -1)
+    e = np.exp(s - s.max(-1, keepdims=True))
+    return (e / e.sum(-1, keepdims=True))[:, :-1] @ v
+
+
 def shifted_sums(x, w):
     y = x * w[:, :1]
     for i in range(1, 4):
@@ -185,6 +196,16 @@ def test_a_concatenation_is_not_sunk_into_something_larger(tmp_path):
     assert report["ddr_write_bytes"] == 4 * 200 * (150 + 30)
 
 
+def test_pieces_are_not_joined_for_one_reader_while_others_go_on(kernel_named):
+    report = checked(kernel_named("with_a_sink", "float32"), "trn2", s=(1000, 1000), v=(1000, 24))
+    assert report["ddr_write_bytes"] == 4 * 1000 * (2 * 1001 + 24)
+
+
+def test_only_the_rows_that_modulate_a_norm_go_through_hbm(kernel_named):
+    report = checked(kernel_named("modulated"), "trn2", x=(1000, 330), c=(1, 90), w=(90, 660))
+    assert (report["stages"], report["ddr_write_bytes"]) == (2, 2 * 1000 * 330 + 4 * 660)
+
+
 def random_expression(random, shape, depth):
     """Of slices of `x`, which is 40 along each axis."""
 
@@ -235,9 +256,9 @@ def work(block):
 
 
 def test_any_split_keeps_the_values_and_computes_nothing_twice(tmp_path, monkeypatch):
-    """Each option is priced below the last, so that every region is split as far as it can be."""
-    chip, prices = load_target("trn2"), count(0, -1)
-    monkeypatch.setattr(pieces, "rough_ns", lambda *_: next(prices))
+    """Each option looks faster than the last, so that every region is split as far as it can be."""
+    chip, times = load_target("trn2"), count(0, -1e6)
+    monkeypatch.setattr(pieces, "rough_ns", lambda *_: next(times))
     x, changed = np.random.default_rng(0).standard_normal((40, 40, 40), np.float32), 0
     for seed in range(300):
         (folder := tmp_path / str(seed)).mkdir()
