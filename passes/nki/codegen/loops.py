@@ -8,8 +8,6 @@ time, unless it is *kept*: then the first sweep that needs it leaves it in SBUF 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import reduce
-from itertools import takewhile
 
 from npu.dialects import nki
 from npu.dialects.index import Index
@@ -18,15 +16,16 @@ from npu.dialects.nki.program import Branch, BufferSlice, Issue, Stage
 from npu.dialects.nki.selection import LOWEST
 from npu.dialects.nki.tiles import SBUF
 from npu.dialects.nugraph import Running
-from npu.dialects.tensors import F32, DType
-from npu.passes.nki.codegen.allocation import PREDICATE, BufferAllocator
+from npu.dialects.tensors import F32
+from npu.passes.nki.codegen.allocation import BufferAllocator
 from npu.passes.nki.codegen.folding import Folding
+from npu.passes.nki.codegen.full_tiles import FullTiles
 from npu.passes.nki.codegen.nests import Axis, Value, plain_reduction, running_sums
 from npu.passes.nki.codegen.outer_loops import batch_loops, row_blocks, shard_axis
 from npu.passes.nki.codegen.packing import Packing
 from npu.passes.nki.codegen.products import Epilogue, Piece, Products, can_reduce_on_the_way, can_select_range
 from npu.passes.nki.codegen.schedules import BANK, INTERLEAVED, TILE, Problem, Schedule
-from npu.passes.nki.codegen.scopes import SHARD, ZERO, Range, Scope, Slot, part, within
+from npu.passes.nki.codegen.scopes import SHARD, ZERO, Range, Scope, Slot, within
 from npu.passes.nki.codegen.strips import Strip, is_interleaved, transpose_strip
 from npu.passes.nki.codegen.transfers import Transfers
 from npu.passes.nki.codegen.visibility import Sight
@@ -43,7 +42,7 @@ class Loops:
         self.root = Scope()
         self.allocator = BufferAllocator(problem, schedule)
         self.transfers = Transfers(problem, schedule, self.allocator, self.root)
-        self.products = Products(self.transfers, self._tile)
+        self.products, self.full_tiles = Products(self.transfers, self._tile), FullTiles(self.transfers, self._tile)
         self.folding = self._folding()
         heads, rows = nest.rows, nest.head_rows
         self.packing = Packing(self.transfers, heads, rows) if heads and rows and rows.extent > 1 else None
@@ -198,11 +197,11 @@ class Loops:
         elif isinstance(operator, nki.RowReduction):
             self._reduce_block(value, scope, dst)
         elif isinstance(operator, nki.TensorTensorScan):
-            self._scan(value, operator, scope, dst)
+            self.full_tiles.scan(value, scope, dst, bool(self._swept(value.column)))
         elif isinstance(operator, nki.TensorCopyPredicated):
-            self._select(value, scope, dst)
+            self.full_tiles.select(value, scope, dst)
         elif isinstance(operator, nki.AffineSelect):
-            self._mask(value, scope, dst)
+            self.full_tiles.mask(value, scope, dst)
         else:
             self._elementwise(value, scope, dst)
         return dst
@@ -238,32 +237,6 @@ class Loops:
         else:
             operands = tuple(tiles[x] if isinstance(x, Value) else x for x in given)
             scope.body.append(Issue(operator, dst, operands, row_sums=sums))
-
-    def _full(self, x: Value | float, user: Value, scope: Scope, dtype: DType | None = None) -> BufferSlice:
-        """An operand as a tile of its user's shape, for an instruction that takes no numbers or columns."""
-        columns = scope.block(user.column)
-        if isinstance(x, Value) and x.column is user.column:
-            if dtype is None or self._tile(x, scope).buffer.dtype == dtype:
-                return self._tile(x, scope)
-        elif not isinstance(x, Value) and (dtype is None or dtype == F32):
-            return self.transfers.filled(x, columns.most).view(scope.range.size, ZERO, columns.size)
-        return self._spread(x, user, scope, self.allocator.fresh(user, scope, dtype or F32))
-
-    def _spread(self, x: Value | float, user: Value, scope: Scope, dst: BufferSlice) -> BufferSlice:
-        if not isinstance(x, Value):
-            return scope.issue(nki.Memset(gpsimd=self.transfers.gpsimd_fills), dst, x)
-        if x.column is user.column:
-            return scope.issue(nki.TensorCopy(gpsimd=self.transfers.gpsimd_fills), dst, self._tile(x, scope))
-        return scope.issue(nki.TensorScalar("multiply"), dst, self._full(1.0, user, scope), self._tile(x, scope))
-
-    def _select(self, value: Value, scope: Scope, dst: BufferSlice) -> None:
-        condition, chosen, other = value.operands
-        operands = self._full(condition, value, scope, PREDICATE), self._full(chosen, value, scope, dst.buffer.dtype)
-        scope.issue(nki.TensorCopyPredicated(), dst, *operands, self._spread(other, value, scope, dst))
-
-    def _mask(self, value: Value, scope: Scope, dst: BufferSlice) -> None:
-        tile = {self.nest.rows: scope.range, value.column: scope.block(value.column)}
-        self.transfers.mask(value, scope, dst, self._full(value.operands[1], value, scope), tile)
 
     def _is_private(self, value: Value, user: Value) -> bool:
         alone = self.nest.users[value] == [user] and user.inputs.count(value) == 1
@@ -323,26 +296,6 @@ class Loops:
         if self._wanted.pop((scope, data), None):
             scope.issue(plain_reduction(value), dst, tile)
         return dst
-
-    def _scan(self, value: Value, operator: nki.Instruction, scope: Scope, dst: BufferSlice) -> None:
-        """Each block starts from the last column of the block before."""
-        rows, columns = scope.range.size, scope.block(value.column)
-        data = [self._full(x, value, scope) for x in value.operands[:2]]
-        given = (*value.operands, 0.0)[2]
-        start = self._tile(given, scope) if isinstance(given, Value) else given
-        if not self._swept(value.column):
-            scope.issue(operator, dst, *data, start)
-            return
-        blocks = scope.home([value.column])
-        assert blocks.name is not None and blocks.parent is not None
-        inner = list(takewhile(lambda x: x is not blocks, scope.chain()))[::-1]
-        ring = self.allocator.ring(
-            blocks.parent, "carry", SBUF, 2, (scope.range.most, *(x.rounds for x in inner), 1), F32
-        )
-        carry = reduce(Slot.at, (x.index for x in inner), ring).view(rows, ZERO, Index(1))
-        first, later = (Issue(operator, dst, (*data, initial)) for initial in (start, carry))
-        scope.body.append(Branch(blocks.name, (first,), (later,)))
-        scope.issue(nki.TensorCopy(), carry, part(dst, columns.size + -1, Index(1)))
 
     def _is_bound(self, value: Value, scope: Scope) -> bool:
         return all(any(x.axis is axis for x in scope.chain()) for axis in value.axes if self._swept(axis))
