@@ -14,11 +14,12 @@ from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.nn.graph import Tensor, walk
 from npu.dialects.nn.movement import checked_indices
-from npu.dialects.tensors import BOOL, F32, F64, I32, I64, Shape, is_integer, padded, with_entry
+from npu.dialects.tensors import BOOL, F32, F64, I32, I64, Shape, is_float, is_integer, padded, with_entry
 
 _MOST_UPDATES = 64
 """Where `update_rows` cannot say it, each update at a position that is data takes a select over the whole array."""
 _MOST_LANES = 8
+_COUNTING = nn.Add, nn.Sub, nn.Mul, nn.Maximum, nn.Minimum, nn.Reduce, nn.Cumsum, nn.Reshape, nn.Transpose, nn.Slice
 
 
 class _Selection(NamedTuple):
@@ -44,11 +45,30 @@ def _as_array(x: Tracer, key: Any) -> list[Any]:
         return list(key.nonzero()) if key.dtype == BOOL else [key]
     if key.dtype == BOOL:
         raise NpuError("the size of what a mask picks is not known when compiling; use np.where")
-    if not is_integer(key.dtype):
-        names = [x.tape.names[tensor] for tensor in walk([key.value]) if tensor in x.tape.names]
-        advice = f"add --dtype {names[0]}=int32" if len(names) == 1 else "give their inputs an integer type"
-        raise NpuError(f"indices must be integers, not {key.dtype}; {advice}")
-    return [key]
+    if is_integer(key.dtype):
+        return [key]
+    if (count := _recounted(key)) is not None:
+        return [count]
+    names = [x.tape.names[y] for y in walk([key.value]) if y in x.tape.names and is_float(y.spec.dtype)]
+    advice = f"add --dtype {names[0]}=int32" if len(names) == 1 else "work them out from integers, without division"
+    raise NpuError(f"indices must be integers, not {key.dtype}; {advice}")
+
+
+def _recounted(x: Tracer) -> Tracer | None:
+    """We count booleans in floats, and NumPy in integers. This is such a count again, in integers."""
+    counts: dict[Tensor, Tracer] = {}
+    for y in walk([x.value]):
+        operands = [counts[each] for each in y.operands if each in counts]
+        is_unscaled = not isinstance(y.operator, nn.Reduce) or y.operator.scale == 1
+        if not is_float(y.spec.dtype):
+            counts[y] = Tracer(x.tape, y).astype(I64)
+        elif y.constant and (number := y.constant.splat()) is not None and float(number).is_integer():
+            counts[y] = x.constant(np.broadcast_to(number, y.spec.shape), I64)
+        elif isinstance(y.operator, nn.Cast) and operands:
+            counts[y] = operands[0]
+        elif isinstance(y.operator, _COUNTING) and len(operands) == len(y.operands) and is_unscaled:
+            counts[y] = operands[0].then(y.operator, *operands[1:])
+    return counts.get(x.value)
 
 
 def _length(key: slice) -> int:
@@ -141,7 +161,8 @@ def _indices(x: Tracer, array: Any) -> Tracer:
 
 
 def _from_start(indices: Any, size: int) -> Any:
-    return np.where(indices < 0, indices + size, indices)
+    wide = indices.astype(I32) if indices.dtype.itemsize < I32.itemsize else indices
+    return np.where(wide < 0, wide + size, wide)
 
 
 def _setitem(x: Tracer, subscript: Any, given: Any) -> Any:
@@ -203,7 +224,7 @@ def _interleaved(x: Tracer, axis: int, span: range, value: Tracer) -> Any:
 
 
 def _scattered(x: Tracer, arrays: dict[int, Any], place: int, value: Tracer) -> Any:
-    """One array gives positions, and any others must number the rows, as in `x[np.arange(n), positions]`."""
+    """Where one array gives positions, the others may number the rows, as in `x[np.arange(n), positions]`."""
     shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
     numbered: dict[int, int] = {}
     for axis, array in arrays.items():
@@ -212,9 +233,8 @@ def _scattered(x: Tracer, arrays: dict[int, Any], place: int, value: Tracer) -> 
             numbered[axis] = padded(array.shape, len(shape)).index(x.shape[axis])
     is_open = [axis for axis in arrays if axis not in numbered] or [numbered.popitem()[0]]
     rows = [along for axis, along in numbered.items() if x.shape[axis] > 1]
-    refusal = f"an assignment can be traced with one array of up to {_MOST_UPDATES} positions a row; use np.where"
     if len(is_open) > 1 or rows != sorted(set(rows)):
-        raise NpuError(refusal)
+        return _scattered_flat(x, arrays, place, value)
     (axis,), axes = is_open, sorted(arrays)
     others = [other for other in range(x.ndim) if other not in arrays]
     # Beside the axes that the arrays give, the value has those of `others`, in order.
@@ -229,7 +249,7 @@ def _scattered(x: Tracer, arrays: dict[int, Any], place: int, value: Tracer) -> 
         ) is not None:
             return whole
     if are_many:
-        raise NpuError(refusal)
+        raise NpuError(f"this assignment can be traced with up to {_MOST_UPDATES} positions a row; use np.where")
     updates = np.moveaxis(updates, range(place, place + len(shape)), range(len(shape)))
     positions = _from_start(_indices(x, arrays[axis]), x.shape[axis]).reshape(padded(arrays[axis].shape, len(shape)))
     places, result = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1)), x
@@ -243,10 +263,25 @@ def _scattered(x: Tracer, arrays: dict[int, Any], place: int, value: Tracer) -> 
     return result
 
 
+def _scattered_flat(x: Tracer, arrays: dict[int, Any], place: int, value: Tracer) -> Any:
+    """The axes of the arrays become one, as the blocks of a paged cache and the places within them do."""
+    axes, flat = sorted(arrays), 0
+    for axis in axes:
+        flat = flat * x.shape[axis] + _from_start(arrays[axis], x.shape[axis]).astype(I64)
+    others = [axis for axis in range(x.ndim) if axis not in arrays]
+    order = [*others[:place], *axes, *others[place:]]
+    moved = x if order == sorted(order) else x.transpose(order)
+    joined = moved.reshape(*moved.shape[:place], -1, *moved.shape[place + len(axes) :])
+    result = _scattered(joined, {place: flat}, place, value).reshape(moved.shape)
+    return result if moved is x else result.transpose(np.argsort(order).tolist())
+
+
 def _is_cache(x: Tensor) -> bool:
     """An argument or a part of one, perhaps already updated. What is computed gets selects, which fuse with it."""
     while isinstance(x.operator, nn.Slice | nn.Reshape):
         x = x.operands[0]
+    if isinstance(x.operator, nn.Concat):
+        return any(map(_is_cache, x.operands))
     return (x.operator is None and x.constant is None) or isinstance(x.operator, nn.UpdateRows)
 
 

@@ -60,7 +60,11 @@ def _require(condition: object) -> None:
 
 
 def _reshaped(x: Tensor, shape: Shape) -> Tensor:
-    return x if x.spec.shape == shape else TensorBuilder.at(x)(nn.Reshape(shape), x)
+    """A constant stays one, as an exponent must."""
+    if x.spec.shape == shape:
+        return x
+    emit = TensorBuilder.at(x)
+    return emit.constant(nn.derive(nn.Reshape(shape), x.constant)) if x.constant else emit(nn.Reshape(shape), x)
 
 
 def _at_rank(x: Tensor, rank: int) -> Tensor:
@@ -136,9 +140,7 @@ class _Roller:
         last, emit = steps[-1], TensorBuilder.at(steps[-1])
         _require(all(x.spec == last.spec and x in self.order for x in steps))
         if all(x is last or (x.constant and x.constant == last.constant) for x in steps):
-            if last.constant is None:
-                return _reshaped(last, (1, *last.spec.shape))
-            return emit.constant(nn.derive(nn.Reshape((1, *last.spec.shape)), last.constant))
+            return _reshaped(last, (1, *last.spec.shape))
         if all(x.constant for x in steps):
             return emit.constant(np.stack([x.constant.array() for x in steps if x.constant]))
         if isinstance(last.operator, nn.Slice) and last.operator != steps[0].operator:

@@ -189,7 +189,12 @@ class Tracer(NDArrayOperatorsMixin):
     def _needs_values(self, *_: Any, **__: Any) -> NoReturn:
         raise NpuError("this needs an array's values, which are not known when compiling; use NumPy's functions on it")
 
-    __bool__ = __float__ = __int__ = __index__ = __array__ = _needs_values
+    __bool__ = __float__ = __int__ = __index__ = _needs_values
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        if is_integer(self.dtype):
+            raise NpuError("these integers are not known when compiling; make an array that they index an argument too")
+        self._needs_values()
 
 
 for _method in (

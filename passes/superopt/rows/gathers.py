@@ -1,15 +1,17 @@
-"""`nn.gather` as `take_rows`, unless a product with one-hot rows is clearly faster."""
+"""`nn.gather` as `take_rows`, unless a product with one-hot rows is clearly faster, and safe."""
 
 from math import prod
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from npu.dialects import nn
 from npu.dialects.nn.movement import checked_indices
-from npu.dialects.nn.simplify.matching import producer, shape_of
+from npu.dialects.nn.simplify.matching import producer, read, shape_of
+from npu.dialects.nn.simplify.parts import slice_of
 from npu.dialects.nugraph import TakeRows
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import F32, Shape, padded, without_units
+from npu.dialects.tensors import F32, Shape, is_float, padded, spec_of, without_units
 from npu.passes.superopt.rows.costs import CLEARLY, RowCosts
 from npu.passes.superopt.rows.numbers import GATHER, Rows, in_f32, view_of, widened, without_casts
 from npu.passes.superopt.storage import dense_base, reshaped
@@ -24,7 +26,7 @@ def gather_rows(chip: TrainiumChip, op: nn.ComputeOp, axis: int, build: nn.Build
     direct, after_copy = costs.transfer(rows.size, rows.width), costs.copy() + costs.transfer(indices.size, others)
     if (part := producer(table, nn.Slice)) and (wider := _before_slice(chip, op, axis, part, direct, build)):
         return wider
-    if CLEARLY * costs.product(indices.size, spec.shape[axis]) < min(direct, after_copy):
+    if CLEARLY * costs.product(indices.size, spec.shape[axis]) < min(direct, after_copy) and _is_finite(table):
         return None
     if direct <= after_copy or rows.width == others:
         return _take(op, build, view_of(table).buffer, rows, at)
@@ -66,13 +68,14 @@ def _before_slice(
     costs = RowCosts(chip, op.spec)
     if costs.transfer(prod(outer), width) + costs.copy() >= to_beat:
         return None
-    table = build(_slice([*ranges[: axis + 1], *map(range, whole[axis + 1 :])]), part.operands[0])
-    return build(_slice([*map(range, outer), *ranges[axis + 1 :]]), build(nn.Gather(axis), table, op.operands[1]))
+    table = build(slice_of([*ranges[: axis + 1], *map(range, whole[axis + 1 :])]), part.operands[0])
+    return build(slice_of([*map(range, outer), *ranges[axis + 1 :]]), build(nn.Gather(axis), table, op.operands[1]))
 
 
-def _slice(ranges: list[range]) -> nn.Slice:
-    starts, sizes, steps = zip(*((x.start, len(x), x.step) for x in ranges), strict=True)
-    return nn.Slice(starts, sizes, steps if max(steps) > 1 else ())
+def _is_finite(table: SSAValue) -> bool:
+    """A product multiplies the rows that it leaves out by 0, which makes NaN of an infinity."""
+    known = read(nn.constant_value(view_of(table).buffer))
+    return not is_float(spec_of(table.type).dtype) or (known is not None and bool(np.isfinite(known).all()))
 
 
 def _take(op: nn.ComputeOp, build: nn.Builder, table: SSAValue, rows: Rows, at: SSAValue) -> SSAValue:

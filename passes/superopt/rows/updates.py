@@ -11,10 +11,12 @@ from npu.dialects import nn
 from npu.dialects.index import StridedView
 from npu.dialects.ir import terminator
 from npu.dialects.nn.simplify.matching import producer, scalar, shape_of
+from npu.dialects.nn.simplify.parts import slice_of
 from npu.dialects.nugraph import PutRows, Spill
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, Array, spec_of, with_entry
 from npu.passes.graph.rewrite import remove_dead_ops, rewrite
+from npu.passes.superopt.boxes import reads, whole
 from npu.passes.superopt.rows.costs import CLEARLY, RowCosts
 from npu.passes.superopt.rows.in_place import Caches, reads_of
 from npu.passes.superopt.rows.numbers import SCATTER, Rows, View, in_f32, sliced, view_of, widened, without_casts
@@ -32,6 +34,7 @@ def lower_updates(chip: TrainiumChip, block: Block, caches: Caches) -> None:
     """The updates that remain are left to their definition, which selects between old and new."""
     if any(map(_update_of, (result for op in block.ops for result in op.results))):
         rewrite(block, _unmoved)
+        rewrite(block, _unjoined)
     for cache, index in caches.items():
         if index is not None:
             _put_parts(chip, cache, terminator(block).operands[index])
@@ -47,6 +50,16 @@ def _unmoved(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
     if isinstance(op.operator, nn.Transpose) and (view := view_of(op.result)).size == spec_of(view.buffer.type).size:
         return reshaped(build, view.buffer, view.shape) if view == StridedView.of(view.buffer, view.shape) else None
     return None
+
+
+def _unjoined(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
+    """So would a slice of an earlier assignment's result, as when values follow keys into one array."""
+    value, box, is_joined = op.result, whole(op.result), False
+    while (
+        op.operator_class is nn.Slice and (view := producer(value, nn.Slice, nn.Concat)) and (read := reads(view, box))
+    ):
+        ((value, box),), is_joined = read, is_joined or view.operator_class is nn.Concat
+    return None if not is_joined else value if box == whole(value) else build(slice_of(box), value)
 
 
 def _put_update(chip: TrainiumChip, op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:

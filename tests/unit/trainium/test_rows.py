@@ -113,7 +113,43 @@ def test_an_index_out_of_range_gives_zeros(build, expression):
 
 
 def test_many_short_rows_of_a_small_table_stay_a_product(check):
-    assert "vector_offset" not in source(check("return x[i]", {"x": floats(16, 8), "i": indices(16, 4096)}))
+    inputs = {"x": floats(16, 8, dtype="int32"), "i": indices(16, 4096)}
+    assert "vector_offset" not in source(check("return x[i]", inputs))
+
+
+def test_but_not_if_the_table_may_hold_an_infinity(check):
+    check("return x[i]", {"x": np.triu(np.full((16, 8), -np.inf, np.float32), 1), "i": indices(16, 4096)})
+
+
+@pytest.mark.parametrize(
+    "count", ["(i > 0).sum(-1) - 1", "np.cumsum(i > 0, 1)[:, 5]", "np.maximum((i > 0).sum(1) * 2, 3)"]
+)
+def test_a_count_of_booleans_is_an_index(check, count):
+    check(f"return x[np.arange(3), {count}]", {"x": floats(*CACHE), "i": indices(9, 3, 40)})
+
+
+def test_a_quotient_is_no_index_and_no_flag_makes_it_one(build):
+    with pytest.raises(NpuError, match="not float32; work them out from integers"):
+        build("return x[(i > 0).mean(-1)]", {"x": floats(*CACHE), "i": indices(9, 3, 40)})
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_positions_may_have_fewer_bits_than_the_length(check, dtype):
+    check("c[at] = n; return c", {"c": floats(300, 8), "n": floats(3, 8), "at": np.array([-100, 5, 127]).astype(dtype)})
+
+
+def test_keys_and_values_may_share_one_array(check):
+    inputs = {"c": floats(4, 2, *CACHE), "k": floats(3, 70), "v": -floats(3, 70), "at": np.int32([9])}
+    report = check("c[1, 0, :, at[0]] = k; c[1, 1, :, at[0]] = v; return c", inputs).report
+    assert report["updated_in_place"] == ["c"]
+    assert report["ddr_write_bytes"] < 3 * inputs["k"].nbytes
+
+
+@pytest.mark.parametrize(("subscript", "heads"), [("block, at", (20, 16, 3)), ("block, :, at", (20, 3, 16))])
+def test_a_paged_cache(check, subscript, heads):
+    inputs = {"c": floats(*heads, 70), "n": floats(7, 3, 70), "block": indices(20, 7), "at": indices(16, 7)}
+    report = check(f"c[{subscript}] = n; return c", inputs).report
+    assert ("updated_in_place" in report) == (":" not in subscript)
 
 
 @pytest.mark.parametrize("expression", ["x[:, ::-1]", "np.flip(x.T, 0) * 2"])

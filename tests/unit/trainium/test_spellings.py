@@ -8,7 +8,7 @@ from npu.compiler.frontends.numpy import NumpyKernel
 from npu.dialects import nn
 from npu.dialects.errors import NpuError
 from npu.dialects.ir import entry
-from support.kernels import agreement
+from support.kernels import agreement, written
 
 SOURCE = """import numpy as np
 
@@ -158,3 +158,8 @@ def test_refusals_name_the_line_and_the_cause(name, types, message, path):
     line = SOURCE.splitlines().index(f"def {name}(cache, new, at):") + 2
     with pytest.raises(NpuError, match=rf"f\.py:{line}:1: .*{message}"):
         NumpyKernel(path, name, dtypes=types).trace(CACHE)
+
+
+def test_a_power_in_a_rolled_loop_keeps_its_exponent(tmp_path):
+    kernel = written(tmp_path, "x", "np.stack([x[head] ** 2 + 1 for head in range(8)])")
+    assert agreement(compile(kernel, "trn2", shapes={"x": (8, 10, 64)}, effort=0), kernel) >= 80
