@@ -15,7 +15,7 @@ the `matrix` type.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, LocationAttr, StringAttr, TensorType
@@ -30,7 +30,7 @@ from npu.dialects.ir import Op
 from npu.dialects.nn.operator import Kind, register, same_dtype
 from npu.dialects.nn.space import Access, Space, any_index
 from npu.dialects.syntax import parse_list, parse_operand, require
-from npu.dialects.tensors import F32, Array, DType, Spec, dtype_of, is_float, is_integer, spec_of, tensor_type
+from npu.dialects.tensors import F32, I32, Array, DType, Spec, dtype_of, is_float, is_integer, spec_of, tensor_type
 
 
 @dataclass(frozen=True)
@@ -134,8 +134,8 @@ class Narrow(nn.Elementwise):
 
 
 @dataclass(frozen=True)
-class RowTransfer(nn.Operator):
-    """Moves the rows that its last operand numbers. It stands only outside a graph, and becomes a stage of its own."""
+class Standalone(nn.Operator):
+    """It stands only outside a graph, and becomes a stage of its own."""
 
     dialect = "nugraph"
     kind = Kind.REDUCTION
@@ -149,7 +149,7 @@ def _count(rows: Spec) -> int:
 
 @register
 @dataclass(frozen=True)
-class TakeRows(RowTransfer):
+class TakeRows(Standalone):
     """Rows of `table`, read as a matrix of `width` columns. A negative one counts from the end; one outside is 0."""
 
     name = "take_rows"
@@ -173,7 +173,7 @@ class TakeRows(RowTransfer):
 
 @register
 @dataclass(frozen=True)
-class PutRows(RowTransfer):
+class PutRows(Standalone):
     """`input` with the rows of `update` at `rows`, which differ unless they lie outside and so are dropped.
 
     The result takes the place of `input` in HBM, so nothing may read that afterwards.
@@ -199,6 +199,34 @@ class PutRows(RowTransfer):
         inside = (rows >= 0) & (rows < len(result))
         result[rows[inside]] = update[inside]
         return result
+
+
+@register
+@dataclass(frozen=True)
+class Largest(Standalone):
+    """The places of the `k` largest in each row of a matrix, as `nn.top_k` gives them, or else their values."""
+
+    name = "largest"
+    FLOOR: ClassVar[float] = -3.39e38
+    """Anything lower may count as this, so that what has been picked can be put below all else."""
+    k: int
+    gives_values: bool = False
+
+    @staticmethod
+    def partition_bytes(length: int, picks: int) -> int:
+        """For a row, and the values and places of its picks."""
+        return (length + 2 * picks) * F32.itemsize
+
+    def infer(self, *operands: Spec) -> Spec:
+        require(operands[0].rank == 2, f"takes a matrix, not {operands[0]}")
+        return Spec(nn.TopK(1, self.k).infer(*operands).shape, F32 if self.gives_values else I32)
+
+    def space(self, *operands: Spec) -> Space:
+        return nn.TopK(1, self.k).space(*operands)
+
+    def compute(self, *operands: Array) -> Array:
+        places = nn.TopK(1, self.k).compute(*operands)
+        return np.take_along_axis(operands[0], places, 1).astype(F32) if self.gives_values else places
 
 
 @irdl_op_definition
@@ -317,5 +345,5 @@ def _require_same_sizes(what: str, outside: Sequence[SSAValue], inside: Sequence
 
 
 def dialect() -> Dialect:
-    operators = Spill, Running, Compare, Select, Mask, Narrow, TakeRows, PutRows
+    operators = Spill, Running, Compare, Select, Mask, Narrow, TakeRows, PutRows, Largest
     return Dialect("nugraph", [GraphOp, VariantOp, *map(nn.op_class, operators)])

@@ -18,6 +18,7 @@ from npu.dialects.nki.kernel import KernelOp
 from npu.dialects.nki.loops import AllocOp, CountOp, IfFirstOp, ReturnOp, StageOp, ViewOp
 from npu.dialects.nki.movement import DmaCopy, DmaTranspose, NcMatmul, NcTranspose, Transfer, Transposing
 from npu.dialects.nki.operands import RampOp, SliceOp
+from npu.dialects.nki.ranking import Max8, NcFindIndex8, NcMatchReplace8, Ranking
 from npu.dialects.nki.reductions import (
     ActivationReduce,
     RowReduction,

@@ -5,34 +5,23 @@ nki.dma_gather %0, %numbers -> %tile
 nki.dma_scatter %tile, %numbers -> %0
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
 
-from xdsl.utils.exceptions import VerifyException
-
-from npu.dialects.nki.instruction import Operand, Slot, tile_at
+from npu.dialects.nki.instruction import BetweenBuffers, Operand, Slot, tile_at
 from npu.dialects.nki.movement import DmaCopy, Transfer
 from npu.dialects.nki.tiles import HBM, SBUF, Tile
-from npu.dialects.nn.operator import Kind, register
-from npu.dialects.nn.space import Space
+from npu.dialects.nn.operator import register
 from npu.dialects.syntax import require
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import I32, Array, Spec, is_integer
-
-_ONLY_BUFFERS = "moves rows only between buffers"
+from npu.dialects.tensors import I32, is_integer
 
 
 @dataclass(frozen=True)
-class Indirect(Transfer):
+class Indirect(BetweenBuffers, Transfer):
     """The operand in HBM is all the rows of a matrix, or the same columns of each."""
 
-    kind = Kind.REDUCTION
     arity = (2, 3)
-
-    @classmethod
-    def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
-        return iter(())
 
     def slots(self, chip: TrainiumChip) -> tuple[Slot, ...]:
         return Slot("src"), Slot("vector_offset")
@@ -41,15 +30,6 @@ class Indirect(Transfer):
     def skips(self) -> bool:
         """Whether a number outside the matrix moves nothing. Otherwise it stops the kernel."""
         return True
-
-    def infer(self, *operands: Spec) -> Spec:
-        raise VerifyException(_ONLY_BUFFERS)
-
-    def space(self, *operands: Spec) -> Space:
-        raise VerifyException(_ONLY_BUFFERS)
-
-    def compute(self, *operands: Array) -> Array:
-        raise VerifyException(_ONLY_BUFFERS)
 
     def nanoseconds(self, chip: TrainiumChip, dst: Tile, operands: Sequence[Operand]) -> float:
         count = tile_at(operands, 1).partitions

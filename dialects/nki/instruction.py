@@ -7,10 +7,12 @@ partitions. Its meaning (`body`, `combiner` or `step`) drives the prover and the
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self, TypeAlias
+from typing import ClassVar, NamedTuple, NoReturn, Self, TypeAlias
+
+from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects.nki.tiles import HBM, PSUM, Tile, check_computable, check_on_chip
-from npu.dialects.nn.operator import OTHER_OPERATORS, Operator
+from npu.dialects.nn.operator import OTHER_OPERATORS, Kind, Operator
 from npu.dialects.syntax import require
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32
@@ -92,6 +94,22 @@ class Instruction(Operator):
                 require(FULL in slot.kinds or operand.dtype == F32, f"{slot.keyword} must be float32, not {operand}")
                 from_psum += operand.memory == PSUM and FULL in slot.kinds
         require(from_psum < 2, "two inputs come from PSUM; copy one into SBUF")
+
+
+@dataclass(frozen=True)
+class BetweenBuffers(Instruction):
+    """It has no meaning on whole tensors, so only a kernel's loops can issue it."""
+
+    kind = Kind.REDUCTION
+
+    @classmethod
+    def forms(cls, chip: TrainiumChip) -> Iterator[Self]:
+        return iter(())
+
+    def infer(self, *_: object) -> NoReturn:
+        raise VerifyException("works only between buffers")
+
+    space = compute = infer
 
 
 def check_use(chip: TrainiumChip, instruction: Instruction, dst: Tile, operands: Sequence[Operand]) -> None:

@@ -38,6 +38,9 @@ class TrainiumChip(Target):
     """One PSUM bank, in one partition."""
     max_moving: ClassVar[int] = 512
     """The most columns of one matrix instruction."""
+    ranked_at_once: ClassVar[int] = 8
+    most_ranked: ClassVar[int] = 16384
+    """`max8` picks that many of a row, which may be this long."""
     dma_engines: ClassVar[int] = 16
     indirect_dma_ns: ClassVar[int] = 600
     """The least time of a transfer of numbered rows. GpSimd makes its descriptors, at a rate that is not published. It

@@ -20,17 +20,18 @@ from npu.dialects.nki import KernelOp
 from npu.dialects.nki.instruction import QUEUES
 from npu.dialects.nki.listing import kernel_id
 from npu.dialects.nki.program import Kernel, Stage, hbm_bytes
-from npu.dialects.nugraph import GraphOp
+from npu.dialects.nugraph import GraphOp, Largest
 from npu.dialects.sizes import round_up
 from npu.dialects.target import target_of
 from npu.dialects.target.trainium import TrainiumChip
 from npu.passes.analysis.compulsory import settle_compulsory
 from npu.passes.nki.codegen.assembly import HbmLayout
 from npu.passes.nki.codegen.indirect import transfer_stage
+from npu.passes.nki.codegen.largest import largest_stage
 from npu.passes.nki.search.ranking import KernelPlan, Ranker, least_work
 from npu.passes.nki.timing import careful_ns, usage
 from npu.passes.options import check_effort
-from npu.passes.superopt.rows.in_place import is_transfer
+from npu.passes.superopt.rows.in_place import is_standalone
 
 _SEARCHED_BY_EFFORT = (1, 2, 8)
 """How many variants of a graph get a full search of their schedules."""
@@ -76,15 +77,15 @@ class SelectVariant(ModulePass):
         ranker = Ranker(chip, memory, _SEARCHED_BY_EFFORT[self.effort], self._columns(chip), self.cores or chip.cores)
         count = 1 + self.rivals if is_model and len(graphs) <= _MOST_GRAPHS_WITH_RUNNERS_UP else 1
         ranked = [ranker.plans(graph, count) for graph in graphs]
-        transfers = {
-            x: [transfer_stage(x, memory, chip, ranker.cores)]
+        standalone = {
+            x: [(largest_stage if isinstance(x.operator, Largest) else transfer_stage)(x, memory, chip, ranker.cores)]
             for x in function.body.block.ops
-            if isinstance(x, nn.ComputeOp) and is_transfer(x)
+            if isinstance(x, nn.ComputeOp) and is_standalone(x)
         }
 
         def stages(plans: Sequence[KernelPlan]) -> list[tuple[Operation, Stage]]:
             made: dict[Operation, list[Stage]] = {x: plan.stages() for x, plan in zip(graphs, plans, strict=True)}
-            made.update(transfers.items())
+            made.update(standalone.items())
             return [(x, stage) for x in function.body.block.ops for stage in made.get(x, ())]
 
         kernels: dict[Kernel, list[KernelPlan]] = {}

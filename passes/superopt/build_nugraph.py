@@ -32,7 +32,7 @@ from npu.passes.superopt.pieces import split_into_pieces
 from npu.passes.superopt.predicates import LARGEST, finite_masks, guard_logarithms, plain_comparison
 from npu.passes.superopt.primitives import Primitives, rearranged
 from npu.passes.superopt.refusals import is_exact, refusal
-from npu.passes.superopt.rows.in_place import caches_in, is_overwritten, is_transfer, prepare_transfers
+from npu.passes.superopt.rows.in_place import caches_in, is_overwritten, is_standalone, prepare_transfers
 from npu.passes.superopt.rows.updates import lower_updates
 from npu.passes.superopt.running_sums import raise_running_sum
 from npu.passes.superopt.scalars import absorb_scalar_casts
@@ -53,7 +53,7 @@ _MOST_NODES_BEFORE_PRODUCT = 24
 
 @dataclass(frozen=True)
 class BuildNugraph(ModulePass):
-    """Gather `nn` ops into nuGraphs of one variant each. Only views and transfers of rows stay outside."""
+    """Gather `nn` ops into nuGraphs of one variant each. Only views, transfers of rows and top-k stay outside."""
 
     name = "build-nugraph"
     takes, gives = "nn", "nugraph"
@@ -76,7 +76,7 @@ class BuildNugraph(ModulePass):
                 facts.extend(op, "precision_changes", [{"nodes": nodes, **change}])
             for rule in (raise_running_sum, expand_repeat, partial(expand_indexing, chip)):
                 rewrite(block, rule)
-            if any(map(is_transfer, block.ops)):
+            if any(map(is_standalone, block.ops)):
                 merge_equal_ops(block)  # Keys and values go to the same rows of their caches.
             split_into_pieces(chip, block)
             refine_axes(block)
@@ -129,7 +129,7 @@ def _is_widened_input(op: nn.ComputeOp) -> bool:
     is_exact_cast = isinstance(op.operator, nn.Cast) and is_exact(_type_read(op), op.spec.dtype)
     is_given = not isinstance(op.operands[0].owner, nn.ComputeOp | GraphOp)
     users = (use.operation for use in op.result.uses)
-    in_graphs = all(isinstance(x, nn.ComputeOp) and not (is_addressing(x) or is_transfer(x)) for x in users)
+    in_graphs = all(isinstance(x, nn.ComputeOp) and not (is_addressing(x) or is_standalone(x)) for x in users)
     return is_exact_cast and is_given and in_graphs and not is_overwritten(op.operands[0])
 
 
@@ -159,7 +159,7 @@ class _Cutter:
             elif is_addressing(op):
                 if self._reads_segment(op):
                     self.segment.waiting.append(op)
-            elif is_transfer(op):
+            elif is_standalone(op):
                 # The segment may read what is about to be overwritten.
                 if self._reads_segment(op) or isinstance(nn.operator_of(op), PutRows):
                     self._close(op)

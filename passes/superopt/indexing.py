@@ -6,19 +6,16 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from npu.dialects import nn
-from npu.dialects.errors import NpuError
 from npu.dialects.nn.movement import checked_indices
 from npu.dialects.nn.simplify.matching import producer, scalar
 from npu.dialects.nugraph import Narrow
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import F32, I32, Shape, is_float, padded, with_entry
-from npu.passes.superopt.predicates import LARGEST
-from npu.passes.superopt.ramps import EXACT_IN_F32
+from npu.dialects.tensors import F32, Shape, is_float, padded, with_entry
+from npu.passes.superopt.positions import in_f32, positions
 from npu.passes.superopt.rows.gathers import gather_own_rows, gather_rows
 from npu.passes.superopt.storage import dense_base, reshaped
+from npu.passes.superopt.top_k import expand_top_k
 
-_MOST_PICKS = 64
-"""Each pick of a top-k is a few passes over its row, and as many lines of source."""
 _MOST_RUNS = 8
 
 
@@ -28,28 +25,18 @@ def expand_indexing(chip: TrainiumChip, op: nn.ComputeOp, build: nn.Builder) -> 
             simpler = _known_runs(op, axis, build) or _along_axis(chip, op, axis, build)
             return simpler or gather_rows(chip, op, axis, build) or _by_product(op, axis, build)
         case nn.TopK():
-            return _top_k(op.operator, op.operands[0], build)
+            return expand_top_k(chip, op.operator, op.operands[0], build)
         case nn.Pad():
             return _pad(op.operator, op.operands[0], build)
     return None
 
 
-def _number(build: nn.Builder, value: float) -> SSAValue:
-    return build.constant(np.array(value, F32))
-
-
-def _positions(build: nn.Builder, length: int) -> SSAValue:
-    if length > EXACT_IN_F32:
-        raise NpuError(f"Trainium counts positions in fp32, up to {EXACT_IN_F32}, but this axis has {length}; split it")
-    return build(nn.Cast(F32), build.constant(np.arange(length, dtype=I32)))
-
-
 def _one_hot(build: nn.Builder, indices: SSAValue, shape: Shape, length: int) -> SSAValue:
     """Booleans of `shape` and one more axis. A negative index counts from the end."""
     index = build(nn.Cast(F32), reshaped(build, indices, (*shape, 1)))
-    is_negative = build(nn.Cast(F32), build(nn.Compare("lt"), index, _number(build, 0)))
-    index = build(nn.Add(), index, build(nn.Mul(), is_negative, _number(build, length)))
-    return build(nn.Compare("eq"), _positions(build, length), index)
+    is_negative = build(nn.Cast(F32), build(nn.Compare("lt"), index, in_f32(build, 0)))
+    index = build(nn.Add(), index, build(nn.Mul(), is_negative, in_f32(build, length)))
+    return build(nn.Compare("eq"), positions(build, length), index)
 
 
 def _known_runs(op: nn.ComputeOp, axis: int, build: nn.Builder) -> SSAValue | None:
@@ -92,7 +79,7 @@ def _along_axis(chip: TrainiumChip, op: nn.ComputeOp, axis: int, build: nn.Build
     x = reshaped(build, dense_base(op.operands[0]), (length, *padded(rows.spec.shape, len(shape))))
     x = build(nn.Transpose((*range(1, len(shape) + 1), 0)), x)
     hit = _one_hot(build, indices, padded(build.spec(indices).shape, len(shape)), length)
-    picked = build(nn.Select(), hit, build.cast(x, F32), _number(build, 0))
+    picked = build(nn.Select(), hit, build.cast(x, F32), in_f32(build, 0))
     return reshaped(build, _exactly(build, build(nn.Reduce("sum", (len(shape),)), picked), op), shape)
 
 
@@ -115,26 +102,6 @@ def _by_product(op: nn.ComputeOp, axis: int, build: nn.Builder) -> SSAValue:
 def _exactly(build: nn.Builder, x: SSAValue, op: nn.ComputeOp) -> SSAValue:
     """Back in the type that the op's elements came in, which rounds nothing."""
     return x if build.spec(x).dtype == op.spec.dtype else build(Narrow(op.spec.dtype), x)
-
-
-def _top_k(top: nn.TopK, x: SSAValue, build: nn.Builder) -> SSAValue:
-    """Find the first position of the maximum, put it out of the running, and so on."""
-    if top.k > _MOST_PICKS:
-        raise NpuError(f"Trainium picks at most {_MOST_PICKS} of a row, not {top.k}; take fewer, or sort on the host")
-    last = build.spec(x).rank - 1
-    swap = nn.Transpose(with_entry(with_entry(tuple(range(last + 1)), last, top.axis), top.axis, last))
-    x = build.cast(build(swap, x), F32)
-    x, length = x if top.largest else build(nn.Neg(), x), build.spec(x).shape[last]
-    if top.k > 1:  # What has been picked must lie below all else, even minus infinity.
-        x = build(nn.Maximum(), x, _number(build, -LARGEST * 0.999))
-    positions, picks = _positions(build, length), list[SSAValue]()
-    for _ in range(top.k):
-        if picks:
-            x = build(nn.Select(), build(nn.Compare("eq"), positions, picks[-1]), _number(build, -LARGEST), x)
-        hit = build(nn.Compare("eq"), x, build(nn.Reduce("max", (last,)), x))
-        picks.append(build(nn.Reduce("min", (last,)), build(nn.Select(), hit, positions, _number(build, length - 1))))
-    parts = [build(swap, build(Narrow(I32), pick)) for pick in picks]
-    return build(nn.Concat(top.axis), *parts) if parts[1:] else parts[0]
 
 
 def _pad(pad: nn.Pad, x: SSAValue, build: nn.Builder) -> SSAValue:

@@ -5,7 +5,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from npu.dialects import nn
 from npu.dialects.nn.simplify.matching import producer
-from npu.dialects.nugraph import RowTransfer
+from npu.dialects.nugraph import Standalone
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import BOOL, Shape, padded, spec_of, without_units
 
@@ -83,7 +83,7 @@ def _part(concat: Operation, value: SSAValue) -> SSAValue:
     made = value
     while made.has_one_use() and is_relabelling(made.owner) and (view := producer(made, nn.Reshape)):
         made = view.operands[0]
-    if not (made.has_one_use() and isinstance(op := made.owner, nn.ComputeOp)) or producer(made, RowTransfer):
+    if not (made.has_one_use() and isinstance(op := made.owner, nn.ComputeOp)) or producer(made, Standalone):
         return _copy(concat, value)
     if is_addressing(op):
         return value if made is value and op.operator_class is nn.Concat else _copy(concat, value)

@@ -224,6 +224,8 @@ class Core:
             (data,) = values
             # NeuronCore-v2 multiplies by an identity matrix, which spreads any NaN or infinity.
             return data.T @ np.eye(len(data), dtype=F32) if self.chip.is_v2 and not np.isfinite(data).all() else data.T
+        if isinstance(instruction, nki.Ranking):
+            return instruction.on_tiles(*values)
         if isinstance(instruction, nn.Scan):
             return instruction.resume(np.ravel(values[-1]), *values[:-1])
         if isinstance(instruction, nki.RowReduction):

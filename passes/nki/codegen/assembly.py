@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from math import prod
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument, SSAValue, Use
+from xdsl.ir import BlockArgument, Operation, SSAValue, Use
 
 from npu.dialects import nn
 from npu.dialects.ir import OpError, input_names, output_names, terminator
 from npu.dialects.nki.program import Kernel, KernelBuffer, Stage
 from npu.dialects.nki.tiles import HBM, held_dtype
-from npu.dialects.nugraph import GraphOp, PutRows, TakeRows
+from npu.dialects.nugraph import GraphOp, Largest, PutRows, TakeRows
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F64, Spec, spec_of, without_units
 from npu.passes.nki.codegen.hbm_views import HbmView
 from npu.passes.superopt.ramps import affine_form
-from npu.passes.superopt.rows.in_place import is_transfer, storage_of, updates_in_place
+from npu.passes.superopt.rows.in_place import is_standalone, storage_of, updates_in_place
 from npu.passes.superopt.storage import dense_base, is_addressing
 
 _RESERVED = re.compile(r"nl|nisa|nki|kernel|range|min|max|stage\d+|([a-z])\1\d*(_size|_count|_rounds)?|.*_view")
@@ -51,14 +51,14 @@ class HbmLayout:
                     self._views[op.result] = view
             elif isinstance(nn.operator_of(op), PutRows) and op not in in_place:
                 raise OpError(op, f"'{op.name}' overwrites a tensor that must stay as it is; give it a copy")
-            elif not (isinstance(op, GraphOp) or is_addressing(op) or is_transfer(op) or op is block.last_op):
+            elif not (isinstance(op, GraphOp) or is_addressing(op) or is_standalone(op) or op is block.last_op):
                 raise OpError(op, f"'{op.name}' is outside any nuGraph; run build-nugraph first")
         for value, name in zip(self.returned, output_names(function), strict=True):
             base = storage_of(value)
             if isinstance(base, BlockArgument) and base is not dense_base(value):
                 continue
             if base in self._views or not (
-                isinstance(base.owner, GraphOp) or _is_concat(base) or is_transfer(base.owner)
+                isinstance(base.owner, GraphOp) or _is_concat(base) or is_standalone(base.owner)
             ):
                 raise OpError(terminator(block), f"'{name}' is not computed by a nuGraph; run build-nugraph first")
             self._views[base] = self.allocate(name, spec_of(value.type))
@@ -91,10 +91,14 @@ class HbmLayout:
             self._views[value] = self._locate(value)
         return self._views[value]
 
-    def is_whole(self, view: HbmView) -> bool:
-        """Whether it is all of a tensor, in order."""
-        is_in_order = view.strides == HbmView.of(view.buffer, view.shape).strides
-        return is_in_order and view.size == prod(self.buffers[view.buffer.name].shape)
+    def whole_views(self, op: Operation, *values: SSAValue) -> list[HbmView]:
+        """For an op that needs each to be all of a tensor, in order, unless it is generated."""
+        views = list(map(self.view, values))
+        for view in (x for x in views if not x.is_generated):
+            is_in_order = view.strides == HbmView.of(view.buffer, view.shape).strides
+            if not (is_in_order and view.size == prod(self.buffers[view.buffer.name].shape)):
+                raise OpError(op, f"'{op.name}' needs its operands whole in HBM; run build-nugraph first")
+        return views
 
     def _locate(self, value: SSAValue) -> HbmView:
         op, spec = value.owner, spec_of(value.type)
@@ -102,7 +106,7 @@ class HbmLayout:
             if isinstance(joined := use.operation, nn.ComputeOp) and isinstance(joined.operator, nn.Concat):
                 axis, start = joined.operator.axis, joined.operator.starts(*joined.operand_specs)[use.index]
                 return self.view(joined.result).sliced(axis, range(start, start + spec.shape[axis]))
-        if not isinstance(op, nn.ComputeOp) or isinstance(op.operator, nn.Concat | TakeRows):
+        if not isinstance(op, nn.ComputeOp) or isinstance(op.operator, nn.Concat | TakeRows | Largest):
             return self.allocate(value.name_hint or "between", spec)
         view = self.view(op.operands[0])
         if isinstance(op.operator, nn.Transpose):
@@ -127,7 +131,8 @@ def _generated(op: nn.ConstantOp, chip: TrainiumChip) -> HbmView | None:
 
 
 def _can_generate(use: Use) -> bool:
-    is_row_numbers = is_transfer(use.operation) and use.index == len(use.operation.operands) - 1
+    is_transfer = isinstance(nn.operator_of(use.operation), TakeRows | PutRows)
+    is_row_numbers = is_transfer and use.index == len(use.operation.operands) - 1
     return isinstance(use.operation, GraphOp) or is_row_numbers
 
 

@@ -6,7 +6,6 @@ from typing import Self
 
 from npu.dialects import nki, nn
 from npu.dialects.index import Index, Variable
-from npu.dialects.ir import OpError
 from npu.dialects.nki.program import BufferSlice, Issue, KernelBuffer, Loop, Ramp, Span, Stage, Statement, size_name
 from npu.dialects.nki.tiles import HBM, SBUF
 from npu.dialects.nugraph import TakeRows
@@ -51,9 +50,7 @@ class _Transfer:
     @classmethod
     def of(cls, op: nn.ComputeOp, memory: HbmLayout, chip: TrainiumChip) -> Self:
         gathers, width, rows = isinstance(op.operator, TakeRows), op.spec.shape[1], op.operands[-1]
-        views = [memory.view(x) for x in (op.operands[0], op.result if gathers else op.operands[1], rows)]
-        if not all(view.is_generated or memory.is_whole(view) for view in views):
-            raise OpError(op, f"'{op.name}' needs its operands whole in HBM; run build-nugraph first")
+        views = memory.whole_views(op, op.operands[0], op.result if gathers else op.operands[1], rows)
         matrix, entries = (view.buffer._replace(shape=(view.size // width, width)) for view in views[:2])
         known = nn.constant_value(rows)
         are_known = known is not None and 0 <= known.array().min() <= known.array().max() < matrix.shape[0]

@@ -12,8 +12,9 @@ from npu.dialects.nn.simplify.parts import slice_of
 from npu.dialects.nugraph import TakeRows
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, Shape, is_float, padded, spec_of, without_units
+from npu.passes.superopt.positions import in_f32
 from npu.passes.superopt.rows.costs import CLEARLY, RowCosts
-from npu.passes.superopt.rows.numbers import GATHER, Rows, in_f32, view_of, widened, without_casts
+from npu.passes.superopt.rows.numbers import GATHER, Rows, view_of, widened, without_casts
 from npu.passes.superopt.storage import dense_base, reshaped
 
 

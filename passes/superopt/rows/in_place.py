@@ -9,7 +9,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue, Use
 
 from npu.dialects import facts, nn
 from npu.dialects.ir import input_names, terminator
-from npu.dialects.nugraph import PutRows, RowTransfer
+from npu.dialects.nugraph import PutRows, Standalone
 from npu.dialects.tensors import spec_of
 from npu.passes.superopt.storage import dense_base, is_addressing
 
@@ -24,8 +24,8 @@ def caches_in(module: ModuleOp, function: FuncOp) -> Caches:
     return {argument: assigned[name] for name, argument in arguments.items() if name in assigned}
 
 
-def is_transfer(op: Operation | Block) -> bool:
-    return isinstance(op, nn.ComputeOp) and isinstance(op.operator, RowTransfer)
+def is_standalone(op: Operation | Block) -> bool:
+    return isinstance(op, nn.ComputeOp) and isinstance(op.operator, Standalone)
 
 
 def is_overwritten(value: SSAValue) -> bool:
@@ -72,8 +72,8 @@ def updates_in_place(block: Block, caches: Caches) -> set[Operation]:
 
 
 def prepare_transfers(block: Block, caches: Caches) -> None:
-    """Afterwards each operand of a transfer is a whole tensor in HBM, and each `put_rows` may overwrite its own."""
-    transfers = [op for op in block.ops if is_transfer(op)]
+    """Afterwards each operand of a standalone op is whole in HBM, and each `put_rows` may overwrite its own."""
+    transfers = [op for op in block.ops if is_standalone(op)]
     for op in transfers:
         for position in (position for position, operand in enumerate(op.operands) if _is_strided(operand)):
             _copy(op, position)

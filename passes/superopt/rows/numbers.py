@@ -16,6 +16,7 @@ from npu.dialects.nn.simplify.matching import producer, shape_of
 from npu.dialects.nugraph import Narrow
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, I32, Array, Shape, is_integer, spec_of, with_entry
+from npu.passes.superopt.positions import in_f32
 from npu.passes.superopt.ramps import EXACT_IN_F32
 from npu.passes.superopt.refusals import is_exact
 from npu.passes.superopt.rows.costs import RowCosts
@@ -110,11 +111,6 @@ class Rows(NamedTuple):
             own, first = (tuple(each[axis] for axis in kept) for each in ((*self.positions, 1), self.first.shape))
             numbers = build(nn.Add(), reshaped(build, numbers, own), in_f32(build, self.first.reshape(first)))
         return reshaped(build, build(Narrow(I32), numbers), (self.size,))
-
-
-def in_f32(build: nn.Builder, integers: int | Array) -> SSAValue:
-    """An array stays one of integers, so that `iota` can make it."""
-    return build.cast(build.constant(np.array(integers, I32 if np.ndim(integers) else F32)), F32)
 
 
 def without_casts(positions: SSAValue) -> SSAValue:

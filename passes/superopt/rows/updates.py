@@ -17,9 +17,10 @@ from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, Array, spec_of, with_entry
 from npu.passes.graph.rewrite import remove_dead_ops, rewrite
 from npu.passes.superopt.boxes import reads, whole
+from npu.passes.superopt.positions import in_f32
 from npu.passes.superopt.rows.costs import CLEARLY, RowCosts
 from npu.passes.superopt.rows.in_place import Caches, reads_of
-from npu.passes.superopt.rows.numbers import SCATTER, Rows, View, in_f32, sliced, view_of, widened, without_casts
+from npu.passes.superopt.rows.numbers import SCATTER, Rows, View, sliced, view_of, widened, without_casts
 from npu.passes.superopt.storage import dense_base, reshaped
 
 
@@ -54,7 +55,8 @@ def _unmoved(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
 
 def _unjoined(op: nn.ComputeOp, build: nn.Builder) -> SSAValue | None:
     """So would a slice of an earlier assignment's result, as when values follow keys into one array."""
-    value, box, is_joined = op.result, whole(op.result), False
+    value: SSAValue = op.result
+    box, is_joined = whole(value), False
     while (
         op.operator_class is nn.Slice and (view := producer(value, nn.Slice, nn.Concat)) and (read := reads(view, box))
     ):

@@ -161,7 +161,7 @@ func.func @main(%x: tensor<8x6xf32>, %c: tensor<8x1xf32>) {
 // -----
 
 func.func @main(%x: tensor<8x6xf32>, %i: tensor<3x1xi32>) {
-  // expected-error @+1 {{moves rows only between buffers}}
+  // expected-error @+1 {{works only between buffers}}
   %y = nki.dma_gather %x, %i : tensor<3x6xf32>
   return
 }
@@ -169,7 +169,7 @@ func.func @main(%x: tensor<8x6xf32>, %i: tensor<3x1xi32>) {
 // -----
 
 func.func @main(%x: tensor<3x6xf32>, %i: tensor<3x1xi32>) {
-  // expected-error @+1 {{moves rows only between buffers}}
+  // expected-error @+1 {{works only between buffers}}
   %y = nki.dma_scatter %x, %i : tensor<8x6xf32>
   return
 }

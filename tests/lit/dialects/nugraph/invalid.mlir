@@ -112,3 +112,11 @@ func.func @main(%x: tensor<8x6xf32>, %i: tensor<3xi32>) {
   %y = nugraph.put_rows %x, %x, %i : tensor<8x6xf32>
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<2x3x8xf32>) {
+  // expected-error @+1 {{takes a matrix}}
+  %y = nugraph.largest %x <k = 3> : tensor<2x3xi32>
+  return
+}
