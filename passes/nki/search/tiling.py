@@ -242,9 +242,9 @@ class Tiler:
         return self.timed()[0]
 
     def _fastest(self, is_wary: bool) -> Candidate:
-        while (first := self.timed()[0]) and is_wary and first.is_misjudged():
-            pass
-        return first
+        """A wary search believes no time until the careful one bears it out."""
+        first = self.timed()[0]
+        return self._fastest(is_wary) if is_wary and first.is_misjudged() else first
 
     def _descend(self, best: Candidate, enough_ns: float, is_wary: bool = False) -> None:
         for _ in range(_MOST_REFINEMENTS):

@@ -8,7 +8,7 @@ from npu.compiler import compile
 from npu.compiler.emit.nki import nki_files
 from npu.passes.nki.codegen.schedules import Schedule
 from npu.passes.nki.search import ranking, tiling
-from support.kernels import agreement, written
+from support.kernels import agreement, case, written
 
 SOFTMAX = "(lambda e: e / e.sum(-1, keepdims=True))((lambda s: np.exp(s - s.max(-1, keepdims=True)))({}))"
 BAND = "np.tri(q.shape[-2], k.shape[-2], {}, bool) & ~np.tri(q.shape[-2], k.shape[-2], {}, bool)"
@@ -102,3 +102,21 @@ def test_random_schedules_of_a_triangle(seed, tmp_path, monkeypatch):
     scores = f"np.where({BAND.format(ahead, -9999)}, q @ k.mT / 8, -np.inf)"
     kernel = written(tmp_path, "qkv", SOFTMAX.format(scores) + " @ v", "bfloat16")
     assert agreement(compile(kernel, "trn2", shapes=dict.fromkeys("qkv", (tokens, 32)), effort=0), kernel) >= 35
+
+
+def test_both_cores_load_what_the_wider_block_of_a_round_sees(monkeypatch):
+    start_from(Schedule((128, 8192), late_loads=True), monkeypatch)
+    kernel = case("causal", "bfloat16")
+    program = compile(kernel, "trn2", shapes=dict.fromkeys("qkv", (1024, 32)), effort=0)
+    assert "(cc + ii) % 2" in nki_files(program.module)["kernel.py"]
+    assert agreement(program, kernel) >= 35
+
+
+@pytest.mark.parametrize("bias", [(6, 1, 1), (6, 1, 200), (3, 200)])
+def test_a_tensor_that_lacks_the_heads_or_their_rows_reaches_every_partition(bias, tmp_path, monkeypatch):
+    monkeypatch.setattr(ranking, "_WORTHWHILE", 1e-9)
+    shapes = {"q": (6, 3, 16), "k": (6, 200, 16), "b": bias}
+    kernel = written(tmp_path, shapes, "np.tanh(q @ k.mT + b)")
+    program = compile(kernel, "trn1", shapes=shapes, effort=0)
+    assert "heads_turned" in nki_files(program.module)["kernel.py"]
+    assert agreement(program, kernel) >= 80
