@@ -173,3 +173,27 @@ func.func @main(%x: tensor<3x6xf32>, %i: tensor<3x1xi32>) {
   %y = nki.dma_scatter %x, %i : tensor<8x6xf32>
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<3x8xf32>) {
+  // expected-error @+1 {{works only between buffers}}
+  %y = nki.max8 %x : tensor<3x8xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<3x8xf32>) {
+  // expected-error @+1 {{works only between buffers}}
+  %y = nki.nc_find_index8 %x, %x : tensor<3x8xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<3x8xf32>) {
+  // expected-error @+1 {{works only between buffers}}
+  %y = nki.nc_match_replace8 %x, %x, %x : tensor<3x8xf32>
+  return
+}

@@ -41,3 +41,11 @@ func.func @rows(%x: tensor<2x4x6xf32>, %cache: tensor<8x6xf32>, %rows: tensor<3x
   // CHECK: %updated = nugraph.put_rows %cache, %taken, %rows : tensor<8x6xf32>
   return
 }
+
+func.func @largest(%x: tensor<2x40xbf16>) {
+  %places = nugraph.largest %x <k = 5> : tensor<2x5xi32>
+  // CHECK: %places = nugraph.largest %x <k = 5> : tensor<2x5xi32>
+  %values = nugraph.largest %x <k = 5, gives_values = true> : tensor<2x5xf32>
+  // CHECK: %values = nugraph.largest %x <k = 5, gives_values = true> : tensor<2x5xf32>
+  return
+}
