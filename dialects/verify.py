@@ -9,6 +9,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from npu.dialects.ir import Op, OpError, op_name
+from npu.dialects.loop import ForOp
 
 
 class SymbolUser(Op):
@@ -55,6 +56,10 @@ def _verify_op(op: Operation, defined: set[SSAValue], users: list[SymbolUser]) -
 def _verify_regions(op: Operation, defined: set[SSAValue], users: list[SymbolUser]) -> None:
     if isinstance(op, FuncOp):
         _verify_signature(op)
+    elif isinstance(op, ForOp):
+        op.verify_()  # The ops inside ask for its number of turns.
+    elif isinstance(op, Op):
+        op.get_irdl_definition().verify(op)  # They may read its properties, too.
     isolated = op.has_trait(IsolatedFromAbove, value_if_unregistered=False)
     for region in op.regions:
         for block in region.blocks:
