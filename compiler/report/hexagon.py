@@ -128,10 +128,10 @@ class _Reader:
                 self._write(value, node, role)
         self._follow_spills(op, node, repeats * work.dram_bytes)
         name = op.kernel if op.names_kernel else op.name.removeprefix("hexagon.")
-        is_standalone = work.queue.engine is hexagon.Engine.DMA
+        is_transfer = work.queue.engine is hexagon.Engine.DMA
         name += f" ({repeats} turns)" if repeats > 1 else ""
         totals = repeats * work.macs, repeats * work.dram_bytes, repeats
-        self.events.append(Event(name, engine_name(work.queue), node, is_standalone, *totals))
+        self.events.append(Event(name, engine_name(work.queue), node, is_transfer, *totals))
 
     def _spill_to(self, scratch: SSAValue, buffer: SSAValue, tensor: str, nbytes: int) -> None:
         """All the stores to one scratch tensor are one spill, even those that write it anew in each turn of a loop."""

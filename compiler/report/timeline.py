@@ -24,7 +24,7 @@ class Event(NamedTuple):
     name: str
     engine: str
     node: str
-    is_standalone: bool
+    is_transfer: bool
     macs: int
     dram_bytes: int
     steps: int = 1
@@ -98,7 +98,7 @@ class Timeline:
         """The most that is live on one core, if nothing is loaded before it is read and buffers leave no holes."""
         changes = np.zeros((len(self.events) + 1, self.cores), np.int64)
         for position, live_range in enumerate(self.live_ranges):
-            if self.events[live_range.first].is_standalone:
+            if self.events[live_range.first].is_transfer:
                 first = live_range.first_needed or live_range.first
             else:  # A move may overlap its source, which counts until then.
                 first = live_range.first + (live_range.origin != position)
@@ -112,7 +112,7 @@ class Timeline:
         """Costliest first. A node's time includes what its kernels wait for, and not the transfers that they hide."""
         totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
         seconds: defaultdict[str, float] = defaultdict(float)
-        delays = self.schedule.exposed_times([event.is_standalone for event in self.events])
+        delays = self.schedule.exposed_times([event.is_transfer for event in self.events])
         for event, delay in zip(self.events, delays, strict=True):
             seconds[event.node] += delay
             total = totals[event.node]
@@ -163,7 +163,7 @@ class Timeline:
         changes = np.zeros(len(self.events) + 1, np.int64)
         for origin, last in lasts.items():
             live_range = self.live_ranges[origin]
-            is_loaded = self.events[live_range.first].is_standalone and bool(live_range.runs)
+            is_loaded = self.events[live_range.first].is_transfer and bool(live_range.runs)
             changes[(is_loaded and live_range.first_needed) or live_range.first] += live_range.nbytes
             changes[last + 1] -= live_range.nbytes
         return changes.cumsum()

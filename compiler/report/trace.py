@@ -30,7 +30,7 @@ def format_trace(timeline: Timeline, target: str) -> str:
     ]
     for event, start, end in zip(timeline.events, schedule.starts, schedule.ends, strict=True):
         turns = {"turns": event.steps} if event.steps > 1 else {}
-        if event.is_standalone:
+        if event.is_transfer:
             entries.append(
                 span(f"{event.name} {event.node}", event.engine, start, end, ddr_bytes=event.dram_bytes, **turns)
             )
