@@ -131,6 +131,7 @@ def format_source(kernel: Kernel, chip: TrainiumChip, header: Sequence[str] = ()
     names: dict[Stage, str] = {}
     body = [_allocation(buffer) for buffer in kernel.tensors]
     shapes = {buffer.name: buffer.shape for buffer in (*kernel.arguments, *kernel.tensors)}
+    written = [stage.written for stage in kernel.stages]
     for number, stage in enumerate(kernel.stages):
         if (key := stage._replace(sources=())) not in names:
             names[key] = f"stage{len(names)}"
@@ -143,18 +144,17 @@ def format_source(kernel: Kernel, chip: TrainiumChip, header: Sequence[str] = ()
         is_alone = stage.cores < kernel.cores
         body += ["if nl.program_id(0) == 0:"] * is_alone
         body += [line.removeprefix(_INDENT) for line in _call(names[key], passed, 1 + is_alone)]
-        body += _barriers(kernel, number)
+        body += _barriers(kernel, number, {x for each in written[number + 1 :] for x in each})
     lines += ["", "", "@nki.jit", *_call("def kernel", [x.name for x in kernel.arguments], 0, ":")]
     described = [f"# {x.name}: {x.dtype.name} {list(x.shape)}" for x in kernel.arguments]
     return "\n".join([*lines, *(_INDENT + x for x in (*described, *body, f"return {', '.join(kernel.results)}")), ""])
 
 
-def _barriers(kernel: Kernel, number: int) -> list[str]:
+def _barriers(kernel: Kernel, number: int, overwritten: set[str]) -> list[str]:
     """The cores wait for each other before either uses what a stage has written, or overwrites what it has read."""
     if kernel.cores == 1:
         return []
-    stage, later = kernel.stages[number], kernel.stages[number + 1 :]
-    used, overwritten = {x for each in later for x in each.sources}, {x for each in later for x in each.written}
+    stage, used = kernel.stages[number], {x for each in kernel.stages[number + 1 :] for x in each.sources}
     shared = dict.fromkeys(
         [*(x for x in hbm_bytes(stage)[1] if x in used), *(x for x in stage.sources if x in overwritten)]
     )

@@ -81,9 +81,9 @@ class BuildNugraph(ModulePass):
             split_into_pieces(chip, block)
             refine_axes(block)
             split_into_pieces(chip, block)  # Slices now reach past the reshapes that have vanished.
-            if _has_masks(op):
+            if has_masks := "affine_select" in chip.instructions:
                 split_repeating_masks(block)
-            for rule in (*[generate_masks] * _has_masks(op), plain_comparison, finite_masks):
+            for rule in (*[generate_masks] * has_masks, plain_comparison, finite_masks):
                 rewrite(block, rule)
             guard_logarithms(block)
             remove_dead_ops(block)
@@ -98,10 +98,6 @@ def _chip(module: ModuleOp) -> TrainiumChip:
     chip = target_of(module, TrainiumChip) if has_chip(module) else load_target(TrainiumChip.EXAMPLE)
     assert isinstance(chip, TrainiumChip)
     return chip
-
-
-def _has_masks(module: ModuleOp) -> bool:
-    return "affine_select" in _chip(module).instructions
 
 
 def _is_kept_whole(op: nn.ComputeOp) -> bool:

@@ -11,7 +11,7 @@ from npu.dialects.nn.simplify.matching import producer, scalar
 from npu.dialects.nugraph import Narrow
 from npu.dialects.target.trainium import TrainiumChip
 from npu.dialects.tensors import F32, Shape, is_float, padded, with_entry
-from npu.passes.superopt.positions import in_f32, positions
+from npu.passes.superopt.positions import from_start, in_f32, positions
 from npu.passes.superopt.rows.gathers import gather_own_rows, gather_rows
 from npu.passes.superopt.storage import dense_base, reshaped
 from npu.passes.superopt.top_k import expand_top_k
@@ -33,9 +33,7 @@ def expand_indexing(chip: TrainiumChip, op: nn.ComputeOp, build: nn.Builder) -> 
 
 def _one_hot(build: nn.Builder, indices: SSAValue, shape: Shape, length: int) -> SSAValue:
     """Booleans of `shape` and one more axis. A negative index counts from the end."""
-    index = build(nn.Cast(F32), reshaped(build, indices, (*shape, 1)))
-    is_negative = build(nn.Cast(F32), build(nn.Compare("lt"), index, in_f32(build, 0)))
-    index = build(nn.Add(), index, build(nn.Mul(), is_negative, in_f32(build, length)))
+    index = from_start(build, build(nn.Cast(F32), reshaped(build, indices, (*shape, 1))), length)
     return build(nn.Compare("eq"), positions(build, length), index)
 
 

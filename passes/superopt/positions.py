@@ -18,3 +18,9 @@ def positions(build: nn.Builder, length: int) -> SSAValue:
     if length > EXACT_IN_F32:
         raise NpuError(f"Trainium counts positions in fp32, up to {EXACT_IN_F32}, but this axis has {length}; split it")
     return in_f32(build, np.arange(length))
+
+
+def from_start(build: nn.Builder, at: SSAValue, length: int) -> SSAValue:
+    """A negative position counts from the end."""
+    is_negative = build(nn.Cast(F32), build(nn.Compare("lt"), at, in_f32(build, 0)))
+    return build(nn.Add(), at, build(nn.Mul(), is_negative, in_f32(build, length)))

@@ -37,6 +37,11 @@ def dense_base(value: SSAValue) -> SSAValue:
     return value
 
 
+def is_strided(value: SSAValue) -> bool:
+    """Whether it is, or is a reshape of, a view that skips or reorders elements."""
+    return isinstance(nn.operator_of(dense_base(value)), nn.Transpose | nn.Slice)
+
+
 def reshaped(build: nn.Builder, x: SSAValue, shape: Shape) -> SSAValue:
     base = dense_base(x)
     return base if build.spec(base).shape == shape else build.folded(nn.Reshape(shape), base)
@@ -61,20 +66,19 @@ def prepare(block: Block) -> None:
         operator = nn.operator_of(op)
         for position, operand in enumerate(op.operands):
             base = dense_base(operand)
-            is_strided = isinstance(nn.operator_of(base), nn.Transpose | nn.Slice)
             if op is block.last_op:
                 taken = base in map(dense_base, op.operands[:position])
-                needs_copy = is_strided or taken or not isinstance(base.owner, nn.ComputeOp)
+                needs_copy = is_strided(operand) or taken or not isinstance(base.owner, nn.ComputeOp)
             else:
                 is_reshape = isinstance(operator, nn.Reshape) and not is_relabelling(op)
-                needs_copy = is_reshape and is_strided
+                needs_copy = is_reshape and is_strided(operand)
             if isinstance(operator, nn.Concat):
                 op.operands[position] = _part(op, operand)
             elif needs_copy:
-                op.operands[position] = _copy(op, operand)
+                op.operands[position] = copied(op, operand)
 
 
-def _copy(reader: Operation, value: SSAValue) -> SSAValue:
+def copied(reader: Operation, value: SSAValue) -> SSAValue:
     return nn.Builder.before(reader)(nn.Cast(spec_of(value.type).dtype), value)
 
 
@@ -84,9 +88,9 @@ def _part(concat: Operation, value: SSAValue) -> SSAValue:
     while made.has_one_use() and is_relabelling(made.owner) and (view := producer(made, nn.Reshape)):
         made = view.operands[0]
     if not (made.has_one_use() and isinstance(op := made.owner, nn.ComputeOp)) or producer(made, Standalone):
-        return _copy(concat, value)
+        return copied(concat, value)
     if is_addressing(op):
-        return value if made is value and op.operator_class is nn.Concat else _copy(concat, value)
+        return value if made is value and op.operator_class is nn.Concat else copied(concat, value)
     if made is value:
         return value
     # A cast that rounds ends its nuGraph, so it must come last.

@@ -11,8 +11,8 @@ from npu.dialects.nn.simplify.matching import producer, read, shape_of
 from npu.dialects.nn.simplify.parts import slice_of
 from npu.dialects.nugraph import TakeRows
 from npu.dialects.target.trainium import TrainiumChip
-from npu.dialects.tensors import F32, Shape, is_float, padded, spec_of, without_units
-from npu.passes.superopt.positions import in_f32
+from npu.dialects.tensors import Shape, is_float, padded, spec_of, without_units
+from npu.passes.superopt.positions import from_start
 from npu.passes.superopt.rows.costs import CLEARLY, RowCosts
 from npu.passes.superopt.rows.numbers import GATHER, Rows, view_of, widened, without_casts
 from npu.passes.superopt.storage import dense_base, reshaped
@@ -86,6 +86,5 @@ def _take(op: nn.ComputeOp, build: nn.Builder, table: SSAValue, rows: Rows, at: 
         numbers = reshaped(build, without_casts(at), (rows.size,))
     else:
         at = widened(build, at, without_units(rows.positions))
-        is_negative = build(nn.Cast(F32), build(nn.Compare("lt"), at, in_f32(build, 0)))
-        numbers = rows.computed(build, build(nn.Add(), at, build(nn.Mul(), is_negative, in_f32(build, rows.length))))
+        numbers = rows.computed(build, from_start(build, at, rows.length))
     return reshaped(build, build(TakeRows(rows.width), table, numbers), op.spec.shape)

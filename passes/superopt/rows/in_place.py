@@ -10,8 +10,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue, Use
 from npu.dialects import facts, nn
 from npu.dialects.ir import input_names, terminator
 from npu.dialects.nugraph import PutRows, Standalone
-from npu.dialects.tensors import spec_of
-from npu.passes.superopt.storage import dense_base, is_addressing
+from npu.passes.superopt.storage import copied, dense_base, is_addressing, is_strided
 
 Caches: TypeAlias = Mapping[SSAValue, int | None]
 """The arguments that a kernel may change, each with the result that it must then be, or None for any."""
@@ -46,10 +45,6 @@ def reads_of(value: SSAValue) -> Iterator[Use]:
         yield from reads_of(use.operation.results[0]) if is_addressing(use.operation) else [use]
 
 
-def _is_strided(value: SSAValue) -> bool:
-    return isinstance(nn.operator_of(dense_base(value)), nn.Transpose | nn.Slice)
-
-
 def updates_in_place(block: Block, caches: Caches) -> set[Operation]:
     """Those that are the last to read their operand. An argument must also end up as a result, of its own shape."""
     order, found = {op: place for place, op in enumerate(block.ops)}, set[Operation]()
@@ -64,7 +59,7 @@ def updates_in_place(block: Block, caches: Caches) -> set[Operation]:
             is_free = old in caches and result is not None and caches[old] in (None, result[0])
             is_free = is_free and result is not None and result[1] == old.type
         else:
-            is_free = not (nn.constant_value(old) or _is_strided(old))
+            is_free = not (nn.constant_value(old) or is_strided(old))
         if is_last and is_free:
             found.add(op)
             becomes |= {old: result} if result else {}
@@ -75,14 +70,9 @@ def prepare_transfers(block: Block, caches: Caches) -> None:
     """Afterwards each operand of a standalone op is whole in HBM, and each `put_rows` may overwrite its own."""
     transfers = [op for op in block.ops if is_standalone(op)]
     for op in transfers:
-        for position in (position for position, operand in enumerate(op.operands) if _is_strided(operand)):
-            _copy(op, position)
+        for position in (position for position, operand in enumerate(op.operands) if is_strided(operand)):
+            op.operands[position] = copied(op, op.operands[position])
     in_place = updates_in_place(block, caches)
     for op in transfers:
         if isinstance(nn.operator_of(op), PutRows) and op not in in_place:
-            _copy(op, 0)
-
-
-def _copy(op: Operation, position: int) -> None:
-    operand = op.operands[position]
-    op.operands[position] = nn.Builder.before(op)(nn.Cast(spec_of(operand.type).dtype), operand)
+            op.operands[0] = copied(op, op.operands[0])
